@@ -1,0 +1,1 @@
+//! Statistical finite elements: an equation to a state-space model.

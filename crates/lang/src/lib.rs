@@ -1,0 +1,1 @@
+//! The problem language of latentfem: text to a checked problem.

@@ -1,0 +1,1 @@
+//! Small neural networks on portable SIMD kernels.
