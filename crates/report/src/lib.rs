@@ -1,7 +1,40 @@
-//! Self-contained HTML pages of tables and figures.
+//! Self-contained HTML pages of tables and figures, with no scripts and no external requests.
+//!
+//! ```
+//! use latentfem_report::{Block, Chart, Page, Section, Series};
+//!
+//! let series = Series { x: vec![0.0, 1.0], y: vec![20.0, 25.0], ..Series::default() };
+//! let chart = Chart { series: vec![series], ..Chart::default() };
+//! let section = Section { blocks: vec![Block::Chart(chart)], ..Section::default() };
+//! let page = Page { title: "A heated rod".into(), sections: vec![section], ..Page::default() };
+//! assert!(page.render()?.contains("<h1>A heated rod</h1>"));
+//! # Ok::<(), latentfem_report::Error>(())
+//! ```
 
+mod animation;
+mod axis;
+mod chart;
 mod content;
+mod map;
 mod number;
+mod page;
+mod picture;
+mod table;
+mod thin;
 
 pub use content::*;
 pub use number::number;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the animation has no frames; give it at least one")]
+    NoFrames,
+    #[error("frames of {width} by {height} pixels pass a GIF's limit of 65535 a side; shrink them")]
+    FramesTooLarge { width: u32, height: u32 },
+    #[error("cannot encode an animation: {0}")]
+    Gif(#[from] gif::EncodingError),
+    #[error("cannot encode a picture: {0}")]
+    Png(#[from] image::ImageError),
+    #[error("cannot lay out the page: {0}")]
+    Template(#[from] minijinja::Error),
+}
