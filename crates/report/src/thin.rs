@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+/// 2^32 over the golden ratio, whose multiples scatter evenly.
+const GOLDEN: u32 = 0x9e37_79b9;
+
 /// A place as fractions of the axes. On a line or a dot, `low` equals `high`.
 #[derive(Clone, Copy)]
 pub(crate) struct Point {
@@ -44,6 +47,8 @@ pub(crate) fn runs(points: &[Point], budget: usize) -> Vec<Vec<Point>> {
 /// About `budget` dots: one from each occupied cell of a grid, so that outliers stay.
 pub(crate) fn dots(points: &[Point], budget: usize) -> Vec<Point> {
     let mut kept = points.to_vec();
+    // Taken in order, each cell's first dot would lie on its left edge and draw stripes.
+    kept.sort_by_cached_key(|p| (p.index as u32).wrapping_mul(GOLDEN));
     let mut cells = 512.0;
     while kept.len() > budget.max(1) {
         let mut seen = HashSet::new();
