@@ -1,5 +1,26 @@
 //! Kalman filter, smoother and likelihood gradient for sparse linear-Gaussian models.
+//!
+//! Every function takes a [`Model`], a [`Schedule`] and the [`Run`]s that share them.
+//! `docs/kalman.md` derives the recursions and names their symbols.
 
+mod backward;
+mod band;
+mod error;
+mod estimate;
+mod forward;
+mod gradient;
+mod kernel;
+mod matrix;
 mod model;
+mod problem;
+mod root;
+mod tape;
+mod transition;
+mod vague;
 
+pub use error::Error;
+pub use estimate::{Estimates, Wanted, draw, estimate};
+pub use forward::{Filtered, State, filter};
+pub use gradient::{Gradient, gradient};
 pub use model::{Blend, Model, Probe, Run, Schedule, Sensor, Sparse, Step, Stop};
+pub use tape::memory;

@@ -1,0 +1,182 @@
+//! A checked model, schedule and runs, with what every pass over them needs.
+
+use std::ops::Range;
+
+use crate::band::Reach;
+use crate::error::Error;
+use crate::kernel::padded;
+use crate::matrix::Matrix;
+use crate::model::{Blend, Model, Probe, Run, Schedule, Sensor, Sparse};
+
+pub struct Problem<'a> {
+    pub model: &'a Model,
+    pub schedule: &'a Schedule,
+    pub runs: Vec<&'a Run>,
+    /// Columns that the covariance takes, ahead of the runs' means: none if it is not carried.
+    pub square: usize,
+    /// Columns of covariance and means together.
+    pub width: usize,
+    /// Of each operator.
+    pub reaches: Vec<Reach>,
+    /// Those covariances that are full enough to add faster as dense matrices.
+    pub dense: Vec<Option<Matrix>>,
+}
+
+/// A place between moves: so many steps taken and so many stops made.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Position {
+    pub steps: usize,
+    pub stops: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Move {
+    /// By its place in the path.
+    Step(usize),
+    Stop(usize),
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        model: &'a Model,
+        schedule: &'a Schedule,
+        runs: impl IntoIterator<Item = &'a Run>,
+        covariance: bool,
+    ) -> Result<Self, Error> {
+        let runs: Vec<_> = runs.into_iter().collect();
+        check_shapes(model, schedule, &runs)?;
+        check_variances(model)?;
+        let size = model.size;
+        let square = if covariance || !schedule.sensors.is_empty() { padded(size) } else { 0 };
+        let reach = |operator: &Sparse| {
+            operator.iter().fold(Reach::default(), |reach, &(i, j, _)| {
+                reach.max(Reach { below: i.saturating_sub(j), above: j.saturating_sub(i) })
+            })
+        };
+        let dense = |lower: &Sparse| {
+            (square > 0 && 16 * lower.len() > square * square).then(|| {
+                let mut matrix = Matrix::zeros(size, size);
+                matrix.add_symmetric(1.0, lower);
+                matrix
+            })
+        };
+        Ok(Self {
+            model,
+            schedule,
+            square,
+            width: square + padded(runs.len()),
+            runs,
+            reaches: model.operators.iter().map(reach).collect(),
+            dense: model.covariances.iter().map(dense).collect(),
+        })
+    }
+
+    pub fn reach(&self, blend: &Blend) -> Reach {
+        blend.iter().fold(Reach::default(), |reach, term| reach.max(self.reaches[term.0]))
+    }
+
+    #[inline(always)]
+    pub fn readings(&self, stop: usize) -> Range<usize> {
+        let stops = &self.schedule.stops;
+        stop.checked_sub(1).map_or(0, |last| stops[last].readings)..stops[stop].readings
+    }
+
+    #[inline(always)]
+    pub fn sensor(&self, reading: usize) -> &'a Sensor {
+        &self.model.sensors[self.schedule.sensors[reading] as usize]
+    }
+
+    /// Moves `at` on. Steps after the last stop are never taken.
+    pub fn next(&self, at: &mut Position) -> Option<Move> {
+        if at.steps < self.schedule.stops.get(at.stops)?.steps {
+            at.steps += 1;
+            Some(Move::Step(at.steps - 1))
+        } else {
+            at.stops += 1;
+            Some(Move::Stop(at.stops - 1))
+        }
+    }
+
+    /// Moves `at`, which is past the start, back.
+    pub fn previous(&self, at: &mut Position) -> Move {
+        if at.stops > 0 && self.schedule.stops[at.stops - 1].steps == at.steps {
+            at.stops -= 1;
+            Move::Stop(at.stops)
+        } else {
+            at.steps -= 1;
+            Move::Step(at.steps)
+        }
+    }
+}
+
+fn all_fit<T>(
+    part: &'static str,
+    items: impl IntoIterator<Item = T>,
+    mut fits: impl FnMut(T) -> bool,
+) -> Result<(), Error> {
+    items
+        .into_iter()
+        .position(|item| !fits(item))
+        .map_or(Ok(()), |index| Err(Error::Shape { part, index }))
+}
+
+fn within(count: usize, entries: &[(usize, f64)]) -> bool {
+    entries.iter().all(|entry| entry.0 < count)
+}
+
+pub fn check_probes(model: &Model, probes: &[Probe]) -> Result<(), Error> {
+    all_fit("probe", probes, |probe| within(model.size, probe))
+}
+
+fn check_shapes(model: &Model, schedule: &Schedule, runs: &[&Run]) -> Result<(), Error> {
+    let size = model.size;
+    let lower = |&(i, j, _): &(usize, usize, f64)| j <= i && i < size;
+    all_fit("start entry", &model.start, lower)?;
+    all_fit("operator", &model.operators, |m| m.iter().all(|&(i, j, _)| i.max(j) < size))?;
+    all_fit("covariance", &model.covariances, |m| m.iter().all(lower))?;
+    all_fit("load", &model.loads, |load| within(size, load))?;
+    all_fit("sensor", &model.sensors, |sensor| within(size, &sensor.probe))?;
+    all_fit("step", &model.steps, |step| {
+        within(model.operators.len(), &step.left)
+            && within(model.operators.len(), &step.right)
+            && within(model.covariances.len(), &step.noise)
+    })?;
+    all_fit("path entry", &schedule.path, |&step| (step as usize) < model.steps.len())?;
+    let (steps, readings) = (schedule.path.len(), schedule.sensors.len());
+    let mut last = Default::default();
+    all_fit("stop", &schedule.stops, |&stop| {
+        let before = std::mem::replace(&mut last, stop);
+        (before.steps..=steps).contains(&stop.steps)
+            && (before.readings..=readings).contains(&stop.readings)
+    })?;
+    all_fit("reading", schedule.sensors.iter().enumerate(), |(reading, &sensor)| {
+        reading < last.readings && (sensor as usize) < model.sensors.len()
+    })?;
+    all_fit("run", runs, |run| {
+        (run.start.len(), run.inputs.len(), run.readings.len())
+            == (size, steps * model.loads.len(), readings)
+    })
+}
+
+fn check_variances(model: &Model) -> Result<(), Error> {
+    let negative = |variance: f64| variance < 0.0 || variance.is_nan();
+    let mut sums = vec![0.0; model.size];
+    let mut negative_diagonal = |lower: &Sparse| {
+        let diagonal = lower.iter().filter(|entry| entry.0 == entry.1);
+        diagonal.clone().for_each(|entry| sums[entry.0] += entry.2);
+        diagonal.map(|entry| entry.0).find(|&i| negative(std::mem::take(&mut sums[i])))
+    };
+    let faults = [
+        ("state", negative_diagonal(&model.start)),
+        ("covariance", model.covariances.iter().position(|m| negative_diagonal(m).is_some())),
+        ("sensor", model.sensors.iter().position(|sensor| negative(sensor.variance))),
+        (
+            "step",
+            model.steps.iter().position(|step| step.noise.iter().any(|term| negative(term.1))),
+        ),
+    ];
+    let fault = faults
+        .into_iter()
+        .find_map(|(part, index)| Some(Error::NegativeVariance { part, index: index? }));
+    fault.map_or(Ok(()), Err)
+}

@@ -1,0 +1,104 @@
+use latentfem_kalman::{Wanted, draw, estimate, filter};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::assert_close;
+use crate::cases::{Case, units};
+use crate::oracle::Joint;
+
+fn cases() -> impl Iterator<Item = Case> {
+    (0..72).map(|seed| {
+        Case::random(seed, [1, 2, 5, 8, 11, 19, 37][seed as usize % 7], 6, seed % 5 < 3)
+    })
+}
+
+#[test]
+fn filter_matches_the_oracle() {
+    for Case { model, schedule, runs } in cases() {
+        let (found, units) = (filter(&model, &schedule, &runs).unwrap(), units(model.size));
+        let (run, last) = (runs.len() - 1, schedule.stops.len() - 1);
+        let truth = Joint::new(&model, &schedule, &runs[run], last + 1);
+        assert_close(found.log_likelihood[run], truth.log_likelihood, 1e-9);
+        for (reading, &(innovation, variance)) in truth.innovations.iter().enumerate() {
+            assert_close(found.innovations[run][reading], innovation, 1e-9);
+            assert_close(found.innovation_variances[reading], variance, 1e-9);
+        }
+        for (i, unit) in units.iter().enumerate() {
+            assert_close(found.end.means[run][i], truth.mean(last, unit), 1e-9);
+            for j in 0..=i {
+                let entry = found.end.covariance.iter().find(|entry| (entry.0, entry.1) == (i, j));
+                let covariance = truth.covariance((last, unit), (last, &units[j]));
+                assert_close(entry.map_or(0.0, |entry| entry.2), covariance, 1e-9);
+            }
+        }
+    }
+}
+
+#[test]
+fn estimates_match_the_oracle() {
+    for Case { model, schedule, runs } in cases() {
+        let probes =
+            &[units(model.size), units(model.size), vec![vec![], model.loads[0].clone()]].concat();
+        for smoothed in [false, true] {
+            let found =
+                estimate(&model, &schedule, &runs, &Wanted { probes, smoothed, variances: true })
+                    .unwrap();
+            let (run, mut reading) = (runs.len() - 1, 0);
+            for (stop, end) in schedule.stops.iter().enumerate() {
+                let known = if smoothed { schedule.stops.len() } else { stop + 1 };
+                let truth = Joint::new(&model, &schedule, &runs[run], known);
+                for (place, probe) in (stop * probes.len()..).zip(probes) {
+                    assert_close(found.means[run][place], truth.mean(stop, probe), 1e-9);
+                    assert_close(
+                        found.variances[place],
+                        truth.covariance((stop, probe), (stop, probe)),
+                        1e-9,
+                    );
+                    assert!(found.variances[place] >= 0.0);
+                }
+                while reading < end.readings {
+                    let sensor = &model.sensors[schedule.sensors[reading] as usize];
+                    let at = (stop, &sensor.probe);
+                    assert_close(
+                        found.reading_means[run][reading],
+                        truth.mean(stop, at.1) + sensor.offset,
+                        1e-9,
+                    );
+                    assert_close(found.reading_variances[reading], truth.covariance(at, at), 1e-9);
+                    reading += 1;
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn draws_have_the_joint_moments() {
+    for seed in 0..6 {
+        let Case { model, mut schedule, mut runs } = Case::random(seed, 3, 4, seed % 2 == 0);
+        if seed >= 4 {
+            schedule.sensors.clear();
+            schedule.stops.iter_mut().for_each(|stop| stop.readings = 0);
+            runs[0].readings.clear();
+        }
+        let (probes, count, rng) = (units(3), 20_000, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
+        let draws = draw(&model, &schedule, &runs[0], &probes, count, rng).unwrap();
+        let truth = Joint::new(&model, &schedule, &runs[0], 4);
+        let at = |place: usize| (place / 3, &probes[place % 3]);
+        let error = |draw: &[f64], place: usize| draw[place] - truth.mean(at(place).0, at(place).1);
+        let deviation = |place| truth.covariance(at(place), at(place)).abs().sqrt() + 1e-7;
+        let tolerance = 6.0 / (count as f64).sqrt();
+        for a in 0..12 {
+            let bias = draws.iter().map(|draw| error(draw, a)).sum::<f64>() / count as f64;
+            assert!(bias.abs() < tolerance * deviation(a));
+            for b in 0..=a {
+                let moment = draws.iter().map(|draw| error(draw, a) * error(draw, b)).sum::<f64>()
+                    / count as f64;
+                assert!(
+                    (moment - truth.covariance(at(a), at(b))).abs()
+                        < tolerance * deviation(a) * deviation(b)
+                );
+            }
+        }
+    }
+}
