@@ -1,1 +1,15 @@
-//! Readers for tables, arrays and video.
+//! Readers for tables, arrays and video, and writers for NumPy's formats.
+//!
+//! `docs/data.md` gives the rules by which each kind of file is read.
+
+mod array;
+mod error;
+mod files;
+mod frames;
+mod table;
+
+pub use array::{NpzWriter, read_npz, write_npy};
+pub use error::{Cell, Error};
+pub use files::sha256;
+pub use frames::{Clip, FrameOptions, Frames, read_frames};
+pub use table::{Table, TableOptions, Times, read_table};

@@ -1,0 +1,94 @@
+//! Telling the row of names from the titles above it and the units below it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::layout::{Content, Layout};
+use super::record::Record;
+
+const TIME_WORDS: &[&str] = &[
+    "time",
+    "times",
+    "timestamp",
+    "datetime",
+    "date",
+    "elapsed",
+    "seconds",
+    "minutes",
+    "hours",
+    "zeit",
+    "temps",
+    "tiempo",
+    "tempo",
+    "tijd",
+];
+const TIME_UNITS: &[&str] = &["s", "sec", "ms", "us", "µs", "min", "h", "hr", "d", "day", "days"];
+const UNITS: &[&str] = &[
+    "m", "mm", "cm", "km", "c", "k", "f", "v", "mv", "a", "ma", "w", "n", "pa", "hpa", "kpa",
+    "bar", "hz", "kg", "g", "rad", "deg", "degc", "degf", "volts", "seconds", "units", "unit",
+    "ts", "rn",
+];
+
+/// "t", "t (s)", "Time [s]", "elapsed_ms"; but not "T", "t_air" or "lifetime".
+pub(super) fn reads_as_time(header: &str) -> bool {
+    let lower = header.to_lowercase();
+    let words: Vec<&str> =
+        lower.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).collect();
+    match words[..] {
+        ["t"] => header.contains('t'),
+        ["t", unit] => TIME_UNITS.contains(&unit),
+        _ => words.iter().take(2).any(|word| TIME_WORDS.contains(word)),
+    }
+}
+
+fn is_unit(cell: &str) -> bool {
+    let lower = cell.to_lowercase();
+    let plain = |part: &str| UNITS.iter().chain(TIME_UNITS).any(|unit| *unit == part);
+    cell.starts_with(['[', '(', '°', '%'])
+        || lower.split(['/', '^', ' ']).all(|part| plain(part) || part.parse::<i8>().is_ok())
+}
+
+/// The row above the data that best names its columns; of equals, the lowest.
+pub(super) fn choose<'a>(above: &'a [Record], layout: &Layout, exact: bool) -> Option<&'a Record> {
+    let candidates = above.iter().filter(|record| {
+        let named = record.cells().any(|cell| Content::of(cell) == Content::Text);
+        let spans = match exact || record.comment {
+            true => (layout.extent..=layout.width).contains(&record.extent()),
+            false => 2 * record.extent() > layout.extent,
+        };
+        named && spans
+    });
+    let scored = candidates.map(|record| (merit(record, layout), record));
+    scored.filter(|&(merit, _)| merit > 0).max_by_key(|&(merit, _)| merit).map(|(_, record)| record)
+}
+
+fn merit(record: &Record, layout: &Layout) -> isize {
+    let mut seen = HashSet::new();
+    let mut merit = if record.comment { 0 } else { 1 };
+    for (column, cell) in record.cells().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+        merit += match Content::of(cell) {
+            _ if column >= layout.width => -1,
+            _ if cell.ends_with([':', '=']) => -4,
+            Content::Missing => 0,
+            Content::Text if seen.insert(cell) && !is_unit(cell) => 4,
+            _ => 2,
+        };
+    }
+    let names_time = record.cells().any(|cell| !cell.contains(": ") && reads_as_time(cell));
+    let has_stamp = record
+        .cells()
+        .any(|cell| cell.contains([':', '/', '-']) && Content::of(cell) == Content::Value);
+    merit + if names_time && !has_stamp { 2 * layout.extent as isize } else { 0 }
+}
+
+/// A distinct name for each column: its number where it has none, "name (2)" for a repeat.
+pub(super) fn names(header: Option<&Record>, width: usize) -> Vec<String> {
+    let mut cells = header.into_iter().flat_map(Record::cells);
+    let mut uses = HashMap::new();
+    let name = |number: usize| {
+        let name =
+            cells.next().filter(|cell| !cell.is_empty()).map_or(number.to_string(), str::to_owned);
+        let count = uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if *count == 1 { name } else { format!("{name} ({count})") }
+    };
+    (1..=width).map(name).collect()
+}

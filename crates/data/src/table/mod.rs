@@ -1,0 +1,168 @@
+//! Tables of readings. A column is interpreted only when it is asked for.
+
+mod arrays;
+mod body;
+mod header;
+mod layout;
+mod netcdf;
+mod number;
+mod record;
+mod sheet;
+mod stamp;
+mod text;
+mod times;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Cell, Error, Result};
+use crate::{array, files};
+use number::Mark;
+pub use times::Times;
+
+#[derive(Clone, Debug, Default)]
+pub struct TableOptions {
+    /// The strftime codes of the timestamps.
+    pub date_format: Option<String>,
+    /// A workbook's sheet, by name or by number from 1.
+    pub sheet: Option<String>,
+    /// The decimal mark, `.` or `,`.
+    pub decimal: Option<char>,
+}
+
+#[derive(Debug)]
+enum Column {
+    /// The cells as written, each followed by a line feed.
+    Text(String),
+    Numbers(Vec<f64>),
+    /// Seconds since 1970.
+    Stamps(Vec<f64>),
+}
+
+#[derive(Debug)]
+pub struct Table {
+    file: PathBuf,
+    headers: Vec<String>,
+    columns: Vec<Column>,
+    rows: usize,
+    /// Each row's line, or empty where the file has no lines.
+    lines: Vec<usize>,
+    mark: Mark,
+    date_format: Option<String>,
+}
+
+/// Reads delimited text, a workbook, or a NumPy, MATLAB or NetCDF file.
+pub fn read_table(path: impl AsRef<Path>, options: &TableOptions) -> Result<Table> {
+    let path = path.as_ref();
+    if let Some(mark) = options.decimal.filter(|mark| !matches!(mark, '.' | ',')) {
+        return Err(Error::BadDecimal { file: path.into(), mark });
+    }
+    let head = files::head(path, 8)?;
+    let mut table = if let Some(arrays) = array::list(path)? {
+        arrays::read(path, &arrays)?
+    } else if netcdf::is_netcdf(&head) {
+        netcdf::read(path)?
+    } else if sheet::is_workbook(&head) {
+        sheet::read(path, options.sheet.as_deref())?
+    } else {
+        text::read(path, options.decimal)?
+    };
+    if table.rows == 0 {
+        return Err(Error::NoRows { file: path.into() });
+    }
+    table.mark = options.decimal.map_or(table.mark, |mark| Mark::Stated(mark as u8));
+    table.date_format.clone_from(&options.date_format);
+    Ok(table)
+}
+
+impl Table {
+    /// A table in memory, called `name` in messages. Short columns end in missing values.
+    pub fn from_columns(name: impl AsRef<Path>, mut columns: Vec<(String, Vec<f64>)>) -> Self {
+        let rows = columns.iter().map(|(_, values)| values.len()).max().unwrap_or(0);
+        columns.iter_mut().for_each(|(_, values)| values.resize(rows, f64::NAN));
+        let columns = columns.into_iter().map(|(header, values)| (header, Column::Numbers(values)));
+        Self::new(name.as_ref(), rows, columns)
+    }
+
+    fn new(file: &Path, rows: usize, columns: impl IntoIterator<Item = (String, Column)>) -> Self {
+        let (headers, columns) = columns.into_iter().unzip();
+        let (lines, mark) = (Vec::new(), Mark::Likely(b'.'));
+        Self { file: file.into(), headers, columns, rows, lines, mark, date_format: None }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn headers(&self) -> &[String] {
+        &self.headers
+    }
+
+    /// The column with this header, or the only one that differs in case and spacing alone.
+    pub fn find(&self, header: &str) -> Option<usize> {
+        let plain =
+            |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        let wanted = plain(header);
+        let exact = self.headers.iter().position(|own| own == header);
+        exact.or_else(|| self.only(|column| plain(&self.headers[column]) == wanted))
+    }
+
+    /// The line of the file that holds a row, counted from 1. In an array file, the row's number.
+    pub fn line(&self, row: usize) -> usize {
+        self.lines.get(row).copied().unwrap_or(row + 1)
+    }
+
+    /// A column's values, NaN where missing.
+    pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
+        match &self.columns[column] {
+            Column::Text(text) => number::column(text, self.mark, |row| self.cell(row, column)),
+            Column::Numbers(values) | Column::Stamps(values) => Ok(values.clone()),
+        }
+    }
+
+    /// A column's cells as text.
+    pub fn labels(&self, column: usize) -> Vec<String> {
+        match &self.columns[column] {
+            Column::Text(text) => cells(text).map(str::to_owned).collect(),
+            Column::Numbers(values) | Column::Stamps(values) => values
+                .iter()
+                .map(|v| if v.is_nan() { String::new() } else { v.to_string() })
+                .collect(),
+        }
+    }
+
+    /// The column that passes a test, if just one does.
+    fn only(&self, test: impl Fn(usize) -> bool) -> Option<usize> {
+        let mut passing = (0..self.columns.len()).filter(|&column| test(column));
+        passing.next().filter(|_| passing.next().is_none())
+    }
+
+    /// The text of a column's cells; nothing for a column of binary values.
+    fn text(&self, column: usize) -> &str {
+        if let Column::Text(text) = &self.columns[column] { text } else { "" }
+    }
+
+    fn cell(&self, row: usize, column: usize) -> Cell {
+        Cell {
+            file: self.file.clone(),
+            line: self.line(row),
+            column: self.headers[column].clone(),
+            text: cells(self.text(column)).nth(row).unwrap_or_default().to_owned(),
+        }
+    }
+}
+
+impl Column {
+    fn from_strings(strings: &[String]) -> Self {
+        Self::Text(strings.iter().map(|cell| cell.trim().replace('\n', " ") + "\n").collect())
+    }
+}
+
+/// Splits text in which each cell is followed by a line feed.
+fn cells(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text.as_bytes()).map(move |end| {
+        let cell = &text[start..end];
+        start = end + 1;
+        cell
+    })
+}

@@ -1,0 +1,238 @@
+//! Finding a table's times, and settling their format over the whole column.
+
+use super::number::{is_missing, is_number};
+use super::stamp::{self, DAY, Order, Stamp};
+use super::{Column, Table, cells, header};
+use crate::error::{Cell, Error, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Times {
+    /// Plain numbers, in the user's own unit.
+    Numbers(Vec<f64>),
+    /// Seconds since 1970, or since the first midnight for times of day alone. NaN if blank.
+    Stamps(Vec<f64>),
+}
+
+/// What a column holds, going by its first cells.
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    Other,
+    Dates,
+    Clocks,
+    Stamps,
+}
+
+const ORDERS: [Order; 3] = [Order::DayMonthYear, Order::MonthDayYear, Order::YearMonthDay];
+
+impl Table {
+    /// The only column of timestamps, else the only one whose header reads as time. Of separate
+    /// date and time columns, the date's.
+    pub fn time_column(&self) -> Option<usize> {
+        let stamps = || self.only(|column| self.holds(column) != Holds::Other);
+        let named = || self.only(|column| header::reads_as_time(&self.headers[column]));
+        self.date_and_clock().map(|(date, _)| date).or_else(stamps).or_else(named)
+    }
+
+    /// A column's times. Separate date and time columns are joined, whichever is asked for.
+    pub fn times(&self, column: usize) -> Result<Times> {
+        if let Column::Stamps(seconds) = &self.columns[column] {
+            return Ok(Times::Stamps(seconds.clone()));
+        }
+        let pair = self.date_and_clock().filter(|&(date, clock)| column == date || column == clock);
+        let (column, clock) = pair.map_or((column, None), |(date, clock)| (date, Some(clock)));
+        let text = match (&self.columns[column], &self.date_format) {
+            (Column::Text(text), _) => text,
+            (_, Some(_)) => &self.labels(column).into_iter().map(|cell| cell + "\n").collect(),
+            (_, None) => return self.numbers(column).map(Times::Numbers),
+        };
+        let mut reader = Reader::new(self, column, text, clock);
+        match &self.date_format {
+            Some(format) => reader.by_format(format).map(Times::Stamps),
+            None if sample(text).all(|cell| !is_number(cell))
+                || self.holds(column) != Holds::Other =>
+            {
+                reader.by_inspection().map(Times::Stamps)
+            }
+            None => self.numbers(column).map(Times::Numbers),
+        }
+    }
+
+    fn holds(&self, column: usize) -> Holds {
+        if let Column::Stamps(_) = self.columns[column] {
+            return Holds::Stamps;
+        }
+        let (mut dates, mut clocks, mut balance) = (false, false, 0);
+        for cell in sample(self.text(column)) {
+            let formatted = self.date_format.as_ref().and_then(|f| stamp::formatted(cell, f).ok());
+            let formatted = formatted.map(|(day, stamp)| (day.is_some(), stamp.clock.is_some()));
+            let parts = formatted.or_else(|| {
+                let stamp = Stamp::parse(cell).filter(|_| !is_number(cell))?;
+                let real =
+                    |date: stamp::WrittenDate| ORDERS.iter().any(|&o| date.seconds(o).is_some());
+                stamp.date.is_none_or(real).then_some((stamp.date.is_some(), stamp.clock.is_some()))
+            });
+            balance += if parts.is_some() { 1 } else { -1 };
+            let (date, clock) = parts.unwrap_or_default();
+            (dates, clocks) = (dates || date, clocks || clock);
+        }
+        match (dates, clocks) {
+            _ if balance <= 0 => Holds::Other,
+            (true, false) => Holds::Dates,
+            (false, true) => Holds::Clocks,
+            _ => Holds::Stamps,
+        }
+    }
+
+    /// The only column of dates with its times of day: the next column, or the only such.
+    fn date_and_clock(&self) -> Option<(usize, usize)> {
+        let date = self.only(|column| self.holds(column) == Holds::Dates)?;
+        let is_clock = |column| column < self.columns.len() && self.holds(column) == Holds::Clocks;
+        let clock =
+            Some(date + 1).filter(|&next| is_clock(next)).or_else(|| self.only(is_clock))?;
+        Some((date, clock))
+    }
+}
+
+fn sample(text: &str) -> impl Iterator<Item = &str> {
+    cells(text).filter(|cell| !is_missing(cell)).take(9)
+}
+
+/// Turns the rows of one time column, or of a date and a time column, into seconds.
+struct Reader<'a> {
+    table: &'a Table,
+    column: usize,
+    text: &'a str,
+    clock: Option<usize>,
+    /// The zone named in the header.
+    zone: f64,
+    /// The last time of day that came without a date, with the days that have passed.
+    previous: f64,
+}
+
+impl<'a> Reader<'a> {
+    fn new(table: &'a Table, column: usize, text: &'a str, clock: Option<usize>) -> Self {
+        let mut headers = clock.iter().chain([&column]).map(|&column| &table.headers[column]);
+        let zone = headers.find_map(|header| stamp::zone_in(header)).unwrap_or(0.0);
+        Self { table, column, text, clock, zone, previous: f64::NAN }
+    }
+
+    /// Each row's cell and its separate time of day, or `None` if either is missing.
+    fn rows(&self) -> impl Iterator<Item = Option<(&'a str, Option<&'a str>)>> + use<'a> {
+        let mut clocks = cells(self.clock.map_or("", |clock| self.table.text(clock)));
+        cells(self.text).map(move |cell| {
+            let clock = clocks.next();
+            (!is_missing(cell) && !clock.is_some_and(is_missing)).then_some((cell, clock))
+        })
+    }
+
+    fn with_clock(&self, row: usize, stamp: Stamp, clock: Option<&str>) -> Result<Stamp> {
+        let (Some(cell), Some(column)) = (clock, self.clock) else { return Ok(stamp) };
+        let own = Stamp::parse(cell).filter(|own| own.date.is_none() && stamp.clock.is_none());
+        let own = own.ok_or_else(|| Error::NotATime(self.table.cell(row, column)))?;
+        Ok(Stamp { date: stamp.date, ..own })
+    }
+
+    fn seconds(&mut self, day: Option<f64>, stamp: &Stamp) -> f64 {
+        let clock = stamp.clock.unwrap_or(0.0) - stamp.zone.unwrap_or(self.zone);
+        if let Some(day) = day {
+            return day + clock;
+        }
+        // A clock that jumps by over half a day backwards has passed midnight.
+        let behind = ((self.previous - clock - DAY / 2.0) / DAY).ceil();
+        self.previous = clock + DAY * behind.max(0.0);
+        self.previous
+    }
+
+    fn by_format(&mut self, format: &str) -> Result<Vec<f64>> {
+        let mut times = Vec::with_capacity(self.table.rows);
+        for (row, cells) in self.rows().enumerate() {
+            let Some((cell, clock)) = cells else {
+                times.push(f64::NAN);
+                continue;
+            };
+            let joined = clock.and_then(|c| stamp::formatted(&format!("{cell} {c}"), format).ok());
+            let (day, stamp) = match joined.map_or_else(|| stamp::formatted(cell, format), Ok) {
+                Ok(read) if joined.is_some() => read,
+                Ok((day, stamp)) => (day, self.with_clock(row, stamp, clock)?),
+                Err(reason) => {
+                    let text = clock.map_or(cell.to_owned(), |clock| format!("{cell} {clock}"));
+                    let cell = Box::new(Cell { text, ..self.table.cell(row, self.column) });
+                    let (format, reason) = (format.to_owned(), reason.to_string());
+                    return Err(Error::DateFormat { cell, format, reason });
+                }
+            };
+            times.push(self.seconds(day, &stamp));
+        }
+        Ok(times)
+    }
+
+    /// Reads under every order of day, month and year that fits all rows, and checks that they agree.
+    fn by_inspection(&mut self) -> Result<Vec<f64>> {
+        let mut readings: Vec<(Order, Vec<f64>)> = ORDERS.map(|order| (order, Vec::new())).into();
+        let mut dated = None;
+        for (row, cells) in self.rows().enumerate() {
+            let Some((cell, clock)) = cells else {
+                readings.iter_mut().for_each(|(_, times)| times.push(f64::NAN));
+                continue;
+            };
+            let (table, column) = (self.table, self.column);
+            let misfit = || Error::NotATime(table.cell(row, column));
+            let stamp = self.with_clock(row, Stamp::parse(cell).ok_or_else(misfit)?, clock)?;
+            let time = self.seconds(stamp.date.map(|_| 0.0), &stamp);
+            readings.retain_mut(|(order, times)| {
+                let day = stamp.date.map_or(Some(0.0), |date| date.seconds(*order));
+                day.map(|day| times.push(day + time)).is_some()
+            });
+            if readings.is_empty()
+                || *dated.get_or_insert(stamp.date.is_some()) != stamp.date.is_some()
+            {
+                return Err(misfit());
+            }
+        }
+        let agree = |row: &usize| {
+            readings.iter().all(|(_, times)| times[*row].to_bits() == readings[0].1[*row].to_bits())
+        };
+        let Some(row) = (0..self.table.rows).find(|row| !agree(row)) else {
+            return Ok(readings.swap_remove(0).1);
+        };
+        let cell = self.table.cell(row, self.column);
+        let formats =
+            readings.iter().map(|(order, _)| format!("\"{}\"", codes(&cell.text, *order)));
+        let formats = formats.collect::<Vec<_>>().join(" or ");
+        Err(Error::AmbiguousDate(cell, formats))
+    }
+}
+
+/// The strftime codes that read a cell of three date numbers and perhaps a time, in this order.
+fn codes(cell: &str, order: Order) -> String {
+    let twelve_hours = cell.to_ascii_lowercase().contains('m') && !cell.contains("GMT");
+    let mut date = match order {
+        Order::DayMonthYear => ["%d", "%m", "%y"],
+        Order::MonthDayYear => ["%m", "%d", "%y"],
+        Order::YearMonthDay => ["%y", "%m", "%d"],
+    }
+    .into_iter();
+    let mut clock = [if twelve_hours { "%I" } else { "%H" }, "%M", "%S", "%f"].into_iter();
+    let runs: Vec<&[u8]> =
+        (cell.as_bytes()).chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).collect();
+    let mut format = String::new();
+    for (i, run) in runs.iter().enumerate() {
+        let text = String::from_utf8_lossy(run);
+        if date.len() == 0 && clock.len() < 3 && text.ends_with(['+', '-']) {
+            let zone = if i + 2 < runs.len() { "%:z" } else { "%z" };
+            return format + &text[..text.len() - 1] + zone;
+        }
+        let in_clock = runs.get(i + 1).is_some_and(|next| next == b":") && clock.len() > 2
+            || i > 0 && runs[i - 1] == b":";
+        match run[0].is_ascii_digit().then(|| if in_clock { None } else { date.next() }) {
+            Some(Some("%y")) if run.len() == 4 => format += "%Y",
+            Some(code) => format += code.or_else(|| clock.next()).unwrap_or(&text),
+            None => {
+                format += &["AM", "PM", "am", "pm"]
+                    .iter()
+                    .fold(text.into_owned(), |t, m| t.replace(m, "%p"))
+            }
+        }
+    }
+    format
+}
