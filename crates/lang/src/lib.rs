@@ -1,1 +1,30 @@
 //! The problem language of latentfem: text to a checked problem.
+//!
+//! A [`Source`] holds the TOML and gives a [`schema::ProblemFile`]. [`lower`] parses its formulas
+//! and resolves their names, which gives a [`Problem`] made of scalar [`Expr`]s. A [`Tape`]
+//! evaluates many of those at once, with their gradient.
+
+mod array;
+mod calculus;
+mod display;
+mod error;
+mod expr;
+mod lower;
+mod parse;
+mod problem;
+pub mod schema;
+mod series;
+mod source;
+mod tape;
+
+pub use calculus::Affine;
+pub use error::{Error, Fault, Place, choices};
+pub use expr::{Derivative, Expr, Function, Kinds, Symbol};
+pub use lower::{Columns, lower};
+pub use problem::{
+    Axis, Boundary, Component, Field, Flux, Formula, Kernel, Observation, Prior, Problem, Quantity,
+    Unknown,
+};
+pub use series::Series;
+pub use source::Source;
+pub use tape::Tape;

@@ -1,0 +1,156 @@
+//! A problem with its names resolved and its arrays written out as scalar formulas.
+
+use std::ops::Range;
+
+use crate::{Expr, Place};
+
+#[derive(Clone, Debug, Default)]
+pub struct Problem {
+    pub axes: Vec<Axis>,
+    /// `domain.t`.
+    pub span: Option<[f64; 2]>,
+    /// Whether the equations use `next` in place of time derivatives.
+    pub discrete: bool,
+    pub unknowns: Vec<Unknown>,
+    pub quantities: Vec<Quantity>,
+    /// The fields, then the `[random]` variables.
+    pub fields: Vec<Field>,
+    pub components: Vec<Component>,
+    pub fluxes: Vec<Flux>,
+    /// Places that a formula fixes, with a coordinate for each axis.
+    pub sites: Vec<Vec<Expr>>,
+    pub noises: Vec<Kernel>,
+    pub observations: Vec<Observation>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub name: String,
+    pub low: f64,
+    pub high: f64,
+    pub periodic: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unknown {
+    pub name: String,
+    pub prior: Prior,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Prior {
+    Normal {
+        mean: f64,
+        sd: f64,
+    },
+    Uniform {
+        low: f64,
+        high: f64,
+    },
+    LogUniform {
+        low: f64,
+        high: f64,
+    },
+    Gamma {
+        shape: f64,
+        rate: f64,
+    },
+    /// A point estimate with no prior.
+    Learn {
+        start: f64,
+    },
+    /// The standard deviation of a `noise()`.
+    NoiseLevel,
+    /// Its correlation length.
+    NoiseLength,
+}
+
+/// An entry of `[parameters]` that depends on the unknowns, and perhaps on the place.
+#[derive(Clone, Debug)]
+pub struct Quantity {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub values: Vec<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub size: Option<usize>,
+    pub components: Range<usize>,
+    /// Drawn once for each run, and the same everywhere.
+    pub random: bool,
+    pub boundaries: Vec<Boundary>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Component {
+    pub name: String,
+    /// Left side minus right side. A `[random]` variable has none.
+    pub equation: Option<Formula>,
+    /// The value at the start, then the velocity if one is given.
+    pub initial: [Option<Formula>; 2],
+}
+
+#[derive(Clone, Debug)]
+pub struct Boundary {
+    /// Such as `xmin`.
+    pub name: String,
+    /// Left side minus right side. None at all is a free end.
+    pub conditions: Vec<Formula>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub expr: Expr,
+    pub place: Place,
+}
+
+/// d(inside, axis), left unexpanded because `inside` may be continuous where its factors jump.
+#[derive(Clone, Debug)]
+pub struct Flux {
+    pub axis: usize,
+    pub inside: Expr,
+}
+
+/// How a noise is correlated in space.
+#[derive(Clone, Debug)]
+pub enum Kernel {
+    White,
+    /// `length=0`, and any noise where there is no space.
+    Pointwise,
+    /// The same everywhere: a `[random]` variable.
+    Uniform,
+    SquaredExponential {
+        length: Expr,
+    },
+    /// Of smoothness `order` + 1/2.
+    Matern {
+        length: Expr,
+        order: u8,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub table: String,
+    pub column: String,
+    /// Whether the model is `decode(values)`. Otherwise there is one value.
+    pub decoded: bool,
+    pub values: Vec<Expr>,
+    pub place: Place,
+}
+
+impl Problem {
+    pub fn field_of(&self, component: usize) -> &Field {
+        &self.fields[self.fields.partition_point(|field| field.components.end <= component)]
+    }
+}
+
+impl Prior {
+    pub fn is_noise(self) -> bool {
+        matches!(self, Self::NoiseLevel | Self::NoiseLength)
+    }
+}
