@@ -1,0 +1,75 @@
+//! Adam (Kingma and Ba, 2015): `w -= rate * m / (sqrt(v) + epsilon)`, where `m` and `v` are
+//! bias-corrected running means of the gradient and of its square.
+
+use fearless_simd::{Level, dispatch};
+use rayon::prelude::*;
+
+use crate::Error;
+
+const DECAYS: [f32; 2] = [0.9, 0.999];
+const EPSILON: f32 = 1e-8;
+/// The weights in one parallel task.
+const TASK: usize = 1 << 16;
+
+/// The optimiser's state for one vector of weights.
+#[derive(Clone, Debug)]
+pub struct Adam {
+    moments: [Vec<f32>; 2],
+    steps: u64,
+}
+
+impl Adam {
+    pub fn new(len: usize) -> Self {
+        Self { moments: [vec![0.0; len], vec![0.0; len]], steps: 0 }
+    }
+
+    /// Moves `weights` one step down `gradient`.
+    pub fn step(&mut self, weights: &mut [f32], gradient: &[f32], rate: f32) {
+        let [m, v] = &mut self.moments;
+        assert!(weights.len() == m.len() && gradient.len() == m.len(), "wrong number of weights");
+        self.steps += 1;
+        let [unbias_m, unbias_v] =
+            DECAYS.map(|decay| (1.0 - f64::from(decay).powf(self.steps as f64)).recip() as f32);
+        let level = Level::new();
+        let moments = m.par_chunks_mut(TASK).zip(v.par_chunks_mut(TASK));
+        let tasks = weights.par_chunks_mut(TASK).zip(gradient.par_chunks(TASK)).zip(moments);
+        tasks.for_each(|((w, g), (m, v))| {
+            dispatch!(level, _ => update(w, g, m, v, rate * unbias_m, unbias_v));
+        });
+    }
+
+    /// The running means of the gradient and of its square, before bias correction.
+    pub fn moments(&self) -> [&[f32]; 2] {
+        [&self.moments[0], &self.moments[1]]
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Goes back to a state read from [`Adam::moments`] and [`Adam::steps`].
+    pub fn restore(&mut self, moments: [&[f32]; 2], steps: u64) -> Result<(), Error> {
+        let expected = self.moments[0].len();
+        if let Some(wrong) = moments.iter().find(|moment| moment.len() != expected) {
+            return Err(Error::Moments { found: wrong.len(), expected });
+        }
+        *self = Self { moments: moments.map(<[f32]>::to_vec), steps };
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn update(w: &mut [f32], g: &[f32], m: &mut [f32], v: &mut [f32], rate: f32, unbias_v: f32) {
+    for (((w, &g), m), v) in w.iter_mut().zip(g).zip(m).zip(v) {
+        let g = flush(g, 1e-16);
+        *m = flush(DECAYS[0] * *m + (1.0 - DECAYS[0]) * g, 1e-20);
+        *v = flush(DECAYS[1] * *v + (1.0 - DECAYS[1]) * g * g, 1e-36);
+        *w -= rate * *m / ((*v * unbias_v).sqrt() + EPSILON);
+    }
+}
+
+/// The moments of an idle weight decay towards subnormal numbers, which are slow.
+#[inline(always)]
+fn flush(x: f32, least: f32) -> f32 {
+    if x.abs() < least { 0.0 } else { x }
+}

@@ -1,0 +1,4 @@
+mod cases;
+mod gradients;
+mod reference;
+mod state;
