@@ -2,13 +2,15 @@
 //! the smoothed mean is a + P r and the smoothed covariance P - P N P.
 
 use crate::error::Error;
-use crate::kernel::{Product, Weights, dot, mix, vectorized};
+use crate::hindsight::Hindsight;
+use crate::kernel::{Product, Rows, Weights, dot, mix, sample, vectorized};
 use crate::matrix::Matrix;
-use crate::model::Probe;
 use crate::problem::Problem;
-use crate::tape::{Reading, Root};
+use crate::tape::{Frame, Reading, Root, Unwinder};
 use crate::transition::Transitions;
-use crate::vague::Hindsight;
+
+/// Readings that are undone in one sweep over N.
+const BATCH: usize = 12;
 
 /// The stages of going back over a step, with λ = L⁻ᵀ r and M = L⁻ᵀ N L⁻¹.
 pub enum Stage {
@@ -18,41 +20,72 @@ pub enum Stage {
     Noise,
 }
 
+/// A reading that has just been undone.
+pub struct Undone<'a> {
+    pub index: usize,
+    pub gain: &'a [f64],
+    /// u = v / f - kᵀ r, for each run.
+    pub surprises: &'a [f64],
+    /// m (1 / f + kᵀ N k)
+    pub curvature: f64,
+}
+
 pub struct Adjoint<'a> {
     problem: &'a Problem<'a>,
     weight: f64,
+    /// Whether smoothed variances will be asked for.
+    variances: bool,
     pub state: Matrix,
     pub hindsight: Option<Hindsight>,
-    /// After a reading: [m N k | u], with the N that came after it.
-    pub pull: Matrix,
     /// After a step: [-m M R | λ].
     pub halfway: Matrix,
+    /// rᵀ B
+    corrections: Matrix,
     transitions: Transitions,
-    spare_cross: Matrix,
+    gains: Matrix,
+    /// A reading adds h zᵀ to the state and z hᵀ to its square, for its row z of this.
+    pulls: Matrix,
 }
 
 impl<'a> Adjoint<'a> {
-    pub fn new(problem: &'a Problem<'a>, weight: f64) -> Self {
-        let state = Matrix::zeros(problem.model.size, problem.width);
+    pub fn new(problem: &'a Problem<'a>, weight: f64, variances: bool) -> Self {
+        let (size, runs) = (problem.model.size, problem.runs.len());
         Self {
             problem,
             weight,
-            halfway: state.clone(),
-            state,
+            variances,
+            state: Matrix::zeros(size, problem.width),
             hindsight: None,
-            pull: Matrix::zeros(1, problem.width),
+            halfway: Matrix::zeros(size, problem.width),
+            corrections: Matrix::zeros(runs, size),
             transitions: Transitions::new(problem),
-            spare_cross: Matrix::zeros(0, 0),
+            gains: Matrix::zeros(BATCH, size),
+            pulls: Matrix::zeros(BATCH, problem.width),
         }
     }
 
     /// Starts to follow U, if there is one and it is not followed yet.
     pub fn follow(&mut self, root: Option<Root>) {
-        if let (Some(Root { rows, rank }), None) = (root, &self.hindsight) {
-            let size = self.problem.model.size;
-            self.hindsight =
-                Some(Hindsight::new(rows, [size, rank, self.problem.runs.len()], &self.state));
-            self.spare_cross = Matrix::zeros(size, rank);
+        if let (Some(root), None) = (root, &self.hindsight) {
+            self.hindsight = Some(Hindsight::new(self.problem, root, &self.state, self.variances));
+        }
+    }
+
+    /// Puts a + P r in `means`, given the filter's belief where the adjoint stands.
+    pub fn smooth(&mut self, frame: Frame, means: &mut Matrix) {
+        let Problem { model, square, ref runs, .. } = *self.problem;
+        let weights = self.state.rows().from(0, square).transposed();
+        let product =
+            Product { keep: 0.0, weights, sources: frame.state, terms: model.size, width: square };
+        product.onto(self.corrections.data_mut(), square, runs.len());
+        for i in 0..model.size {
+            let (filtered, smoothed) = (&frame.state.row(i)[square..], means.row_mut(i));
+            for run in 0..runs.len() {
+                smoothed[run] = filtered[run] + self.corrections[(run, i)];
+            }
+        }
+        if let Some((hindsight, root)) = self.hindsight.as_ref().zip(frame.root) {
+            hindsight.correct_means(root, means);
         }
     }
 
@@ -60,53 +93,104 @@ impl<'a> Adjoint<'a> {
     pub fn unstep(
         &mut self,
         place: usize,
-        mut watch: impl FnMut(Stage, &Matrix),
+        mut watch: impl FnMut(Stage, &Matrix, Option<&Hindsight>),
     ) -> Result<(), Error> {
         let (problem, state) = (self.problem, &mut self.state);
         let transition = self.transitions.get(problem, problem.schedule.path[place] as usize)?;
+        if let Some(Hindsight { cross, halfway, .. }) = &mut self.hindsight {
+            transition.carry(true, cross, halfway);
+        }
         if let Some(left) = &transition.left {
             left.solve_transposed(state, problem.width);
-            watch(Stage::Left, state);
+            watch(Stage::Left, state, self.hindsight.as_ref());
             state.transpose(problem.square);
             left.solve_transposed(state, problem.square);
         }
-        watch(Stage::Noise, state);
+        watch(Stage::Noise, state, None);
         transition.multiply(true, problem, state, &mut self.halfway);
         state.symmetrize(problem.square);
-        if let Some(hindsight) = &mut self.hindsight {
-            transition.carry(true, &mut hindsight.cross, &mut self.spare_cross);
-        }
         Ok(())
     }
 
-    /// Goes back over a reading. Returns m D, where D = 1 / f + kᵀ N k.
-    pub fn unread(&mut self, probe: &Probe, reading: &Reading) -> f64 {
-        let Problem { model, square, width, .. } = *self.problem;
-        let (state, pull, precision) =
-            (&mut self.state, self.pull.row_mut(0), 1.0 / reading.variance);
-        if let Some(hindsight) = &mut self.hindsight {
-            hindsight.unread(probe, reading);
+    /// Goes back over a stop whose frame is off the tape, showing `watch` each reading that was used.
+    pub fn unstop(&mut self, stop: usize, tape: &mut Unwinder, mut watch: impl FnMut(Undone)) {
+        let problem = self.problem;
+        let (mut batch, mut count) = ([(0, Reading::default()); BATCH], 0);
+        for index in problem.readings(stop).rev() {
+            if let Some(reading) = tape.pop_reading() {
+                if let Some(hindsight) = &mut self.hindsight {
+                    hindsight.unread(&problem.sensor(index).probe, &reading, self.weight);
+                }
+                batch[count] = (index, reading);
+                count += 1;
+            }
+            if count == BATCH || count > 0 && index == problem.readings(stop).start {
+                self.unread(&batch[..std::mem::take(&mut count)], &mut watch);
+            }
         }
-        vectorized!(simd => {
-            let (weights, sources) = (Weights::across(reading.gain), state.rows());
-            Product { keep: 0.0, weights, sources, terms: model.size, width }.strip::<_, 1>(simd, pull, width, 0);
-            let (column, surprises) = pull.split_at_mut(square);
-            mix(simd, surprises, -1.0, precision, reading.innovations);
-            mix(simd, column, -1.0, 0.0, reading.gain);
-            let curvature = self.weight * precision + dot(simd, column, reading.gain);
-            for &(i, h) in probe {
-                mix(simd, state.row_mut(i), 1.0, h, pull);
+        self.follow(tape.pop_root());
+    }
+
+    fn unread(&mut self, batch: &[(usize, Reading)], watch: &mut dyn FnMut(Undone)) {
+        let problem = self.problem;
+        let Problem { model, square, width, .. } = *problem;
+        let mut probes = [&[][..]; BATCH];
+        vectorized!(simd => for (j, (index, reading)) in batch.iter().enumerate() {
+            probes[j] = &problem.sensor(*index).probe;
+            mix(simd, self.gains.row_mut(j), 0.0, -1.0, reading.gain);
+        });
+        let (weights, sources) = (self.gains.rows().weights(), self.state.rows());
+        let product = Product { keep: 0.0, weights, sources, terms: model.size, width };
+        product.onto(self.pulls.data_mut(), width, batch.len());
+        vectorized!(simd => for (j, &(index, Reading { gain, innovations, variance, .. })) in batch.iter().enumerate() {
+            // The sweep saw N as it was before the batch: add what its readings have changed since.
+            let (done, pull) = self.pulls.data_mut().split_at_mut(j * width);
+            let mut overlaps = [0.0; BATCH];
+            for l in 0..j {
+                overlaps[l] = -sample(probes[l], gain);
             }
-            let data = state.data_mut();
-            for &(j, h) in probe {
-                for (i, value) in pull[..model.size].iter().enumerate() {
-                    data[i * width + j] += h * value;
-                }
-                for &(i, other) in probe {
-                    data[i * width + j] -= curvature * h * other;
+            let (weights, sources) = (Weights::across(&overlaps), Rows { data: done, stride: width });
+            Product { keep: 1.0, weights, sources, terms: j, width }.strip::<_, 1>(simd, pull, width, 0);
+            let (pull, surprises) = pull[..width].split_at_mut(square);
+            mix(simd, surprises, 1.0, 1.0 / variance, innovations);
+            let mut curvature = self.weight / variance + dot(simd, pull, gain);
+            for l in 0..j {
+                let along = dot(simd, sources.row(l), gain);
+                curvature += overlaps[l] * along;
+                for &(i, h) in probes[l] {
+                    pull[i] -= h * along;
                 }
             }
-            curvature
-        })
+            for &(i, h) in probes[j] {
+                pull[i] -= 0.5 * curvature * h;
+            }
+            watch(Undone { index, gain, surprises, curvature });
+        });
+        self.apply(&probes[..batch.len()]);
+    }
+
+    /// Adds the batch's pulls to the state.
+    fn apply(&mut self, probes: &[&[(usize, f64)]]) {
+        let Problem { model, square, width, .. } = *self.problem;
+        let add_rows = |state: &mut Matrix, width: usize| {
+            vectorized!(simd => for (j, probe) in probes.iter().enumerate() {
+                for &(i, h) in *probe {
+                    mix(simd, &mut state.row_mut(i)[..width], 1.0, h, self.pulls.row(j));
+                }
+            })
+        };
+        add_rows(&mut self.state, width);
+        // Many columns are quicker to change as rows.
+        if 4 * probes.iter().map(|probe| probe.len()).sum::<usize>() > square {
+            self.state.transpose(square);
+            return add_rows(&mut self.state, square);
+        }
+        for (j, probe) in probes.iter().enumerate() {
+            for &(column, h) in *probe {
+                let rows = self.state.data_mut().chunks_exact_mut(width);
+                rows.zip(&self.pulls.row(j)[..model.size])
+                    .for_each(|(row, z)| row[column] += h * z);
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use crate::kernel::{Product, Rows, Weights, mix, vectorized};
+use crate::kernel::{Product, Rows, Weights, mix, mix_rows, vectorized};
 use crate::matrix::Matrix;
 
 /// How far a matrix's entries lie below and above its diagonal.
@@ -91,7 +91,7 @@ impl Band {
         vectorized!(simd => for i in 0..self.size {
             let span = self.around(i, before, after);
             let (weights, sources) = (self.line(transposed, i, span.start), source.from(span.start, 0));
-            Product { keep: 0.0, weights, sources, terms: span.len(), width }.strip::<_, 1>(simd, out, stride, i);
+            mix_rows(simd, &mut out[i * stride..][..width], 0.0, weights, sources, span.len());
         })
     }
 }
@@ -193,7 +193,7 @@ impl Factors {
                 let first = i.saturating_sub(self.above);
                 let (done, row) = x.split_at_mut(i * stride);
                 let (weights, sources) = (band.line(true, i, first), Rows { data: &done[first * stride..], stride });
-                Product { keep: 1.0, weights, sources, terms: i - first, width }.strip::<_, 1>(simd, row, stride, 0);
+                mix_rows(simd, &mut row[..width], 1.0, weights, sources, i - first);
             }
             for j in (0..band.size).rev() {
                 self.substitute(simd, true, j, x, stride, width);
@@ -217,8 +217,7 @@ impl Factors {
         let terms = (band.size - i - 1).min(if transposed { band.reach.below } else { self.above });
         let (rows, later) = x.split_at_mut((i + 1) * stride);
         let (weights, sources) = (band.line(transposed, i, i + 1), Rows { data: later, stride });
-        Product { keep: band.get(i, i), weights, sources, terms, width }
-            .strip::<_, 1>(simd, rows, stride, i);
+        mix_rows(simd, &mut rows[i * stride..][..width], band.get(i, i), weights, sources, terms);
     }
 
     #[inline(always)]

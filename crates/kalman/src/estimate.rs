@@ -2,21 +2,19 @@
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
+use rayon::prelude::*;
 
 use crate::backward::Adjoint;
 use crate::error::Error;
 use crate::forward::{Belief, Filter, Shaker};
-use crate::kernel::{Product, dot, gather, mix, padded, sample, vectorized};
 use crate::matrix::Matrix;
 use crate::model::{Model, Probe, Run, Schedule};
 use crate::problem::{Move, Problem, check_probes};
+use crate::spread::Spread;
 use crate::tape::{Frame, there_and_back};
 
-/// Probes worked on together.
-const GROUP: usize = 64;
-
-/// Columns of N worked on together.
-const PANEL: usize = 32;
+/// The multiplications at one stop that are worth handing to another thread.
+const TASK: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted<'a> {
@@ -69,19 +67,15 @@ fn solve(problem: &Problem, wanted: &Wanted, shaker: Option<Shaker>) -> Result<E
     let mut writer = Writer::new(problem, wanted, shaker.is_none());
     let start = Belief::new(problem, shaker);
     let log_likelihood = if wanted.smoothed && !problem.schedule.sensors.is_empty() {
-        let mut adjoint = Adjoint::new(problem, 1.0);
+        let mut adjoint = Adjoint::new(problem, 1.0, wanted.variances);
         there_and_back(problem, start, false, |made, tape| match made {
-            Move::Step(place) => adjoint.unstep(place, |_, _| {}),
+            Move::Step(place) => adjoint.unstep(place, |_, _, _| {}),
             Move::Stop(stop) => {
                 let frame = tape.pop_frame();
                 adjoint.follow(frame.root);
-                writer.write(stop, frame, Some(&mut adjoint));
-                for index in problem.readings(stop).rev() {
-                    if let Some(reading) = tape.pop_reading() {
-                        adjoint.unread(&problem.sensor(index).probe, &reading);
-                    }
-                }
-                adjoint.follow(tape.pop_root());
+                adjoint.smooth(frame, &mut writer.smoothed);
+                writer.write(stop, frame, Some(&adjoint));
+                adjoint.unstop(stop, tape, |_| {});
                 Ok(())
             }
         })?
@@ -103,11 +97,13 @@ struct Writer<'a> {
     /// Whether the readings' signals are estimated too.
     signals: bool,
     estimates: Estimates,
-    /// probe · [B | a] for a group of probes.
-    projected: Matrix,
-    panel: Matrix,
-    /// Uᵀ probe
-    seen: Vec<f64>,
+    /// The means, when there is an adjoint.
+    smoothed: Matrix,
+    /// The wanted probes, then those of the stop's readings.
+    probes: Vec<&'a Probe>,
+    variances: Vec<f64>,
+    /// One for each task.
+    spreads: Vec<Spread>,
 }
 
 impl<'a> Writer<'a> {
@@ -123,105 +119,62 @@ impl<'a> Writer<'a> {
             reading_means: means(readings),
             reading_variances: variances(readings),
         };
-        let (projected, panel) = (Matrix::zeros(GROUP, problem.width), Matrix::zeros(GROUP, PANEL));
+        let smoothed = Matrix::zeros(problem.square, problem.runs.len());
+        let probes = wanted.probes.iter().collect();
         Self {
             problem,
             wanted,
             signals,
             estimates,
-            projected,
-            panel,
-            seen: vec![0.0; problem.square],
+            smoothed,
+            probes,
+            variances: Vec::new(),
+            spreads: Vec::new(),
         }
     }
 
-    fn write(&mut self, stop: usize, frame: Frame, mut adjoint: Option<&mut Adjoint>) {
-        let (problem, probes, readings) =
-            (self.problem, self.wanted.probes, self.problem.readings(stop));
-        let count = probes.len() + if self.signals { readings.len() } else { 0 };
-        let reading = |item: usize| readings.start + item - probes.len();
-        for first in (0..count).step_by(GROUP) {
-            let items = first..count.min(first + GROUP);
-            let mut group = [&[][..]; GROUP];
-            for (probe, item) in group.iter_mut().zip(items.clone()) {
-                *probe = probes.get(item).unwrap_or_else(|| &problem.sensor(reading(item)).probe);
-            }
-            let variances = self.moments(&group[..items.len()], frame, adjoint.as_deref_mut());
-            let out = &mut self.estimates;
-            for (row, item) in items.enumerate() {
-                let (all_means, all_variances, place, offset) = if item < probes.len() {
-                    (&mut out.means, &mut out.variances, stop * probes.len() + item, 0.0)
-                } else {
-                    let offset = problem.sensor(reading(item)).offset;
-                    (&mut out.reading_means, &mut out.reading_variances, reading(item), offset)
-                };
-                for (means, mean) in
-                    all_means.iter_mut().zip(&self.projected.row(row)[problem.square..])
-                {
-                    means[place] = mean + offset;
-                }
-                if self.wanted.variances {
-                    all_variances[place] = variances[row].max(0.0);
-                }
-            }
+    fn write(&mut self, stop: usize, frame: Frame, adjoint: Option<&Adjoint>) {
+        let (problem, count) = (self.problem, self.wanted.probes.len());
+        let places = stop * count..(stop + 1) * count;
+        let readings = if self.signals { problem.readings(stop) } else { 0..0 };
+        let sensors = readings.clone().map(|reading| problem.sensor(reading));
+        let state = adjoint.map_or(frame.state.from(0, problem.square), |_| self.smoothed.rows());
+        for run in 0..problem.runs.len() {
+            let mean =
+                |probe: &Probe| probe.iter().map(|&(i, h)| h * state.row(i)[run]).sum::<f64>();
+            let means = &mut self.estimates.means[run][places.clone()];
+            means.iter_mut().zip(self.wanted.probes).for_each(|(out, probe)| *out = mean(probe));
+            let means = &mut self.estimates.reading_means[run][readings.clone()];
+            means
+                .iter_mut()
+                .zip(sensors.clone())
+                .for_each(|(out, sensor)| *out = mean(&sensor.probe) + sensor.offset);
+        }
+        if self.wanted.variances {
+            self.probes.truncate(count);
+            self.probes.extend(sensors.map(|sensor| &sensor.probe));
+            self.spread(frame, adjoint);
+            let (of_probes, of_readings) = self.variances.split_at(count);
+            self.estimates.variances[places].copy_from_slice(of_probes);
+            self.estimates.reading_variances[readings].copy_from_slice(of_readings);
         }
     }
 
-    /// Returns the probes' variances, if wanted, and leaves their means in `projected`.
-    fn moments(
-        &mut self,
-        probes: &[&[(usize, f64)]],
-        frame: Frame,
-        mut adjoint: Option<&mut Adjoint>,
-    ) -> [f64; GROUP] {
-        let (&Problem { square, width, .. }, size) = (self.problem, self.problem.model.size);
-        let mut variances = [0.0; GROUP];
-        vectorized!(simd => for (row, probe) in probes.iter().enumerate() {
-            let projected = self.projected.row_mut(row);
-            gather(simd, projected, probe, frame.state);
-            let (rest, means) = projected.split_at_mut(square);
-            let rest = self.wanted.variances.then_some(&*rest);
-            variances[row] = rest.map_or(0.0, |rest| sample(probe, rest));
-            if let Some(root) = frame.root {
-                let seen = &mut self.seen[..padded(root.rank)];
-                gather(simd, seen, probe, root.rows);
-                variances[row] += match adjoint.as_mut().and_then(|adjoint| adjoint.hindsight.as_mut()) {
-                    Some(hindsight) => hindsight.correct(seen, means, rest),
-                    None => dot(simd, seen, seen),
-                };
-            }
-        });
-        let Some(adjoint) = adjoint.map(|adjoint| adjoint.state.rows()) else { return variances };
-        for first in (square..width).step_by(PANEL) {
-            let (weights, sources) = (self.projected.rows().weights(), adjoint.from(0, first));
-            let product = Product {
-                keep: 0.0,
-                weights,
-                sources,
-                terms: size,
-                width: PANEL.min(width - first),
-            };
-            product.onto(self.panel.data_mut(), PANEL, probes.len());
-            vectorized!(simd => for row in 0..probes.len() {
-                mix(simd, &mut self.projected.row_mut(row)[first..], 1.0, 1.0, self.panel.row(row));
-            });
+    /// Fills `variances` for `probes`.
+    fn spread(&mut self, frame: Frame, adjoint: Option<&Adjoint>) {
+        let Self { probes, variances, spreads, .. } = self;
+        let size = self.problem.model.size;
+        variances.resize(probes.len(), 0.0);
+        let worth = adjoint.map_or(0, |_| probes.len() * size * size / TASK);
+        let tasks = if worth > 1 { worth.min(rayon::current_num_threads()) } else { 1 };
+        spreads.resize_with(spreads.len().max(tasks), || Spread::new(size));
+        if tasks == 1 {
+            spreads[0].variances(probes, frame, adjoint, variances);
+        } else {
+            let share = probes.len().div_ceil(tasks).next_multiple_of(4);
+            (probes.par_chunks(share).zip(variances.par_chunks_mut(share)).zip(spreads))
+                .for_each(|((probes, out), spread)| spread.variances(probes, frame, adjoint, out));
         }
-        // N is symmetric: the blocks above its diagonal count twice, and those below not at all.
-        for first in (0..square).step_by(PANEL).filter(|_| self.wanted.variances) {
-            let (projected, width) = (self.projected.rows(), PANEL.min(square - first));
-            for (keep, from, terms) in [(0.0, 0, first), (2.0, first, PANEL.min(size - first))] {
-                let (weights, sources) =
-                    (projected.from(0, from).weights(), adjoint.from(from, first));
-                Product { keep, weights, sources, terms, width }.onto(
-                    self.panel.data_mut(),
-                    PANEL,
-                    probes.len(),
-                );
-            }
-            vectorized!(simd => for (row, variance) in variances[..probes.len()].iter_mut().enumerate() {
-                *variance += dot(simd, &self.panel.row(row)[..width], &projected.row(row)[first..]);
-            });
-        }
-        variances
+        variances.iter_mut().for_each(|variance| *variance = variance.max(0.0));
     }
 }

@@ -114,8 +114,9 @@ pub struct Belief {
     shaker: Option<Shaker>,
     /// Σ v² / f for each run.
     misfits: Vec<f64>,
-    /// Σ ln 2π f
+    /// Σ ln 2π f is `spread` + ln `factor`, which saves most logarithms.
     spread: f64,
+    factor: f64,
     /// The largest term that exact readings have put in each state's mean: the scale of its rounding.
     terms: Vec<f64>,
 }
@@ -137,11 +138,20 @@ impl Belief {
             state.add_symmetric(1.0, start);
         }
         let (misfits, terms) = (vec![0.0; problem.runs.len()], vec![0.0; size]);
-        Self { at: Position::default(), state, vague, shaker, misfits, spread: 0.0, terms }
+        Self {
+            at: Position::default(),
+            state,
+            vague,
+            shaker,
+            misfits,
+            spread: 0.0,
+            factor: 1.0,
+            terms,
+        }
     }
 
     pub fn log_likelihood(&self) -> Vec<f64> {
-        self.misfits.iter().map(|misfit| -0.5 * (misfit + self.spread)).collect()
+        self.misfits.iter().map(|misfit| -0.5 * (misfit + self.spread + self.factor.ln())).collect()
     }
 }
 
@@ -182,10 +192,10 @@ impl<'a> Filter<'a> {
         let next = self.problem.next(&mut self.belief.at);
         match next {
             Some(Move::Step(place)) => {
-                if let Some(tape) = tape {
-                    tape.before_step(&self.belief);
-                }
                 self.step(place)?;
+                if let Some(tape) = tape {
+                    tape.after_step(&self.belief);
+                }
             }
             Some(Move::Stop(stop)) => {
                 self.check(stop)?;
@@ -238,7 +248,7 @@ impl<'a> Filter<'a> {
         for &(noise, weight) in &model.steps[step].noise {
             if let Some(dense) = &problem.dense[noise] {
                 vectorized!(simd => for i in 0..model.size {
-                    mix(simd, state.row_mut(i), 1.0, weight, dense.row(i));
+                    mix(simd, &mut state.row_mut(i)[..square], 1.0, weight, dense.row(i));
                 });
             } else if square > 0 {
                 state.add_symmetric(weight, &model.covariances[noise]);
@@ -331,7 +341,13 @@ impl<'a> Filter<'a> {
         }
 
         let precision = 1.0 / variance;
-        belief.spread += (TAU * variance).ln();
+        let factor = belief.factor * TAU * variance;
+        if (1e-100..1e100).contains(&factor) {
+            belief.factor = factor;
+        } else {
+            belief.spread +=
+                std::mem::replace(&mut belief.factor, 1.0).ln() + (TAU * variance).ln();
+        }
         belief
             .misfits
             .iter_mut()
@@ -397,11 +413,11 @@ impl<'a> Filter<'a> {
             gather(simd, excess, probe, state.rows());
             mix(simd, excess, 1.0, -noise, gain);
             for i in 0..size {
-                mix(simd, state.row_mut(i), 1.0, -gain[i], excess);
+                mix(simd, &mut state.row_mut(i)[..square], 1.0, -gain[i], excess);
             }
             for i in 0..size {
                 let excess = sample(probe, state.row(i)) - noise * gain[i];
-                mix(simd, state.row_mut(i), 1.0, -excess, gain);
+                mix(simd, &mut state.row_mut(i)[..square], 1.0, -excess, gain);
             }
         });
         for i in 0..size {

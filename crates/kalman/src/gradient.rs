@@ -1,15 +1,18 @@
 //! The gradient of the log likelihood. Most of its entries are the dot product of a row of the
 //! adjoint, at some stage, with a row of [P | x̂]: the filter's covariance and the smoothed means.
 
-use crate::backward::{Adjoint, Stage};
+use fearless_simd::SimdBase;
+
+use crate::backward::{Adjoint, Stage, Undone};
 use crate::band::Band;
 use crate::error::Error;
 use crate::forward::Belief;
-use crate::kernel::{Product, Rows, Weights, dot, gather, mix, vectorized};
+use crate::hindsight::Hindsight;
+use crate::kernel::{Product, Rows, dot, gather, lanewise, mix, vectorized};
 use crate::matrix::Matrix;
-use crate::model::{Blend, Model, Run, Schedule, Sparse};
+use crate::model::{Blend, Model, Run, Schedule, Sparse, Step};
 use crate::problem::{Move, Problem};
-use crate::tape::{Frame, Unwinder, there_and_back};
+use crate::tape::{Frame, there_and_back};
 
 /// Derivatives of the runs' summed log likelihood, in the shape of the model and the runs.
 #[derive(Clone, Debug, Default)]
@@ -24,16 +27,22 @@ pub struct Gradient {
 /// The log likelihood and its exact gradient.
 pub fn gradient(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Gradient, Error> {
     let problem = &Problem::new(model, schedule, runs, true)?;
-    let mut adjoint = Adjoint::new(problem, runs.len() as f64);
+    let start = Belief::new(problem, None);
+    let mut adjoint = Adjoint::new(problem, runs.len() as f64, false);
     let mut sums = Sums::new(problem);
-    let log_likelihood =
-        there_and_back(problem, Belief::new(problem, None), true, |made, tape| match made {
-            Move::Step(place) => sums.step(place, tape.pop_frame(), &mut adjoint),
+    let log_likelihood = there_and_back(problem, start.clone(), true, |made, tape| {
+        let frame = tape.pop_frame();
+        sums.arrive(frame, &mut adjoint);
+        match made {
+            Move::Step(place) => sums.step(place, frame, &mut adjoint)?,
             Move::Stop(stop) => {
-                sums.stop(stop, tape, &mut adjoint);
-                Ok(())
+                sums.select(stop, frame, &adjoint);
+                adjoint.unstop(stop, tape, |undone| sums.reading(undone));
             }
-        })?;
+        }
+        Ok(())
+    })?;
+    sums.arrive(Frame::of(&start), &mut adjoint);
     Ok(Gradient { log_likelihood, ..sums.finish(&adjoint.state) })
 }
 
@@ -42,11 +51,17 @@ struct Sums<'a> {
     gradient: Gradient,
     /// Σ (λ λᵀ - m M) for each dense covariance.
     dense: Vec<Option<Matrix>>,
-    /// [P | x̂] where the adjoint stands, and before the step that it is going back over.
-    here: Matrix,
-    before: Matrix,
-    /// Whether `here` holds its smoothed means yet.
-    smoothed: bool,
+    /// x̂ where the adjoint stands, once `begun`. Only steps change it.
+    means: Matrix,
+    begun: bool,
+    /// The step just undone, whose R still waits for the belief before it.
+    waiting: Option<&'a Step>,
+    /// The states that a stop's sensors see, each with the first reading that does.
+    seen: Vec<(usize, usize)>,
+    /// For each state, its place in `seen`.
+    slots: Vec<usize>,
+    /// The rows of -m P N for the states in `seen`.
+    products: Matrix,
     band: Band,
     spare: Matrix,
     amounts: Vec<f64>,
@@ -69,68 +84,116 @@ impl<'a> Sums<'a> {
                 .iter()
                 .map(|dense| dense.as_ref().map(|_| Matrix::zeros(size, size)))
                 .collect(),
-            here: Matrix::zeros(size, problem.width),
-            before: Matrix::zeros(size, problem.width),
-            smoothed: false,
+            means: Matrix::zeros(size, runs),
+            begun: false,
+            waiting: None,
+            seen: Vec::new(),
+            slots: vec![0; size],
+            products: Matrix::zeros(size, size),
             band: Band::default(),
             spare: Matrix::zeros(size.max(runs), size),
             amounts: vec![0.0; problem.width - problem.square],
         }
     }
 
-    fn stop(&mut self, stop: usize, tape: &mut Unwinder, adjoint: &mut Adjoint) {
-        let problem = self.problem;
-        let (size, square, count) = (problem.model.size, problem.square, problem.runs.len());
-        let frame = tape.pop_frame();
-        if !std::mem::replace(&mut self.smoothed, true) {
-            load(problem, frame, &mut self.here, &mut self.spare);
+    /// Meets the filter's belief at the place where the adjoint stands.
+    fn arrive(&mut self, frame: Frame, adjoint: &mut Adjoint) {
+        adjoint.follow(frame.root);
+        if self.waiting.is_some() || !std::mem::replace(&mut self.begun, true) {
+            adjoint.smooth(frame, &mut self.means);
         }
-        for index in problem.readings(stop).rev() {
-            let Some(reading) = tape.pop_reading() else { continue };
-            let curvature = adjoint.unread(&problem.sensor(index).probe, &reading);
-            let sensor = &mut self.gradient.model.sensors[problem.schedule.sensors[index] as usize];
-            let pull = adjoint.pull.row(0);
-            sensor.variance -= 0.5 * curvature;
-            for (run, u) in self.gradient.runs.iter_mut().zip(&pull[square..]) {
-                run.readings[index] = -u;
-                sensor.offset += u;
-                sensor.variance += 0.5 * u * u;
-            }
-            let scaled = self.spare.row_mut(0);
-            vectorized!(simd => {
-                for (i, slope) in &mut sensor.probe {
-                    *slope += dot(simd, pull, self.here.row(*i)) - count as f64 * reading.gain[*i];
+        if let Some(step) = self.waiting.take() {
+            self.operators(&step.right, 1.0, frame, &adjoint.halfway, adjoint.hindsight.as_ref());
+        }
+    }
+
+    /// Fills `seen` and `products` for a stop.
+    fn select(&mut self, stop: usize, frame: Frame, adjoint: &Adjoint) {
+        let Self { problem, seen, slots, products, spare, .. } = self;
+        let (size, width) = (problem.model.size, problem.square);
+        seen.clear();
+        vectorized!(simd => for reading in problem.readings(stop) {
+            for &(i, _) in &problem.sensor(reading).probe {
+                if seen.get(slots[i]).is_none_or(|entry| entry.0 != i) {
+                    slots[i] = seen.len();
+                    mix(simd, spare.row_mut(seen.len()), 0.0, 1.0, frame.state.row(i));
+                    seen.push((i, reading));
                 }
-                mix(simd, scaled, 0.0, reading.variance, reading.gain);
+            }
+        });
+        let (weights, sources) = (spare.rows().weights(), adjoint.state.rows());
+        Product { keep: 0.0, weights, sources, terms: size, width }.onto(
+            products.data_mut(),
+            width,
+            seen.len(),
+        );
+        if let Some((hindsight, root)) = adjoint.hindsight.as_ref().zip(frame.root) {
+            vectorized!(simd => for (slot, &(i, _)) in seen.iter().enumerate() {
+                for j in 0..size {
+                    products[(slot, j)] += dot(simd, hindsight.cross.row(j), root.rows.row(i));
+                }
             });
-            self.here.add(Weights::down(reading.gain), self.spare.rows(), [size, 1, square]);
         }
-        tape.pop_root();
+    }
+
+    fn reading(&mut self, Undone { index, gain, surprises, curvature }: Undone) {
+        let Self { problem, gradient, seen, slots, products, means, spare, .. } = self;
+        let sensor = &mut gradient.model.sensors[problem.schedule.sensors[index] as usize];
+        sensor.variance -= 0.5 * curvature;
+        for (run, u) in gradient.runs.iter_mut().zip(surprises) {
+            run.readings[index] = -u;
+            sensor.offset += u;
+            sensor.variance += 0.5 * u * u;
+        }
+        while seen.pop_if(|entry| entry.1 > index).is_some() {}
+        // P N before the reading is P N + (k - P N k) hᵀ.
+        let (changes, probe) = (spare.data_mut(), &problem.sensor(index).probe);
+        vectorized!(simd => {
+            for (slot, &(i, _)) in seen.iter().enumerate() {
+                let row = products.row_mut(slot);
+                changes[slot] = -(problem.runs.len() as f64) * gain[i] - dot(simd, row, gain);
+                for &(j, h) in probe {
+                    row[j] += changes[slot] * h;
+                }
+            }
+            for (i, slope) in &mut sensor.probe {
+                *slope += dot(simd, surprises, means.row(*i)) + changes[slots[*i]];
+            }
+        })
     }
 
     fn step(&mut self, place: usize, frame: Frame, adjoint: &mut Adjoint) -> Result<(), Error> {
         let problem = self.problem;
         let step = &problem.model.steps[problem.schedule.path[place] as usize];
-        load(problem, frame, &mut self.before, &mut self.spare);
-        adjoint.unstep(place, |stage, state| match stage {
-            Stage::Left => self.operators(&step.left, -1.0, state),
+        self.waiting = Some(step);
+        adjoint.unstep(place, |stage, state, hindsight| match stage {
+            Stage::Left => self.operators(&step.left, -1.0, frame, state, hindsight),
             Stage::Noise => {
                 self.noise(&step.noise, state);
                 self.loads(place, state.rows().from(0, problem.square));
             }
-        })?;
-        std::mem::swap(&mut self.here, &mut self.before);
-        smooth(problem, &mut self.here, &adjoint.state, &mut self.before);
-        self.operators(&step.right, 1.0, &adjoint.halfway);
-        Ok(())
+        })
     }
 
-    fn operators(&mut self, blend: &Blend, sign: f64, adjoint: &Matrix) {
+    fn operators(
+        &mut self,
+        blend: &Blend,
+        sign: f64,
+        frame: Frame,
+        adjoint: &Matrix,
+        hindsight: Option<&Hindsight>,
+    ) {
         let (band, size) = (&mut self.band, self.problem.model.size);
         band.reset(size, self.problem.reach(blend));
+        let vague = hindsight.zip(frame.root);
         vectorized!(simd => for i in 0..size {
+            let (square, lambda) = adjoint.row(i).split_at(self.problem.square);
             for j in band.columns(i) {
-                *band.entry(i, j) = dot(simd, adjoint.row(i), self.here.row(j));
+                let mut sum = lanewise(simd, square, frame.state.row(j)) + lanewise(simd, lambda, self.means.row(j));
+                if let Some((hindsight, root)) = vague {
+                    sum += lanewise(simd, hindsight.halfway.row(i), root.rows.row(j));
+                }
+                *band.entry(i, j) = sum.reduce_sum();
             }
         });
         for &(operator, weight) in blend {
@@ -190,28 +253,6 @@ impl<'a> Sums<'a> {
         }
         self.gradient
     }
-}
-
-/// Puts [B + U Uᵀ | a] in `out`.
-fn load(problem: &Problem, frame: Frame, out: &mut Matrix, spare: &mut Matrix) {
-    out.data_mut()[..frame.state.data.len()].copy_from_slice(frame.state.data);
-    if let Some(root) = frame.root {
-        out.add_gram(1.0, root.rows, problem.model.size, root.rank, spare);
-    }
-}
-
-/// Turns [P | a] into [P | a + P r].
-fn smooth(problem: &Problem, state: &mut Matrix, adjoint: &Matrix, spare: &mut Matrix) {
-    let (&Problem { square, width, .. }, size) = (problem, problem.model.size);
-    let (weights, sources) = (state.rows().weights(), adjoint.rows().from(0, square));
-    Product { keep: 0.0, weights, sources, terms: size, width: width - square }.onto(
-        spare.data_mut(),
-        width,
-        size,
-    );
-    vectorized!(simd => for i in 0..size {
-        mix(simd, &mut state.row_mut(i)[square..], 1.0, 1.0, spare.row(i));
-    })
 }
 
 /// Adds the slopes ½ (S + λ λᵀ) of a covariance, given [S | λ].

@@ -125,23 +125,69 @@ pub(crate) use vectorized;
 
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    lanewise(simd, a, b).reduce_sum()
+}
+
+/// A dot product before its lanes are summed. The shorter side sets the length.
+#[inline(always)]
+pub fn lanewise<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64x8<S> {
     let (a, b) = (a.as_chunks::<LANES>().0, b.as_chunks::<LANES>().0);
     let mut sum = f64x8::splat(simd, 0.0);
     for i in 0..a.len().min(b.len()) {
         sum = f64x8::load_array(simd, a[i]).mul_add(f64x8::load_array(simd, b[i]), sum);
     }
-    sum.reduce_sum()
+    sum
 }
 
 /// out ← keep · out + weight · source, where a `keep` of zero clears whatever was there.
 #[inline(always)]
 pub fn mix<S: Simd>(simd: S, out: &mut [f64], keep: f64, weight: f64, source: &[f64]) {
-    let (out, source) = (out.as_chunks_mut::<LANES>().0, source.as_chunks::<LANES>().0);
-    for i in 0..out.len().min(source.len()) {
-        let term = f64x8::load_array(simd, source[i]) * weight;
-        let sum =
-            if keep == 0.0 { term } else { f64x8::load_array(simd, out[i]).mul_add(keep, term) };
+    mix_many(simd, out, keep, [weight], [source]);
+}
+
+#[inline(always)]
+fn mix_many<S: Simd, const T: usize>(
+    simd: S,
+    out: &mut [f64],
+    keep: f64,
+    weights: [f64; T],
+    sources: [&[f64]; T],
+) {
+    let out = out.as_chunks_mut::<LANES>().0;
+    let mut vectors = [&[][..]; T];
+    for t in 0..T {
+        vectors[t] = &sources[t].as_chunks::<LANES>().0[..out.len()];
+    }
+    for i in 0..out.len() {
+        let mut sum = f64x8::splat(simd, 0.0);
+        if keep != 0.0 {
+            sum = f64x8::load_array(simd, out[i]) * keep;
+        }
+        for t in 0..T {
+            sum = f64x8::load_array(simd, vectors[t][i]).mul_add(weights[t], sum);
+        }
         sum.store_array(&mut out[i]);
+    }
+}
+
+/// One row of a `Product`, for the few terms of a band.
+#[inline(always)]
+pub fn mix_rows<S: Simd>(
+    simd: S,
+    out: &mut [f64],
+    keep: f64,
+    weights: Weights,
+    rows: Rows,
+    terms: usize,
+) {
+    let w = |t: usize| weights.data[t * weights.term];
+    match terms {
+        0 => mix_many(simd, out, keep, [], []),
+        1 => mix_many(simd, out, keep, [w(0)], [rows.row(0)]),
+        2 => mix_many(simd, out, keep, [w(0), w(1)], [rows.row(0), rows.row(1)]),
+        3 => mix_many(simd, out, keep, [w(0), w(1), w(2)], [rows.row(0), rows.row(1), rows.row(2)]),
+        _ => Product { keep, weights, sources: rows, terms, width: out.len() }
+            .strip::<S, 1>(simd, out, 0, 0),
     }
 }
 

@@ -160,9 +160,4 @@ impl<'a> Weights<'a> {
     pub fn across(data: &'a [f64]) -> Self {
         Self { data, row: 0, term: 1 }
     }
-
-    #[inline(always)]
-    pub fn down(data: &'a [f64]) -> Self {
-        Self { data, row: 1, term: 0 }
-    }
 }

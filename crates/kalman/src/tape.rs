@@ -31,6 +31,7 @@ fn segment_length(total: f64, belief: f64) -> f64 {
 }
 
 /// A reading that was used.
+#[derive(Clone, Copy, Default)]
 pub struct Reading<'a> {
     pub gain: &'a [f64],
     pub innovations: &'a [f64],
@@ -68,7 +69,7 @@ pub struct Tape {
     /// The padding that aligns the records.
     base: usize,
     size: usize,
-    /// Whether beliefs are kept before steps too, and not only after stops.
+    /// Whether beliefs are kept after steps too, and not only after stops.
     steps: bool,
 }
 
@@ -86,7 +87,7 @@ impl Tape {
         self.numbers.extend_from_slice(&vector);
     }
 
-    pub fn before_step(&mut self, belief: &Belief) {
+    pub fn after_step(&mut self, belief: &Belief) {
         if self.steps {
             self.push_belief(belief);
         }

@@ -3,11 +3,10 @@
 //! The covariance is B + U Uᵀ. A reading reflects U's columns so that one of them alone is seen,
 //! and scales that one down. Nothing large is subtracted, so a vague start costs no digits.
 
-use crate::kernel::{Product, Rows, Weights, dot, gather, mix, padded, vectorized};
+use crate::kernel::{dot, gather, mix, padded, vectorized};
 use crate::matrix::Matrix;
 use crate::model::{Probe, Sparse};
 use crate::root::root;
-use crate::tape::Reading;
 
 /// U joins B once no state's variance in U is more than this many times that in B.
 const DWARFS: f64 = 1e3;
@@ -120,82 +119,13 @@ fn dense(size: usize, columns: &[Probe]) -> Matrix {
     matrix
 }
 
-fn reflect(matrix: &mut Matrix, rows: usize, mirror: &[f64]) {
+pub fn reflect(matrix: &mut Matrix, rows: usize, mirror: &[f64]) {
+    if mirror.iter().all(|&m| m == 0.0) {
+        return;
+    }
     vectorized!(simd => for i in 0..rows {
         let row = matrix.row_mut(i);
         let along = dot(simd, row, mirror);
         mix(simd, row, 1.0, -along, mirror);
     })
-}
-
-/// What later readings say about U's coefficients. These are products of r and N with U, which
-/// have recursions of their own because forming them would cancel.
-pub struct Hindsight {
-    size: usize,
-    rank: usize,
-    runs: usize,
-    /// W = -N U
-    pub cross: Matrix,
-    /// The rows of rᵀ U, one for each run, and then those of Y, where Yᵀ Y = I - Uᵀ N U.
-    posterior: Matrix,
-    spare: Vec<f64>,
-}
-
-impl Hindsight {
-    /// From the adjoint [-N | r] at the place where U joined B.
-    pub fn new(u: Rows, [size, rank, runs]: [usize; 3], adjoint: &Matrix) -> Self {
-        let width = padded(rank);
-        let (mut cross, mut posterior) =
-            (Matrix::zeros(size, rank), Matrix::zeros(runs + rank, rank));
-        cross.add(adjoint.rows().weights(), u, [size, size, width]);
-        posterior.add(adjoint.rows().from(0, padded(size)).transposed(), u, [runs, size, width]);
-        let mut shrunk = Matrix::zeros(rank, rank);
-        shrunk.add(u.transposed(), cross.rows(), [rank, size, width]);
-        let entry = |i: usize, j: usize| (i, j, shrunk[(i, j)] + f64::from(i == j));
-        let lower = (0..rank).flat_map(|i| (0..=i).map(move |j| entry(i, j))).collect();
-        for (row, column) in root(rank, &lower).iter().enumerate() {
-            column.iter().for_each(|&(j, value)| posterior[(runs + row, j)] = value);
-        }
-        Self { size, rank, runs, cross, posterior, spare: vec![0.0; width] }
-    }
-
-    /// Goes back over a reading.
-    pub fn unread(&mut self, probe: &Probe, reading: &Reading) {
-        let Reading { gain, innovations, variance, turn, mirror } = *reading;
-        let Self { size, rank, runs, .. } = *self;
-        let Turn { column, seen, shrink } = turn;
-        (0..size).for_each(|i| self.cross[(i, column)] *= shrink);
-        (0..runs + rank).for_each(|i| self.posterior[(i, column)] *= shrink);
-        (0..runs)
-            .for_each(|run| self.posterior[(run, column)] += seen * innovations[run] / variance);
-        let (weights, sources, width) = (Weights::across(gain), self.cross.rows(), padded(rank));
-        Product { keep: 0.0, weights, sources, terms: size, width }.onto(&mut self.spare, width, 1);
-        self.spare[column] += seen / variance;
-        for &(i, h) in probe {
-            vectorized!(simd => mix(simd, self.cross.row_mut(i), 1.0, -h, &self.spare));
-        }
-        reflect(&mut self.cross, size, mirror);
-        reflect(&mut self.posterior, runs + rank, mirror);
-    }
-
-    /// Adds U's share to a probe's smoothed `means`, and returns its share of the variance if
-    /// given B probe. `seen` is Uᵀ probe.
-    pub fn correct(&mut self, seen: &[f64], means: &mut [f64], rest: Option<&[f64]>) -> f64 {
-        let Self { size, rank, runs, .. } = *self;
-        vectorized!(simd => {
-            for (run, mean) in means[..runs].iter_mut().enumerate() {
-                *mean += dot(simd, self.posterior.row(run), seen);
-            }
-            let mut variance = 0.0;
-            if let Some(rest) = rest {
-                let (weights, sources, width) = (Weights::across(rest), self.cross.rows(), padded(rank));
-                Product { keep: 0.0, weights, sources, terms: size, width }.onto(&mut self.spare, width, 1);
-                variance = 2.0 * dot(simd, &self.spare, seen);
-                for row in runs..runs + rank {
-                    variance += dot(simd, self.posterior.row(row), seen).powi(2);
-                }
-            }
-            variance
-        })
-    }
 }

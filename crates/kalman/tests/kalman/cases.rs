@@ -1,6 +1,8 @@
 //! Seeded random problems.
 
-use latentfem_kalman::{Model, Probe, Run, Schedule, Sensor, Sparse, Step, Stop};
+use latentfem_kalman::{
+    Estimates, Model, Probe, Run, Schedule, Sensor, Sparse, Step, Stop, Wanted, estimate,
+};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 
@@ -132,5 +134,11 @@ impl Case {
             schedule.stops.push(Stop { steps, readings: run.readings.len() });
         }
         Self { model, schedule, runs: vec![run] }
+    }
+
+    /// Of every state.
+    pub fn estimates(&self, smoothed: bool) -> Estimates {
+        let wanted = Wanted { probes: &units(self.model.size), smoothed, variances: true };
+        estimate(&self.model, &self.schedule, &self.runs, &wanted).unwrap()
     }
 }

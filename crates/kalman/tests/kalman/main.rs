@@ -1,6 +1,8 @@
 mod cases;
+mod extremes;
 mod oracle;
 mod posterior;
+mod refusals;
 mod slopes;
 
 /// Within `tolerance` of the truth, or of its size if that is above one.

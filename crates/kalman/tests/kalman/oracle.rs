@@ -21,11 +21,11 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn apply(matrix: &Dense, x: &[f64]) -> Vec<f64> {
+pub fn apply(matrix: &Dense, x: &[f64]) -> Vec<f64> {
     matrix.iter().map(|row| dot(row, x)).collect()
 }
 
-fn inverse(mut matrix: Dense) -> Dense {
+pub fn inverse(mut matrix: Dense) -> Dense {
     let size = matrix.len();
     for (i, row) in matrix.iter_mut().enumerate() {
         row.extend((0..size).map(|j| f64::from(i == j)));
