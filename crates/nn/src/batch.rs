@@ -307,10 +307,8 @@ impl Workspace {
     ) {
         for (i, stage) in network.stages.iter().enumerate().rev() {
             let (inputs, outputs) = self.values.split_at_mut(i + 1);
-            stage.add_gradient(frames, &inputs[i], &outputs[0], &mut sums[i]);
-            if i >= first {
-                stage.backward(&packed[i], frames, &mut inputs[i], &outputs[0]);
-            }
+            let sums = &mut sums[..=i];
+            stage.backward(&packed[i], frames, &mut inputs[i], &outputs[0], sums, i >= first);
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) enum Form {
     /// The rows run over the frames, and B holds weights.
     Wide,
     /// As `Wide`, for too few columns to fill a vector. A step multiplies a whole vector of A by
-    /// one of B, and a panel is one column.
+    /// one of B, which holds the columns one after another.
     Narrow,
     /// The steps run over the frames, and C holds weight gradients.
     Gradient,
@@ -68,8 +68,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// The tables cover `frames` frames, one after another. The panels of the weights, or of their
-    /// gradients, lie `stride` apart.
+    /// The tables cover `frames` frames, one after another. The panels of the weights or of their
+    /// gradients, or the columns of narrow weights, lie `stride` apart.
     pub fn new(
         level: Level,
         form: Form,
@@ -79,18 +79,23 @@ impl Plan {
         stride: usize,
     ) -> Self {
         let lanes = lanes(level);
-        let panel = if form == Form::Narrow { 1 } else { panel_width(level, columns) };
-        let strides = if form == Form::Gradient { [panel, stride] } else { [stride, panel] };
+        let panel = if form == Form::Narrow { lanes / 4 } else { panel_width(level, columns) };
+        let strides = match form {
+            Form::Wide => [stride, panel],
+            Form::Narrow => [panel * stride, panel],
+            Form::Gradient => [panel, stride],
+        };
         let last = (columns - 1) / panel;
         let tail = (columns - last * panel).next_multiple_of(lanes);
-        assert!(stride >= panel, "panels overlap");
+        let last_in_b =
+            if form == Form::Narrow { (columns - 1) * stride } else { last * strides[0] };
         let furthest = |table: &[[u32; 2]], i: usize| {
             table.iter().map(|offsets| offsets[i] as usize).max().unwrap_or(0)
         };
         let mut reach = [0; 3];
         for Group { rows, steps } in &groups {
             reach[0] = reach[0].max(furthest(rows, 0) + furthest(steps, 0) + lanes);
-            reach[1] = reach[1].max(furthest(steps, 1) + last * strides[0] + tail);
+            reach[1] = reach[1].max(furthest(steps, 1) + last_in_b + tail);
             reach[2] = reach[2].max(furthest(rows, 1) + last * strides[1] + tail);
         }
         Self { level, form, groups, frames, columns, panel, strides, reach }
@@ -136,7 +141,8 @@ impl Plan {
                 },
             };
             if self.form == Form::Narrow {
-                dispatch!(self.level, simd => panel.narrow(simd, rows));
+                let stride = self.strides[0] / self.panel;
+                dispatch!(self.level, simd => panel.narrow(simd, rows, stride));
             } else {
                 dispatch!(self.level, simd => panel.wide(simd, rows));
             }
@@ -267,43 +273,81 @@ impl Panel<'_> {
         &rows[M.min(rows.len())..]
     }
 
-    /// Takes as many rows at once as there are lanes, so that folding their sums fills a vector.
     #[inline(always)]
-    fn narrow<S: Simd>(self, simd: S, rows: &[[u32; 2]]) {
-        let bias = if let Finish::Bias(bias, _) = self.finish { bias[0] } else { 0.0 };
+    fn narrow<S: Simd>(self, simd: S, rows: &[[u32; 2]], stride: usize) {
+        match self.columns {
+            3 | 4 if const { S::f32s::LEN == 16 } => self.dots::<S, 4>(simd, rows, stride),
+            2 if const { S::f32s::LEN >= 8 } => self.dots::<S, 2>(simd, rows, stride),
+            _ => self.dots::<S, 1>(simd, rows, stride),
+        }
+    }
+
+    /// Takes so many rows at once that their sums over `N` columns, folded, fill a vector.
+    #[inline(always)]
+    fn dots<S: Simd, const N: usize>(self, simd: S, rows: &[[u32; 2]], stride: usize) {
+        let lanes = S::f32s::LEN;
+        let (mut b, mut biases) = ([self.b; N], [0.0; LINE]);
+        unroll!(n < N => { b[n] = self.b.wrapping_add(n.min(self.columns - 1) * stride) });
+        if let Finish::Bias(bias, _) = self.finish {
+            (0..lanes).for_each(|lane| biases[lane] = bias[lane % N]);
+        }
+        let biases = S::f32s::from_slice(simd, &biases[..lanes]);
         let floor = S::f32s::splat(simd, self.floor());
         let gated = matches!(self.finish, Finish::Gate);
-        for rows in rows.chunks(S::f32s::LEN) {
+        for rows in rows.chunks(lanes / N) {
+            // Each of these holds four sums, spread over a quarter of the lanes apiece.
             let mut fours = [floor; 4];
-            unroll!(i < S::f32s::LEN / 4 => {
-                fours[i] = self.four_dots(simd, &rows[(4 * i).min(rows.len() - 1)..]);
+            unroll!(i < S::f32s::LEN / 4 / N => {
+                let sums = self.four_dots(simd, &rows[(4 * i).min(rows.len() - 1)..], b);
+                let sums = sums.as_flattened();
+                unroll!(n < N => {
+                    let s = &sums[4 * n..];
+                    fours[i * N + n] = fold::<S>(fold::<S>(s[0], s[1]), fold::<S>(s[2], s[3]));
+                });
             });
-            let sums = match S::f32s::LEN {
+            let sums = match lanes {
                 4 => fours[0],
                 8 => fold::<S>(fours[0], fours[1]),
                 _ => fold::<S>(fold::<S>(fours[0], fours[1]), fold::<S>(fours[2], fours[3])),
             };
-            for (row, &sum) in rows.iter().zip(floor.max(sums + bias).as_slice()) {
-                // SAFETY: the reach of C covers this row, and nothing else refers to C.
-                let c = unsafe { &mut *self.c.add(row[1] as usize) };
-                *c = if !gated || *c > 0.0 { sum } else { 0.0 };
+            let sums = floor.max(sums + biases);
+            for (row, sums) in rows.iter().zip(sums.as_slice().as_chunks::<N>().0) {
+                // SAFETY: the reach of C covers a vector at this row, and nothing else refers to C.
+                let c = unsafe { slice::from_raw_parts_mut(self.c.add(row[1] as usize), N) };
+                if !gated && self.columns == N {
+                    c.copy_from_slice(sums);
+                } else {
+                    unroll!(n < N => {
+                        if n < self.columns {
+                            c[n] = if !gated || c[n] > 0.0 { sums[n] } else { 0.0 };
+                        }
+                    });
+                }
             }
         }
     }
 
-    /// The products of four rows, each spread over a quarter of the lanes.
+    /// The lane-by-lane products of four rows with the columns that start at `b`.
     #[inline(always)]
-    fn four_dots<S: Simd>(self, simd: S, rows: &[[u32; 2]]) -> S::f32s {
+    fn four_dots<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        rows: &[[u32; 2]],
+        b: [*const f32; N],
+    ) -> [[S::f32s; N]; 4] {
         let a = self.row_starts::<4>(rows);
-        let mut sums = [S::f32s::splat(simd, 0.0); 4];
+        let mut sums = [[S::f32s::splat(simd, 0.0); N]; 4];
         for &[in_a, in_b] in self.steps {
-            // SAFETY: the reaches of A and B cover a whole vector at any row and step.
-            unsafe {
-                let b = read(simd, self.b, in_b as usize);
-                unroll!(m < 4 => { sums[m] = read(simd, a[m], in_a as usize).mul_add(b, sums[m]) });
-            }
+            unroll!(m < 4 => {
+                unroll!(n < N => {
+                    // SAFETY: the reaches of A and B cover a vector at any row, column and step.
+                    let (x, w) =
+                        unsafe { (read(simd, a[m], in_a as usize), read(simd, b[n], in_b as usize)) };
+                    sums[m][n] = x.mul_add(w, sums[m][n]);
+                });
+            });
         }
-        fold::<S>(fold::<S>(sums[0], sums[1]), fold::<S>(sums[2], sums[3]))
+        sums
     }
 
     /// Where the first `M` rows start in A. The last row stands in for any that are missing.

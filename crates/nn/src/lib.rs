@@ -15,6 +15,7 @@ mod likelihood;
 mod linear;
 mod network;
 mod packing;
+mod pointwise;
 mod stage;
 mod stencil;
 mod storage;

@@ -8,6 +8,7 @@ use fearless_simd::Level;
 
 use crate::kernel::{Finish, Form, Group, Plan, panel_width};
 use crate::packing::{Layout, Packing};
+use crate::pointwise::MAX_OUTPUTS;
 use crate::stencil::{Class, Stencil};
 use crate::vector::lanes;
 
@@ -48,11 +49,35 @@ impl Linear {
     }
 }
 
+/// A layer that goes back by [`Pointwise`](crate::pointwise::Pointwise).
+pub(crate) struct Head {
+    pub forward: Product,
+    /// `[outputs, inputs]`, for the weights and their gradient alike.
+    pub packing: Packing,
+}
+
+impl Head {
+    /// `None` unless the stencil is pointwise, from whole vectors to a few channels.
+    pub fn new(level: Level, stencil: &Stencil, frames: usize) -> Option<Self> {
+        let Stencil { source, target, .. } = stencil;
+        let suits = stencil.is_pointwise()
+            && source.channels.is_multiple_of(lanes(level))
+            && target.channels <= MAX_OUTPUTS;
+        suits.then(|| Self {
+            forward: Product::apply(level, stencil, false, frames),
+            packing: Packing::new(stencil, false, Layout::Columns(lanes(level))),
+        })
+    }
+}
+
 impl Product {
     /// Makes the stencil's target from its source.
     fn apply(level: Level, stencil: &Stencil, backward: bool, frames: usize) -> Self {
         let (lanes, columns) = (lanes(level), stencil.target.channels);
-        let (form, layout) = if 4 * columns <= lanes && lanes <= stencil.source.channels {
+        let (depth, taps) = (stencil.source.channels, stencil.taps());
+        // Vector operations for a pixel; folding a dot product takes about five.
+        let narrow = columns * (taps * depth.div_ceil(lanes) + 5);
+        let (form, layout) = if 2 * columns <= lanes && lanes <= depth && narrow < taps * depth {
             (Form::Narrow, Layout::Columns(lanes))
         } else {
             (Form::Wide, Layout::Panels(panel_width(level, columns)))

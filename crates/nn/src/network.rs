@@ -9,7 +9,7 @@ use rand::Rng;
 use rand_distr::{Distribution, StandardNormal};
 
 use crate::layer::MAX_VALUES;
-use crate::linear::Linear;
+use crate::linear::{Head, Linear};
 use crate::stage::{Operation, Stage};
 use crate::stencil::Stencil;
 use crate::{Activation, Error, Layer, Padding, Shape};
@@ -80,7 +80,8 @@ impl Network {
             match (layer, linear) {
                 (_, Some((stencil, activation))) => {
                     stage.relu = *activation == Activation::Relu;
-                    network.make_linear(&mut stage, i + 1, layer, stencil, rng);
+                    stage.operation = network.product(stencil, stages.last_mut());
+                    network.add_weights(&mut stage, i + 1, layer, stencil, rng);
                 }
                 (Layer::Keypoints, _) => {
                     stage.operation = Operation::Keypoints;
@@ -138,13 +139,26 @@ impl Network {
             output,
             gated: before.is_some_and(|stage| stage.relu),
             relu: false,
+            before_head: false,
             worth_keeping: false,
             weights: 0..0,
             biases: 0..0,
         }
     }
 
-    fn make_linear(
+    fn product(&self, stencil: &Stencil, before: Option<&mut Stage>) -> Operation {
+        if let Some(before) = before
+            && before.relu
+            && before.output == stencil.source
+            && let Some(head) = Head::new(self.level, stencil, self.chunk)
+        {
+            before.before_head = true;
+            return Operation::Head(Box::new(head));
+        }
+        Operation::Linear(Box::new(Linear::new(self.level, stencil, self.chunk)))
+    }
+
+    fn add_weights(
         &mut self,
         stage: &mut Stage,
         number: usize,
@@ -156,7 +170,6 @@ impl Network {
         let window = if let Layer::Dense { .. } = layer { &[][..] } else { &stencil.kernel };
         stage.weights = self.add_tensor(number, "weight", [window, &[inputs, outputs]].concat());
         stage.biases = self.add_tensor(number, "bias", vec![outputs]);
-        stage.operation = Operation::Linear(Box::new(Linear::new(self.level, stencil, self.chunk)));
 
         let fan_in = (stencil.multiply_adds() as f32 / stage.output.len() as f32).max(1.0);
         // A round trip to memory costs a value about as much as this many multiply-adds.
@@ -196,7 +209,7 @@ fn stencil(layer: &Layer, input: Shape, output: Shape) -> Option<(Stencil, Activ
 /// As many frames as keep their activations in the second-level cache. Weights that overflow it
 /// anyway get more, to repay fetching them.
 fn chunk<'a>(shapes: &[Shape], stencils: impl Iterator<Item = &'a Stencil>) -> usize {
-    const CACHED_VALUES: usize = 100_000;
+    const CACHED_VALUES: usize = 180_000;
     let weights: usize = stencils.map(|s| s.taps() * s.source.channels * s.target.channels).sum();
     let frame: usize = shapes.iter().map(Shape::len).sum();
     match weights.clamp(CACHED_VALUES, 1 << 21) / frame {

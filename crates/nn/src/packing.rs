@@ -4,6 +4,7 @@
 //! forward, and the reverse going backward.
 
 use crate::stencil::Stencil;
+use crate::vector::Buffer;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Packing {
@@ -56,9 +57,11 @@ impl Packing {
         (0..count).map(move |i| ((i * channels).min(last), (tap * count + i) * size))
     }
 
-    pub fn pack(&self, tensor: &[f32], packed: &mut [f32]) {
+    pub fn pack(&self, tensor: &[f32], packed: &mut Buffer) {
+        packed.fit(self.len());
+        let packed = &mut packed[..];
         if let Layout::Columns(_) = self.layout {
-            packed[..self.len()].fill(0.0);
+            packed.fill(0.0);
         }
         self.for_each_run(|from, stride, to, len| {
             let run = &mut packed[to..][..len];

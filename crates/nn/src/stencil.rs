@@ -64,6 +64,14 @@ impl Stencil {
         self.kernel[0] * self.kernel[1]
     }
 
+    /// Whether each pixel is joined to the one in the same place, and to no other.
+    pub fn is_pointwise(&self) -> bool {
+        let straight = |axis: &Axis| axis.iter().enumerate().all(|(at, taps)| taps == &[(0, at)]);
+        self.taps() == 1
+            && self.source.sides() == self.target.sides()
+            && self.axes.iter().all(straight)
+    }
+
     pub fn multiply_adds(&self) -> usize {
         let joins = self.axes.iter().map(|axis| axis.iter().map(Vec::len).sum::<usize>());
         joins.product::<usize>() * self.source.channels * self.target.channels
