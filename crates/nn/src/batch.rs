@@ -217,8 +217,9 @@ impl Network {
         }
         // A shard should use each weight often enough to repay clearing and adding its gradient.
         let weights = self.weights().len().max(1);
-        let repaid = (count.saturating_mul(self.multiply_adds()) / weights / 256).max(4);
-        let shards = repaid.min(count / self.chunk).min(SUMMED_VALUES / weights).clamp(2, 32);
+        let repaid = (count.saturating_mul(self.multiply_adds()) / weights / 512).max(4);
+        let shards =
+            repaid.min(count / self.chunk.min(8)).min(SUMMED_VALUES / weights).clamp(2, 32);
         let shards = 1 << shards.ilog2();
         trace.shards.resize_with(trace.shards.len().max(shards), Shard::default);
         count.div_ceil(shards).max(1)

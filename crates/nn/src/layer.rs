@@ -8,7 +8,8 @@ use crate::Error;
 
 /// The most values that a frame may hold at any layer.
 pub(crate) const MAX_VALUES: usize = 1 << 24;
-/// The most weights in a layer, and the most pairs of a pixel and a kernel tap.
+const MAX_TAPS: usize = 1 << 12;
+/// The most weights in a layer, and the most entries in a table of its offsets.
 const MAX_TABLE: usize = 1 << 26;
 
 /// The size of one frame. Value `(y, x, c)` is at `(y * width + x) * channels + c`.
@@ -107,8 +108,12 @@ impl Layer {
         };
         let check_window = |kernel: [usize; 2], stride: [usize; 2], channels| {
             check(&stride, MAX_VALUES)?;
-            check(&[kernel[0], kernel[1], input.pixels()], MAX_TABLE)?;
-            check(&[kernel[0], kernel[1], input.channels, channels], MAX_TABLE)
+            check(&kernel, MAX_TAPS)?;
+            let taps = kernel[0] * kernel[1];
+            check(&[taps, input.pixels()], MAX_TABLE)?;
+            // Each way that the kernel overhangs the edge has a table of its own.
+            check(&[taps, taps.min(input.pixels()), input.channels.max(channels)], MAX_TABLE)?;
+            check(&[taps, input.channels, channels], MAX_TABLE)
         };
         let sides = input.sides();
         let output = match *self {

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::vector::{exp, load, store};
+use crate::vector::{LINE, exp};
 
 /// `ln (1 / 255)^2`: no pixel is known better than one step of a byte.
 const LEAST_LOG_VARIANCE: f32 = -11.082_527;
@@ -51,63 +51,88 @@ impl Likelihood {
         channels: usize,
         scratch: &mut [f32],
     ) -> f64 {
-        if self != Self::Gaussian {
-            return dispatch!(level, simd => self.sweep(simd, outputs, &mut [], target));
-        }
         let (z, s) = scratch[..outputs.len()].split_at_mut(target.len());
+        if self != Self::Gaussian {
+            return self.sweep(level, outputs, z, target);
+        }
         exchange(outputs, z, s, channels);
-        let loss = dispatch!(level, simd => self.sweep(simd, z, s, target));
+        let loss = self.sweep(level, z, s, target);
         exchange(outputs, z, s, channels);
         loss
     }
 
-    #[inline(always)]
-    fn sweep<S: Simd>(self, simd: S, zs: &mut [f32], ss: &mut [f32], target: &[f32]) -> f64 {
+    /// The three slices are equally long. Only the Gaussian uses `s`.
+    fn sweep(self, level: Level, z: &mut [f32], s: &mut [f32], y: &[f32]) -> f64 {
         // Short sums in f32 keep the total accurate.
-        const BLOCK: usize = 1024;
-        let zero = S::f32s::splat(simd, 0.0);
-        let mut total = 0.0;
-        for start in (0..target.len()).step_by(BLOCK) {
-            let mut sum = zero;
-            for i in (start..target.len().min(start + BLOCK)).step_by(S::f32s::LEN) {
-                let (z, y) = (load(simd, &zs[i..]), load(simd, &target[i..]));
-                let seen = y.simd_eq(y);
-                let (loss, dz) = match self {
-                    Self::Linear => ((z - y) * (z - y), (z - y) * 2.0),
-                    Self::Squared => {
-                        let Logistic { p, slope, .. } = Logistic::at(simd, z);
-                        ((p - y) * (p - y), (p - y) * slope * 2.0)
-                    }
-                    Self::Bernoulli => {
-                        let Logistic { p, softplus, .. } = Logistic::at(simd, z);
-                        (softplus - y * z, p - y)
-                    }
-                    Self::Gaussian => {
-                        let Logistic { p, slope, .. } = Logistic::at(simd, z);
-                        let excess = Logistic::at(simd, load(simd, &ss[i..]) - LEAST_LOG_VARIANCE);
-                        let log_variance = excess.softplus + LEAST_LOG_VARIANCE;
-                        let pull = (p - y) * exp(simd, -log_variance);
-                        let misfit = pull * (p - y);
-                        let ds = (misfit - 1.0) * excess.p * -0.5;
-                        store::<S>(seen.select(ds, zero), &mut ss[i..]);
-                        ((misfit + log_variance + LN_TAU) * 0.5, pull * slope)
-                    }
-                };
-                sum += seen.select(loss, zero);
-                store::<S>(seen.select(dz, zero), &mut zs[i..]);
-            }
-            total += f64::from(sum.reduce_sum());
+        const BLOCK: usize = 64 * LINE;
+        // Naming the variant gives each its own loop.
+        let block = |z: &mut [f32], s: &mut [f32], y: &[f32]| {
+            f64::from(dispatch!(level, simd => match self {
+                Self::Squared => Self::Squared.vectors(simd, z, s, y),
+                Self::Bernoulli => Self::Bernoulli.vectors(simd, z, s, y),
+                Self::Linear => Self::Linear.vectors(simd, z, s, y),
+                Self::Gaussian => Self::Gaussian.vectors(simd, z, s, y),
+            }))
+        };
+        let (whole, rest) = (y.len() / LINE * LINE, y.len() % LINE);
+        let blocks = z.chunks_mut(BLOCK).zip(s.chunks_mut(BLOCK)).zip(y[..whole].chunks(BLOCK));
+        let mut loss = blocks.map(|((z, s), y)| block(z, s, y)).sum();
+        if rest > 0 {
+            let [mut last_z, mut last_s, last_y] = [&*z, &*s, y].map(|values| {
+                std::array::from_fn::<_, LINE, _>(|i| *values.get(whole + i).unwrap_or(&f32::NAN))
+            });
+            loss += block(&mut last_z, &mut last_s, &last_y);
+            z[whole..].copy_from_slice(&last_z[..rest]);
+            s[whole..].copy_from_slice(&last_s[..rest]);
         }
-        total
+        loss
+    }
+
+    #[inline(always)]
+    fn vectors<S: Simd>(self, simd: S, zs: &mut [f32], ss: &mut [f32], ys: &[f32]) -> f32 {
+        let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+        let mut sum = zero;
+        let outputs = zs.chunks_exact_mut(lanes).zip(ss.chunks_exact_mut(lanes));
+        for ((zs, ss), ys) in outputs.zip(ys.chunks_exact(lanes)) {
+            let (z, y) = (S::f32s::from_slice(simd, zs), S::f32s::from_slice(simd, ys));
+            let seen = y.simd_eq(y);
+            let Logistic { p, slope, softplus } = Logistic::at(simd, z);
+            let (loss, dz) = match self {
+                Self::Linear => ((z - y) * (z - y), (z - y) * 2.0),
+                Self::Squared => ((p - y) * (p - y), (p - y) * slope * 2.0),
+                Self::Bernoulli => (softplus - y * z, p - y),
+                Self::Gaussian => {
+                    let s = S::f32s::from_slice(simd, ss);
+                    let excess = Logistic::at(simd, s - LEAST_LOG_VARIANCE);
+                    let log_variance = excess.softplus + LEAST_LOG_VARIANCE;
+                    let pull = (p - y) * exp(simd, -log_variance);
+                    let misfit = pull * (p - y);
+                    seen.select((misfit - 1.0) * excess.p * -0.5, zero).store_slice(ss);
+                    ((misfit + log_variance + LN_TAU) * 0.5, pull * slope)
+                }
+            };
+            sum += seen.select(loss, zero);
+            seen.select(dz, zero).store_slice(zs);
+        }
+        sum.reduce_sum()
     }
 }
 
 /// Swaps the two halves of every pixel with the planes `z` and `s`.
 fn exchange(pixels: &mut [f32], z: &mut [f32], s: &mut [f32], channels: usize) {
-    let planes = z.chunks_exact_mut(channels).zip(s.chunks_exact_mut(channels));
-    for (pixel, (z, s)) in pixels.chunks_exact_mut(2 * channels).zip(planes) {
-        pixel[..channels].swap_with_slice(z);
-        pixel[channels..].swap_with_slice(s);
+    #[inline(always)]
+    fn swap(pixels: &mut [f32], z: &mut [f32], s: &mut [f32], channels: usize) {
+        let planes = z.chunks_exact_mut(channels).zip(s.chunks_exact_mut(channels));
+        for (pixel, (z, s)) in pixels.chunks_exact_mut(2 * channels).zip(planes) {
+            pixel[..channels].swap_with_slice(z);
+            pixel[channels..].swap_with_slice(s);
+        }
+    }
+    // Grey and colour pixels are too short to repay a loop of unknown length.
+    match channels {
+        1 => swap(pixels, z, s, 1),
+        3 => swap(pixels, z, s, 3),
+        _ => swap(pixels, z, s, channels),
     }
 }
 
