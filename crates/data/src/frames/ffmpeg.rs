@@ -3,16 +3,21 @@
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use super::Picture;
 use super::source::{Event, Sink};
 use super::view::View;
 use crate::array::{Element, Kind};
 use crate::error::{Error, Result};
+use crate::files;
 
 /// Timestamps are logged in these parts of a second.
 const TICKS: f64 = 1e9;
+/// Filters that write two whole lines a frame, whatever the log level: `frame:0 pts:0 ...` and
+/// `seen=1`. The lines of `showinfo` come in pieces, between which other threads write.
+const STAMPS: &str =
+    r"metadata=add:key=seen:value=1,metadata=print:key=seen:file='pipe\:2':direct=1";
 
 pub(super) struct Video {
     pub path: PathBuf,
@@ -24,151 +29,133 @@ pub(super) struct Video {
     passthrough: &'static str,
 }
 
-#[derive(Default)]
-struct Log {
-    ticks: Vec<Option<i64>>,
-    /// The first frame's description.
-    first: String,
-    fault: Option<String>,
-}
-
 impl Video {
     /// Decodes the first frame for its size and depth.
     pub fn probe(path: &Path) -> Result<Self> {
-        let attempt = |passthrough| {
-            let output = ["-frames:v", "1", "-f", "null"];
-            run(path, passthrough, "showinfo", &output, |_| Ok(())).map(|log| (passthrough, log))
+        // An AVI file cut between two frames passes ffmpeg, but it opens with its length.
+        if let [b'R', b'I', b'F', b'F', a, b, c, d] = files::head(path, 8)?[..]
+            && (files::length(path)?..u32::MAX.into())
+                .contains(&u32::from_le_bytes([a, b, c, d]).into())
+        {
+            return Err(Error::damaged(path, "it is shorter than its header says"));
+        }
+        let describe = |passthrough| {
+            let options = "-loglevel level+info -map_metadata -1 -frames:v 1 -f null";
+            let (mut frame, mut reason) = (String::new(), None);
+            let listen = |line: &str| match line
+                .split_once("[error] ")
+                .or_else(|| line.split_once("[fatal] "))
+            {
+                Some((_, text)) => drop(reason.get_or_insert(text.to_owned())),
+                None if line.contains(" pts_time:") => frame = line.to_owned(),
+                None => {}
+            };
+            let succeeded = run(path, passthrough, "showinfo", options, listen, |_| Ok(()))?;
+            let failure = || fault(path, reason.as_deref().unwrap_or("it failed"));
+            succeeded.then_some((passthrough, frame)).ok_or_else(failure)
         };
-        let (passthrough, log) = match attempt("-fps_mode") {
-            Err(Error::Video { reason, .. }) if reason.contains("fps_mode") => attempt("-vsync"),
+        let (passthrough, frame) = match describe("-fps_mode") {
+            Err(Error::Video { reason, .. }) if reason.contains("fps_mode") => describe("-vsync"),
             other => other,
         }?;
-        let size = field(&log.first, " s:").and_then(|size| size.split_once('x'));
+        let size = field(&frame, " s:").and_then(|size| size.split_once('x'));
         let size =
             size.and_then(|(width, height)| Some([height.parse().ok()?, width.parse().ok()?]));
         let size = size.ok_or_else(|| fault(path, "no frames"))?;
-        let format = field(&log.first, " fmt:").unwrap_or_default();
-        let bits =
-            format.strip_suffix("le").or_else(|| format.strip_suffix("be")).unwrap_or_default();
+        let format = field(&frame, " fmt:").unwrap_or_default();
+        let bits = format.strip_suffix("le").or_else(|| format.strip_suffix("be")).unwrap_or("");
         let deep = ["12", "14", "16", "32", "48", "64"].iter().any(|depth| bits.ends_with(depth));
         Ok(Self { path: path.into(), size, deep, passthrough })
     }
 
     pub fn stream(&self, view: &View, sink: Sink) -> Result<()> {
-        let ([left, top, width, height], size) = (view.crop, view.scaled);
+        let ([left, top, width, height], size @ [rows, columns]) = (view.crop, view.scaled);
         let (format, depth) = if self.deep { ("rgb48", 2) } else { ("rgb24", 1) };
         // The last step spaces the frames evenly, so that none clashes with another on output.
         let filters = format!(
             "crop={width}:{height}:{left}:{top}:exact=1,\
-             scale={}:{}:flags=area+accurate_rnd+full_chroma_int,format={format},\
-             settb=1/{TICKS},showinfo=checksum=0,setpts=N/TB",
-            size[1], size[0]
+             scale={columns}:{rows}:flags=area+accurate_rnd+full_chroma_int,format={format},\
+             settb=1/{TICKS},{STAMPS},setpts=N/TB"
         );
-        let output = ["-enc_time_base", "1:1", "-pix_fmt", format, "-f", "rawvideo"];
-        let element = Element::native(Kind::Unsigned, depth);
-        let mut count = 0;
-        let log = run(&self.path, self.passthrough, &filters, &output, |pixels| {
-            let mut bytes = vec![0; size[0] * size[1] * 3 * depth];
+        let options = format!("-loglevel error -enc_time_base 1:1 -pix_fmt {format} -f rawvideo");
+        let (mut ticks, mut reason, mut count) = (Vec::new(), None, 0);
+        let listen = |line: &str| match field(line, " pts:") {
+            Some(tick) if line.contains("frame:") => ticks.push(tick.parse::<i64>().ok()),
+            _ if line == "seen=1" => {}
+            _ => drop(reason.get_or_insert(line.rsplit("] ").next().unwrap_or(line).to_owned())),
+        };
+        let succeeded = run(&self.path, self.passthrough, &filters, &options, listen, |pixels| {
+            let element = Element::native(Kind::Unsigned, depth);
+            let mut bytes = vec![0; rows * columns * 3 * depth];
             while pixels.read_exact(&mut bytes).is_ok() {
-                sink(Event::Scaled(
-                    Picture { size, channels: 3, element, bytes: &bytes },
-                    self.size,
-                ))?;
+                let picture = Picture { size, channels: 3, element, bytes: &bytes };
+                sink(Event::Scaled(picture, self.size))?;
                 count += 1;
             }
             Ok(())
         })?;
-        if count != log.ticks.len() {
-            return Err(fault(
-                &self.path,
-                format!("{count} of {} frames arrived", log.ticks.len()),
-            ));
+        if reason.is_some() || !succeeded || count != ticks.len() {
+            return Err(fault(&self.path, reason.as_deref().unwrap_or("frames were lost")));
         }
         // A bare stream may have no timestamps, or no usable ones.
-        match log.ticks.into_iter().collect::<Option<Vec<i64>>>() {
-            Some(ticks) if ticks.is_sorted_by(|a, b| a < b) => sink(Event::Times(
-                ticks.iter().map(|tick| (tick - ticks[0]) as f64 / TICKS).collect(),
-            )),
+        match ticks.into_iter().collect::<Option<Vec<i64>>>() {
+            Some(ticks) if ticks.is_sorted_by(|a, b| a < b) => {
+                let since_first = |tick: &i64| tick.abs_diff(ticks[0]) as f64 / TICKS;
+                sink(Event::Times(ticks.iter().map(since_first).collect()))
+            }
             _ => Ok(()),
         }
     }
 }
 
-fn fault(path: &Path, reason: impl Into<String>) -> Error {
-    Error::Video { file: path.into(), reason: reason.into() }
+fn fault(path: &Path, reason: &str) -> Error {
+    Error::Video { file: path.into(), reason: reason.trim_end_matches('.').to_owned() }
 }
 
-fn start(path: &Path, passthrough: &str, filters: &str, output: &[&str]) -> Result<Child> {
-    // With the protocol spelled out, no file name can pass for an option or an address.
-    let mut input = OsString::from("file:");
-    input.push(path);
-    Command::new("ffmpeg")
-        .args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info", "-xerror"])
-        .args(["-protocol_whitelist", "file", "-i"])
-        .arg(input)
-        .args(["-map", "0:V:0", passthrough, "passthrough", "-vf", filters])
-        .args(output)
-        .arg("pipe:1")
-        .env("AV_LOG_FORCE_NOCOLOR", "1")
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .map_err(|cause| Error::NoFfmpeg { file: path.into(), cause })
-}
-
+/// Runs ffmpeg, handing its log to `listen` and its output to `consume`. True if it succeeded.
 fn run(
     path: &Path,
     passthrough: &str,
     filters: &str,
-    output: &[&str],
+    options: &str,
+    mut listen: impl FnMut(&str) + Send,
     consume: impl FnOnce(&mut dyn Read) -> Result<()>,
-) -> Result<Log> {
-    let mut child = start(path, passthrough, filters, output)?;
-    let (mut pixels, messages) = child.stdout.take().zip(child.stderr.take()).expect("piped");
-    let (consumed, log) = std::thread::scope(|scope| {
-        let log = scope.spawn(|| Log::read(messages));
-        let consumed = consume(&mut pixels);
-        if consumed.is_err() {
-            // It may have ended by itself, which is as good.
-            child.kill().ok();
-        }
-        (consumed, log.join().expect("reading the log does not panic"))
+) -> Result<bool> {
+    // With the protocol spelled out, no file name can pass for an option or an address.
+    let mut input = OsString::from("file:");
+    input.push(path);
+    let mut child = Command::new("ffmpeg")
+        .args([
+            "-nostdin",
+            "-hide_banner",
+            "-nostats",
+            "-xerror",
+            "-protocol_whitelist",
+            "file",
+            "-i",
+        ])
+        .arg(input)
+        .args(["-map", "0:V:0", passthrough, "passthrough", "-vf", filters])
+        .args(options.split(' '))
+        .arg("pipe:1")
+        .env("AV_LOG_FORCE_NOCOLOR", "1")
+        .env_remove("FFREPORT")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(|cause| Error::NoFfmpeg { file: path.into(), cause })?;
+    let (mut pixels, log) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
+    let consumed = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let lines = BufReader::new(log).split(b'\n').map_while(|line| line.ok());
+            lines.for_each(|line| listen(String::from_utf8_lossy(&line).trim_end()));
+        });
+        // If it cannot be stopped, it has ended by itself.
+        consume(&mut pixels).inspect_err(|_| drop(child.kill()))
     });
-    let status = child.wait().map_err(|error| fault(path, error.to_string()))?;
-    consumed?;
-    match log.fault {
-        Some(reason) => Err(fault(path, reason)),
-        None if !status.success() => Err(fault(path, status.to_string())),
-        None => Ok(log),
-    }
-}
-
-impl Log {
-    /// Lines read `[who @ address] [level] text`, where the first part is optional.
-    fn read(messages: impl Read) -> Self {
-        let mut log = Self::default();
-        for line in BufReader::new(messages).split(b'\n').map_while(|line| line.ok()) {
-            let line = String::from_utf8_lossy(&line);
-            let mut text = line.trim_end();
-            while let Some((tag, rest)) = text.strip_prefix('[').and_then(|t| t.split_once("] ")) {
-                text = rest;
-                if matches!(tag, "error" | "fatal" | "panic") {
-                    log.fault.get_or_insert_with(|| text.to_owned());
-                }
-                if !tag.contains(" @ ") {
-                    break;
-                }
-            }
-            if line.starts_with("[Parsed_showinfo") && text.starts_with("n:") {
-                log.ticks.push(field(text, " pts:").and_then(|ticks| ticks.parse().ok()));
-                if log.first.is_empty() {
-                    log.first = text.to_owned();
-                }
-            }
-        }
-        log
-    }
+    let succeeded = child.wait().is_ok_and(|status| status.success());
+    consumed.map(|()| succeeded)
 }
 
 /// The word after a key.

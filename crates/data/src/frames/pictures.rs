@@ -26,10 +26,20 @@ fn decoder(path: &Path) -> Result<impl ImageDecoder> {
 /// A picture, turned upright as its camera recorded.
 pub(super) fn load(path: &Path) -> Result<DynamicImage> {
     let mut decoder = decoder(path)?;
+    if is_cut_jpeg(&files::head(path, u64::MAX)?) {
+        return Err(Error::damaged(path, "the picture has no end"));
+    }
     let orientation = decoder.orientation().or_damaged(path)?;
     let mut image = DynamicImage::from_decoder(decoder).or_damaged(path)?;
     image.apply_orientation(orientation);
     Ok(image)
+}
+
+/// The decoder makes up what a JPEG lacks. In a whole one, a marker follows the last scan.
+fn is_cut_jpeg(bytes: &[u8]) -> bool {
+    let is_marker = |pair: &[u8]| pair[0] == 0xff && !matches!(pair[1], 0 | 0xd0..=0xd7);
+    let last_marker = || bytes.windows(2).rfind(|pair| is_marker(pair));
+    bytes.starts_with(&[0xff, 0xd8]) && last_marker().is_some_and(|pair| pair[1] == 0xda)
 }
 
 pub(super) fn still_is_eight_bit(path: &Path) -> Result<bool> {
@@ -87,21 +97,16 @@ pub(super) fn tiff_is_eight_bit(path: &Path) -> Result<bool> {
 
 /// The channels and sample type of the current page.
 fn tiff_pixels(path: &Path, decoder: &mut Decoder<BufReader<File>>) -> Result<(usize, Element)> {
-    let unsupported = |what: String| {
-        Error::unsupported(
-            path,
-            format!("a TIFF of {what}"),
-            "Save it as grey or RGB, with 8, 16 or 32 bits",
-        )
+    let (channels, bits) = match decoder.colortype() {
+        Ok(ColorType::Gray(bits @ (8 | 16 | 32 | 64))) => (1, bits),
+        Ok(ColorType::GrayA(bits @ (8 | 16))) => (2, bits),
+        Ok(ColorType::RGB(bits @ (8 | 16 | 32 | 64))) => (3, bits),
+        Ok(ColorType::RGBA(bits @ (8 | 16 | 32 | 64))) => (4, bits),
+        _ => {
+            let remedy = "Save it as grey or RGB, with 8, 16 or 32 bits and no palette";
+            return Err(Error::unsupported(path, "this TIFF's type of pixel", remedy));
+        }
     };
-    let (channels, bits) =
-        match decoder.colortype().map_err(|error| unsupported(error.to_string()))? {
-            ColorType::Gray(bits @ (8 | 16 | 32 | 64)) => (1, bits),
-            ColorType::GrayA(bits @ (8 | 16)) => (2, bits),
-            ColorType::RGB(bits @ (8 | 16 | 32 | 64)) => (3, bits),
-            ColorType::RGBA(bits @ (8 | 16 | 32 | 64)) => (4, bits),
-            other => return Err(unsupported(format!("type {other:?}"))),
-        };
     let kind = match decoder.image_buffer_layout().or_damaged(path)?.sample_format {
         SampleFormat::Int => Kind::Signed,
         SampleFormat::IEEEFP if bits > 8 => Kind::Float,
@@ -112,6 +117,14 @@ fn tiff_pixels(path: &Path, decoder: &mut Decoder<BufReader<File>>) -> Result<(u
 
 pub(super) fn tiff(path: &Path, sink: Sink) -> Result<()> {
     let (mut decoder, mut buffer) = (open_tiff(path)?, DecodingResult::U8(Vec::new()));
+    // ImageJ describes only the first page of a stack over 4 GB.
+    let description = decoder.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
+    let is_stack =
+        description.lines().any(|line| line.starts_with("images=") && line != "images=1");
+    if is_stack && !decoder.more_images() {
+        let remedy = "Save it as a sequence of pictures, or as BigTIFF";
+        return Err(Error::unsupported(path, "a stack that lists only its first page", remedy));
+    }
     loop {
         let role = decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType).or_damaged(path)?;
         let is_thumbnail = role.is_some_and(|role| role & 1 == 1);

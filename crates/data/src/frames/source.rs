@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use image::ImageFormat;
-
 use super::ffmpeg::Video;
 use super::stack::Stack;
 use super::view::View;
@@ -11,9 +9,12 @@ use super::{FrameOptions, Picture, pictures};
 use crate::error::{Error, Result};
 use crate::{array, files};
 
-const MEDIA: &[&str] = &[
-    "png", "jpg", "jpeg", "bmp", "gif", "tif", "tiff", "npy", "npz", "mat", "mp4", "m4v", "mov",
-    "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "mts", "m2ts", "ts", "ogv", "flv", "3gp", "y4m",
+const STILLS: &[&str] = &["png", "jpg", "jpeg", "bmp"];
+const TIFFS: &[&str] = &["tif", "tiff"];
+/// What else counts in a folder. A file named by itself may be anything that ffmpeg reads.
+const CLIPS: &[&str] = &[
+    "gif", "npy", "npz", "mat", "mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv",
+    "mts", "m2ts", "ts", "ogv", "flv", "3gp", "y4m",
 ];
 const GRIDS: &[&str] = &["txt", "csv", "tsv", "dat", "asc"];
 
@@ -85,8 +86,9 @@ fn contents(folder: &Path, options: &FrameOptions) -> Result<Vec<PathBuf>> {
     let mask = options.mask.as_ref().and_then(|mask| mask.canonicalize().ok());
     let mut entries = files::entries(folder)?;
     entries.retain(|entry| mask.is_none() || entry.canonicalize().ok() != mask);
-    let (media, mut rest): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| entry.is_dir() || files::has_extension(entry, MEDIA));
+    let (media, mut rest): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
+        entry.is_dir() || files::has_extension(entry, &[STILLS, TIFFS, CLIPS].concat())
+    });
     rest.retain(|entry| {
         files::has_extension(entry, GRIDS)
             && files::name(entry).contains(|c: char| c.is_ascii_digit())
@@ -99,20 +101,21 @@ impl Source {
         if let Some(arrays) = array::list(path)? {
             return Ok(Self::Stack(Stack::choose(path, arrays, options, in_folder)?.into()));
         }
-        Ok(match image::guess_format(&files::head(path, 32)?) {
-            _ if files::has_extension(path, GRIDS) => Self::Grid(path.into()),
-            Ok(ImageFormat::Gif) => Self::Gif(path.into()),
-            Ok(ImageFormat::Png | ImageFormat::Jpeg | ImageFormat::Bmp)
-                if !files::has_extension(path, &["mjpg", "mjpeg"]) =>
-            {
-                Self::Still(path.into())
-            }
-            Ok(ImageFormat::Tiff) => Self::Tiff(path.into()),
-            _ if files::has_extension(path, &["tif", "tiff"]) => Self::Tiff(path.into()),
-            _ if files::has_extension(path, &["png", "jpg", "jpeg", "bmp"]) => {
-                Self::Still(path.into())
-            }
-            _ => Self::Video(Video::probe(path)?),
+        let is = |extensions: &[&str]| files::has_extension(path, extensions);
+        if is(&["nc", "nc4", "h5", "hdf5"]) {
+            let remedy = "Save the frames as an array, as with NumPy's `save`";
+            return Err(Error::unsupported(path, "frames in NetCDF or HDF5", remedy));
+        }
+        Ok(if is(GRIDS) {
+            Self::Grid(path.into())
+        } else if is(STILLS) {
+            Self::Still(path.into())
+        } else if is(TIFFS) {
+            Self::Tiff(path.into())
+        } else if is(&["gif"]) {
+            Self::Gif(path.into())
+        } else {
+            Self::Video(Video::probe(path)?)
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::layout::{Content, Layout};
 use super::number::{self, Mark};
 use super::record::Record;
-use super::{Column, Table, header};
+use super::{Column, Table, cells, header};
 use crate::error::{Error, Result};
 
 const TOTALS: &[&str] = &["total", "totals", "sum", "mean", "average", "min", "max", "count"];
@@ -13,117 +13,87 @@ const TOTALS: &[&str] = &["total", "totals", "sum", "mean", "average", "min", "m
 pub(super) struct Body<'a> {
     file: &'a Path,
     layout: &'a Layout,
-    /// The rows above the data, which a logger writes again when it restarts.
-    preamble: &'a [Record],
-    /// Spaces separate the cells, so a short row does not tell which are missing.
-    exact: bool,
+    sample: &'a [Record],
     columns: Vec<String>,
     lines: Vec<usize>,
-    /// Rows that are faulty data if more data follow, and otherwise the footer.
+    /// Rows that belong to the data if more data follow, and otherwise to the footer.
     doubtful: Vec<Record>,
-    short_rows: usize,
-    /// Cells that were written, and cells that short rows left out.
-    cells: [usize; 2],
-    mark: Mark,
+    /// The cells that were written, and those that short rows left out.
+    written: usize,
+    omitted: usize,
 }
 
 impl<'a> Body<'a> {
-    /// `mark` holds unless the sample's numbers show which decimal mark they use.
-    pub fn new(
-        file: &'a Path,
-        layout: &'a Layout,
-        sample: &'a [Record],
-        exact: bool,
-        mark: Mark,
-    ) -> Self {
-        let (preamble, data) = sample.split_at(layout.start);
-        let cells = data.iter().filter(|record| layout.is_data(record)).flat_map(Record::cells);
-        let proven: Vec<u8> = cells.filter_map(number::proven_mark).collect();
-        let mark = match (proven.contains(&b'.'), proven.contains(&b',')) {
-            (true, true) => mark,
-            _ => proven.first().map_or(mark, |&mark| Mark::Likely(mark)),
-        };
+    pub fn new(file: &'a Path, layout: &'a Layout, sample: &'a [Record]) -> Self {
+        let data = sample[layout.start..].iter().filter(|record| layout.is_data(record));
         let width = match &layout.header {
+            _ if layout.spaced => layout.width,
             Some(header) => header.extent().max(header.len().min(layout.extent)),
-            None => data
-                .iter()
-                .filter(|r| !r.comment && layout.is_data(r))
-                .map(Record::extent)
-                .max()
-                .unwrap_or(0),
+            None => data.map(Record::extent).max().unwrap_or(0),
         };
-        let width = if exact { layout.width } else { width };
         let (columns, lines, doubtful) = (vec![String::new(); width], Vec::new(), Vec::new());
-        Self {
-            file,
-            layout,
-            preamble,
-            exact,
-            columns,
-            lines,
-            doubtful,
-            short_rows: 0,
-            cells: [0; 2],
-            mark,
-        }
+        Self { file, layout, sample, columns, lines, doubtful, written: 0, omitted: 0 }
     }
 
     pub fn push(&mut self, record: &Record) -> Result<()> {
-        if record.comment || record.extent() == 0 {
-            return Ok(());
-        }
-        let first = record.cells().next().unwrap_or_default();
-        let is_total =
-            TOTALS.iter().any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word));
-        let is_data = !is_total && self.layout.is_data(record);
-        let cut = record.unterminated && record.len() < self.layout.width && self.short_rows == 0;
-        let begins_as_value =
-            first.starts_with(|c: char| c.is_ascii_digit()) && !first.contains(char::is_alphabetic);
-        if record.unclosed || cut && (is_data || begins_as_value) {
+        let is_data = self.layout.is_data(record) && !is_total(record);
+        if record.unterminated && self.is_cut(record, is_data) {
             return Err(Error::Truncated { file: self.file.into(), line: record.line });
         }
-        let is_prose = || {
-            self.exact
-                && record.len() != self.layout.width
-                && record.cells().any(|c| Content::of(c) == Content::Text)
-        };
-        if is_data && !is_prose() || record.cells().all(number::is_missing) {
+        let is_gap = self.layout.is_gap(record);
+        if is_data || is_gap && record.extent() > 0 {
             std::mem::take(&mut self.doubtful).iter().try_for_each(|row| self.store(row))?;
             return self.store(record);
         }
-        if !self.is_note(record) {
+        if self.layout.header.as_ref().is_some_and(|header| header.repeats(record)) {
+            // A logger that restarts writes its preamble again.
+            self.doubtful.clear();
+        } else if is_gap || !self.is_note(record) {
             self.doubtful.push(record.clone());
         }
         Ok(())
     }
 
-    /// A repeat of a row above the data, or words that do not fill the columns.
+    /// Whether the file's last row, which has no line end, shows signs of being cut.
+    fn is_cut(&self, record: &Record, is_data: bool) -> bool {
+        let first = record.cell(0);
+        let begins_as_value =
+            first.starts_with(char::is_numeric) && !first.contains(char::is_lowercase);
+        if !is_data && !begins_as_value || record.comment {
+            return false;
+        }
+        if record.unclosed || record.len() < self.layout.width.min(self.columns.len()) {
+            return record.unclosed || self.omitted == 0;
+        }
+        // Where many rows end in the same number of decimals, fewer are a sign too.
+        let decimals = |cell: &str| cell.rfind(['.', ',']).map_or(0, |mark| cell.len() - mark - 1);
+        let mut others = cells(self.columns.last().map_or("", String::as_str)).map(decimals);
+        let (usual, last) = (others.next().unwrap_or(0), record.cell(record.len() - 1));
+        let shorter = number::is_number(last) && usual >= 2 && decimals(last) < usual;
+        shorter && self.lines.len() >= 20 && others.all(|own| own == usual)
+    }
+
+    /// A comment, a repeat of a row above the data, or words that do not fill the columns.
     fn is_note(&self, record: &Record) -> bool {
-        let repeats = |above: &Record| {
-            above.cells().take(above.extent()).eq(record.cells().take(record.extent()))
-        };
-        let in_columns =
-            record.len() == self.layout.width && (record.extent() > 1 || self.layout.extent == 1);
-        let has_values = record.cells().any(|cell| Content::of(cell) == Content::Value);
-        !in_columns && !has_values || self.preamble.iter().any(repeats)
+        let layout = self.layout;
+        let holds = |content| record.cells().any(|cell| Content::of(cell) == content);
+        let in_columns = record.len() == layout.width && record.extent() >= layout.extent.min(2);
+        record.comment
+            || !(holds(Content::Value) || in_columns && holds(Content::Text))
+            || self.sample[..layout.start].iter().any(|above| above.repeats(record))
     }
 
     fn store(&mut self, record: &Record) -> Result<()> {
         let (found, expected) = (record.len(), self.columns.len());
-        // Words past the last column are a remark; values there mean that the cells have shifted.
-        let spills = found > expected
-            && record.cells().skip(expected).any(|cell| Content::of(cell) == Content::Value);
-        self.short_rows += usize::from(found < self.layout.width);
-        self.cells[0] += found;
-        self.cells[1] += expected.saturating_sub(found);
-        let mostly_padding = self.cells[1] > 100 * self.cells[0] + (1 << 24);
-        if spills || mostly_padding || self.exact && found < expected {
-            return Err(Error::Ragged {
-                file: self.file.into(),
-                line: record.line,
-                found,
-                expected,
-            });
+        // Words past the last column are a remark; a value there means that cells have shifted.
+        let mut extra = (expected..found).map(|column| Content::of(record.cell(column)));
+        let spills = extra.find(|&content| content != Content::Missing) == Some(Content::Value);
+        self.written += found;
+        self.omitted += expected.min(self.layout.width).saturating_sub(found);
+        let mostly_padding = self.lines.len() * expected > 100 * self.written + (1 << 24);
+        if spills || mostly_padding || self.layout.spaced && found < expected {
+            let (file, line) = (self.file.into(), record.line);
+            return Err(Error::Ragged { file, line, found, expected });
         }
         let mut cells = record.cells();
         for column in &mut self.columns {
@@ -134,10 +104,22 @@ impl<'a> Body<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Table {
+    /// `mark` holds unless the sample's numbers show which decimal mark they use.
+    pub fn finish(self, mark: Mark) -> Table {
+        let sample = self.columns.iter().flat_map(|column| cells(column).take(self.sample.len()));
+        let proven: Vec<u8> = sample.filter_map(number::proven_mark).collect();
+        let sole =
+            proven.first().copied().filter(|first| proven.iter().all(|other| other == first));
         let names = header::names(self.layout.header.as_ref(), self.columns.len());
         let columns = names.into_iter().zip(self.columns.into_iter().map(Column::Text));
         let table = Table::new(self.file, self.lines.len(), columns);
-        Table { lines: self.lines, mark: self.mark, ..table }
+        Table { lines: self.lines, mark: sole.map_or(mark, Mark::Likely), ..table }
     }
+}
+
+/// A summary under a column of labels. Unlike a sensor named "mean", it leaves a cell blank.
+fn is_total(record: &Record) -> bool {
+    let label = record.cell(0).trim_end_matches(':');
+    TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
+        && record.cells().take(record.extent()).any(str::is_empty)
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::layout::{Content, Layout};
+use super::number::is_number;
 use super::record::Record;
 
 const TIME_WORDS: &[&str] = &[
@@ -48,10 +49,10 @@ fn is_unit(cell: &str) -> bool {
 }
 
 /// The row above the data that best names its columns; of equals, the lowest.
-pub(super) fn choose<'a>(above: &'a [Record], layout: &Layout, exact: bool) -> Option<&'a Record> {
+pub(super) fn choose<'a>(above: &'a [Record], layout: &Layout) -> Option<&'a Record> {
     let candidates = above.iter().filter(|record| {
         let named = record.cells().any(|cell| Content::of(cell) == Content::Text);
-        let spans = match exact || record.comment {
+        let spans = match layout.spaced || record.comment {
             true => (layout.extent..=layout.width).contains(&record.extent()),
             false => 2 * record.extent() > layout.extent,
         };
@@ -73,11 +74,13 @@ fn merit(record: &Record, layout: &Layout) -> isize {
             _ => 2,
         };
     }
-    let names_time = record.cells().any(|cell| !cell.contains(": ") && reads_as_time(cell));
-    let has_stamp = record
-        .cells()
-        .any(|cell| cell.contains([':', '/', '-']) && Content::of(cell) == Content::Value);
-    merit + if names_time && !has_stamp { 2 * layout.extent as isize } else { 0 }
+    // A setting such as "Start time, 12:00" or "Time step, 0.1" names the time too.
+    let is_time = |cell: &str| !cell.contains(": ") && !is_unit(cell) && reads_as_time(cell);
+    let is_setting = |cell: &str| {
+        Content::of(cell) == Content::Value && (record.extent() == 2 || !is_number(cell))
+    };
+    let names_time = record.cells().any(is_time) && !record.cells().any(is_setting);
+    merit + if names_time { 2 * layout.extent as isize } else { 0 }
 }
 
 /// A distinct name for each column: its number where it has none, "name (2)" for a repeat.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::header;
-use super::number::{is_missing, is_number};
+use super::number::{self, is_missing, is_number};
 use super::record::Record;
 use super::stamp::Stamp;
 
@@ -30,126 +30,178 @@ impl Content {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Layout {
     /// The index in the sample of the first row of data.
     pub start: usize,
     pub header: Option<Record>,
     /// The usual number of cells in a row of data.
     pub width: usize,
-    /// Whether each column holds values, as opposed to labels or nothing.
-    valued: Vec<bool>,
     /// The number of columns up to the last that holds anything.
     pub extent: usize,
+    /// Spaces separate the cells, so a row of another width does not tell which is which.
+    pub spaced: bool,
     /// How well this reading of the file explains it, for choosing among separators.
     pub score: f64,
+    /// Whether each column holds values, as opposed to labels or nothing.
+    valued: Vec<bool>,
+    /// No column orders the rows, so each row's position is its time.
+    positional: bool,
 }
 
-fn count(row: &[Content], content: Content) -> usize {
-    row.iter().filter(|&&own| own == content).count()
+/// A row of the sample that is neither empty nor a comment.
+struct Row<'a> {
+    index: usize,
+    record: &'a Record,
+    contents: Vec<Content>,
+    /// The square of its number of values, so that data outweigh many lines of settings.
+    weight: isize,
 }
 
 impl Layout {
-    /// `None` if there are no values. With `exact`, the header must have as many cells as the data.
-    pub fn find(sample: &[Record], exact: bool) -> Option<Self> {
-        let contents = |record: &Record| record.cells().map(Content::of).collect::<Vec<_>>();
-        let filled = |&i: &usize| !sample[i].comment && sample[i].extent() > 0;
-        let rows: Vec<_> =
-            (0..sample.len()).filter(filled).map(|i| (i, contents(&sample[i]))).collect();
+    /// `None` if the sample holds no table.
+    pub fn find(sample: &[Record], spaced: bool) -> Option<Self> {
+        let filled = sample.iter().enumerate().filter(|(_, r)| !r.comment && r.extent() > 0);
+        let rows: Vec<Row> = filled
+            .map(|(index, record)| {
+                let contents: Vec<_> = record.cells().map(Content::of).collect();
+                let values = contents.iter().filter(|&&content| content == Content::Value).count();
+                Row { index, record, contents, weight: values.pow(2) as isize }
+            })
+            .collect();
+        let runs =
+            rows.chunk_by(|a, b| a.weight > 0 && b.weight > 0).filter(|run| run[0].weight > 0);
+        let run = runs.max_by_key(|run| run.iter().map(|row| row.weight).sum::<isize>())?;
+        let mut layout = Self { spaced, ..Self::of_columns(run) };
 
-        // The run of rows that is richest in values shows what the columns hold.
-        let has_values = |row: &[Content]| row.contains(&Content::Value);
-        let richness = |run: &&[(usize, Vec<Content>)]| -> usize {
-            run.iter().map(|(_, row)| count(row, Content::Value).pow(2)).sum()
-        };
-        let runs = rows.chunk_by(|a, b| has_values(&a.1) && has_values(&b.1));
-        let run = runs.max_by_key(richness).filter(|run| richness(run) > 0)?;
-        let mut widths = BTreeMap::new();
-        for (_, row) in run {
-            *widths.entry(row.len()).or_insert(0) += count(row, Content::Value).pow(2);
+        let data = &rows[layout.first_row(&rows, run[0].index)?..];
+        layout.start = data[0].index;
+        layout.header = header::choose(&sample[..layout.start], &layout).cloned();
+        // One line of words and numbers is a title.
+        if layout.header.is_none() && run.len() == 1 && run[0].contents.contains(&Content::Text) {
+            return None;
         }
-        let width = widths.into_iter().max_by_key(|&(_, weight)| weight)?.0;
-        let mut votes = vec![0isize; width];
-        for (_, row) in run {
-            let weight = count(row, Content::Value).pow(2) as isize;
-            for (vote, content) in votes.iter_mut().zip(row) {
+        layout.score = layout.explains(sample, data);
+        layout.positional = !layout.names_time() && !(0..layout.width).any(|c| orders(run, c));
+
+        let is_gap = |r: &&Record| layout.is_gap(r) && (layout.header.is_some() || r.extent() > 0);
+        layout.start -= sample[..layout.start].iter().rev().take_while(is_gap).count();
+        Some(layout)
+    }
+
+    /// What the columns hold, going by the run of rows that is richest in values.
+    fn of_columns(run: &[Row]) -> Self {
+        let mut widths = BTreeMap::new();
+        run.iter()
+            .for_each(|row| *widths.entry(row.contents.len()).or_insert(0) += row.weight.isqrt());
+        let width = widths.into_iter().max_by_key(|&(_, weight)| weight).map_or(0, |most| most.0);
+        let mut votes = vec![0; width];
+        for row in run {
+            for (vote, content) in votes.iter_mut().zip(&row.contents) {
                 *vote += match content {
-                    Content::Value => 2 * weight + 1,
-                    Content::Text => -2 * weight,
+                    Content::Value => 2 * row.weight + 1,
+                    Content::Text => -2 * row.weight,
                     Content::Missing => 0,
                 };
             }
         }
         let valued = votes.iter().map(|&vote| vote > 0).collect();
         let extent = votes.iter().rposition(|&vote| vote != 0).map_or(0, |last| last + 1);
-        let mut layout = Self { start: 0, header: None, width, valued, extent, score: 0.0 };
-
-        // The data start at the first two full rows, or earlier if rows like them lead up to those.
-        let fits = |at: usize| layout.fits(&rows[at].1);
-        let in_run = |at: usize| rows[at].0 >= run[0].0 && fits(at);
-        let opens = |at: usize| layout.is_full(&rows[at].1) && at + 1 < rows.len() && fits(at + 1);
-        let mut first = (0..rows.len()).find(|&at| opens(at) || in_run(at))?;
-        while first > 0 && fits(first - 1) && layout.may_lead(&rows[first - 1].1, exact) {
-            first -= 1;
-        }
-        while first + 1 < rows.len() && !layout.may_lead(&rows[first].1, exact) {
-            first += 1;
-        }
-        layout.start = rows[first].0;
-        layout.header = header::choose(&sample[..layout.start], &layout, exact).cloned();
-        layout.score = layout.explains(sample, &rows[first..]);
-        Some(layout)
+        Self { width, extent, valued, ..Self::default() }
     }
 
-    /// The contents of a row's cells in the columns that hold values.
-    fn in_valued<'a>(&'a self, row: &'a [Content]) -> impl Iterator<Item = Content> + 'a {
-        row.iter().zip(&self.valued).filter(|(_, valued)| **valued).map(|(content, _)| *content)
-    }
-
-    /// Whether a row can be data. Text in the first column of values marks a header or a total.
-    fn fits(&self, row: &[Content]) -> bool {
-        self.in_valued(row).next() != Some(Content::Text)
-            && self.in_valued(row).any(|content| content == Content::Value)
-    }
-
-    fn is_full(&self, row: &[Content]) -> bool {
+    /// The data start at the first two full rows, or earlier if rows like them lead up to those.
+    fn first_row(&self, rows: &[Row], richest: usize) -> Option<usize> {
         let columns = self.valued.iter().filter(|&&valued| valued).count();
-        let values = self.in_valued(row).filter(|&content| content == Content::Value).count();
-        row.len() == self.width
-            && 2 * values > columns
-            && self.in_valued(row).all(|c| c != Content::Text)
+        let tally = |row: &Row| {
+            let valued = || row.contents.iter().zip(&self.valued).filter(|(_, valued)| **valued);
+            [Content::Value, Content::Text]
+                .map(|kind| valued().filter(|own| *own.0 == kind).count())
+        };
+        let is_full = |row: &Row| {
+            let [values, texts] = tally(row);
+            row.contents.len() == self.width && 2 * values > columns && texts == 0
+        };
+        // A title may happen to hold a number too.
+        let may_lead = |row: &Row| {
+            let [values, texts] = tally(row);
+            let spans = row.contents.len() == self.width || !self.spaced && values > 1;
+            self.is_data(row.record) && values >= texts && spans
+        };
+        let opens = |&at: &usize| {
+            let followed = rows.get(at + 1).is_some_and(|next| self.is_data(next.record));
+            is_full(&rows[at]) && followed || rows[at].index >= richest && may_lead(&rows[at])
+        };
+        let first = (0..rows.len()).find(opens)?;
+        Some(first - rows[..first].iter().rev().take_while(|row| may_lead(row)).count())
     }
 
-    /// Whether a row can be the first of the data, and is no title that happens to hold a number.
-    fn may_lead(&self, row: &[Content], exact: bool) -> bool {
-        let [values, texts] = [Content::Value, Content::Text]
-            .map(|content| self.in_valued(row).filter(|&own| own == content).count());
-        values >= texts && (row.len() == self.width || !exact && values > 1)
-    }
-
+    /// Whether a row is data. A word in the first column of values marks a header or a total.
     pub fn is_data(&self, record: &Record) -> bool {
-        let mut cells = record.cells().zip(&self.valued).filter(|(_, valued)| **valued);
-        match cells.next().map(|(cell, _)| Content::of(cell)) {
-            Some(Content::Missing) => cells.any(|(cell, _)| Content::of(cell) == Content::Value),
-            first => first == Some(Content::Value),
+        let valued = record.cells().zip(&self.valued).filter(|(_, valued)| **valued);
+        let mut cells = valued.map(|(cell, _)| cell);
+        let Some(first) = cells.next().filter(|_| !record.comment) else { return false };
+        let garbled = || first.starts_with(char::is_numeric) || first.ends_with(char::is_numeric);
+        match Content::of(first) {
+            Content::Value if self.spaced && record.len() != self.width => {
+                cells.all(|cell| Content::of(cell) != Content::Text)
+            }
+            Content::Value => true,
+            Content::Text if record.len() != self.width || !garbled() => false,
+            _ => cells.any(|cell| Content::of(cell) == Content::Value),
         }
     }
 
-    /// The share of letters outside text cells, with credit for even rows and a header to match.
-    fn explains(&self, sample: &[Record], rows: &[(usize, Vec<Content>)]) -> f64 {
+    /// Whether a row stands for a time at which every reading is missing.
+    pub fn is_gap(&self, record: &Record) -> bool {
+        let missing = |cell: &str| is_missing(cell) && !cell.starts_with("---");
+        self.positional
+            && !record.comment
+            && record.len() == self.width
+            && record.cells().all(missing)
+    }
+
+    fn names_time(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| header.cells().any(header::reads_as_time))
+    }
+
+    /// The share of letters outside text cells, with credit for even rows, for covering the lines
+    /// that hold digits, for a header to match, and for having columns at all.
+    fn explains(&self, sample: &[Record], data: &[Row]) -> f64 {
         let (mut letters, mut text, mut even) = (0, 0, 0);
-        for (index, row) in rows {
-            even += usize::from(row.len() == self.width);
-            for (cell, &content) in sample[*index].cells().zip(row) {
+        for row in data {
+            even += usize::from(row.contents.len() == self.width);
+            for (cell, &content) in row.record.cells().zip(&row.contents) {
                 letters += cell.len() + 1;
                 text += if content == Content::Text { cell.len() } else { 0 };
             }
         }
-        let matches = |header: &Record| (self.extent..=self.width).contains(&header.extent());
-        let headed = if self.header.as_ref().is_some_and(matches) { 0.25 } else { 0.0 };
-        let coverage = rows.len() as f64 / sample.len() as f64;
-        1.0 - text as f64 / letters as f64
-            + 0.5 * even as f64 / rows.len() as f64
-            + headed
-            + (2.0 * coverage).min(0.2)
+        let headed = self.header.as_ref().is_some_and(|header| {
+            // Any title splits at spaces, so there it must also adjoin the data or name the time.
+            let believable =
+                !self.spaced || header.line + 1 == data[0].record.line || self.names_time();
+            believable && (self.extent..=self.width).contains(&header.extent())
+        });
+        let has_digits = |record: &&Record| {
+            !record.comment && record.cells().any(|c| c.contains(char::is_numeric))
+        };
+        let likely = sample.iter().filter(has_digits).count();
+        let share = |part: usize, whole: usize| part as f64 / whole as f64;
+        let credit = |earned: bool, points: f64| if earned { points } else { 0.0 };
+        share(letters - text, letters)
+            + 0.5 * share(even, data.len())
+            + 0.5 * share(data.len(), likely.max(data.len()))
+            + credit(headed, 0.25)
+            + credit(self.width > 1, 0.2)
     }
+}
+
+/// Whether a column holds timestamps, or is the first of several and rises all the way.
+fn orders(run: &[Row], column: usize) -> bool {
+    let is_value = |row: &Row| row.contents.get(column) == Some(&Content::Value);
+    let mut numbers =
+        run.iter().filter_map(|row| number::either(row.record.cell(column))).peekable();
+    let is_key = column == 0 && run[0].contents.len() > 1;
+    run.iter().all(is_value)
+        && (numbers.peek().is_none() || is_key && numbers.is_sorted_by(|a, b| a < b))
 }

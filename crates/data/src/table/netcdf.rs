@@ -51,7 +51,12 @@ pub(super) fn read(path: &Path) -> Result<Table> {
             Column::from_strings(&spread.ok_or_else(short)?)
         } else {
             let values = file.read_variable_unpacked_masked(name).or_damaged(path)?;
-            let values: Vec<f64> = values.into_iter().collect();
+            let mut values: Vec<f64> = values.into_iter().collect();
+            if let Some(fill) = default_fill(variable) {
+                let stored = file.read_variable_as_f64(name).or_damaged(path)?;
+                let unwritten = values.iter_mut().zip(stored).filter(|(_, stored)| *stored == fill);
+                unwritten.for_each(|(value, _)| *value = f64::NAN);
+            }
             let spread: Option<Vec<_>> = places.map(|i| values.get(i).copied()).collect();
             let spread = spread.ok_or_else(short)?;
             match time_units(variable) {
@@ -87,6 +92,17 @@ fn places(axes: &Axes, grid: &Axes) -> impl Iterator<Item = usize> + use<> {
     (0..grid.iter().map(|axis| axis.1).product()).map(move |point: u64| {
         steps.iter().map(|(outer, side, inner)| point / outer % side * inner).sum::<u64>() as usize
     })
+}
+
+/// What stands for values that were never written, where the variable does not say.
+fn default_fill(variable: &NcVariable) -> Option<f64> {
+    match variable.dtype() {
+        _ if variable.attribute("_FillValue").is_some() => None,
+        NcType::Short => Some(-32767.0),
+        NcType::Int => Some(-2147483647.0),
+        NcType::Float | NcType::Double => Some(9.969209968386869e36),
+        _ => None,
+    }
 }
 
 fn attribute(variable: &NcVariable, name: &str) -> Option<String> {

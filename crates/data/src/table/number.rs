@@ -27,7 +27,12 @@ pub(super) fn is_missing(cell: &str) -> bool {
 }
 
 pub(super) fn is_number(cell: &str) -> bool {
-    parse(cell, b'.').or_else(|| parse(cell, b',')).is_some()
+    either(cell).is_some()
+}
+
+/// A cell's value under whichever decimal mark fits it.
+pub(super) fn either(cell: &str) -> Option<f64> {
+    parse(cell, b'.').or_else(|| parse(cell, b','))
 }
 
 /// The mark that a cell proves, by being a number with that mark alone.

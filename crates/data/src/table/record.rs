@@ -49,6 +49,15 @@ impl Record {
         self.spans.iter().map(|&(start, end)| &self.text[start..end])
     }
 
+    /// Blank past the row's end.
+    pub fn cell(&self, column: usize) -> &str {
+        self.spans.get(column).map_or("", |&(start, end)| &self.text[start..end])
+    }
+
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.cells().take(self.extent()).eq(other.cells().take(other.extent()))
+    }
+
     /// Adds a cell that is no plain slice of the line.
     fn append(&mut self, cell: &str) {
         let start = self.text.len();
@@ -117,9 +126,10 @@ impl Record {
             return 0;
         }
         // "#" heads a column of row numbers, and "#N/A" is a value.
-        let first = &line[..separator.find(line.as_bytes())];
+        let end = separator.find(line.as_bytes());
+        let first = line[..end].trim_end();
         let is_header =
-            first.len() == 1 && line.len() > 1 && matches!(separator, Separator::Byte(_));
+            first.len() == 1 && end < line.len() && matches!(separator, Separator::Byte(_));
         if is_header || is_missing(first) { 0 } else { self.text.len() - text.len() }
     }
 
@@ -137,12 +147,9 @@ impl Record {
             let is_date = || Stamp::parse(before).is_some_and(|stamp| stamp.clock.is_none());
             return stamps && word.contains(':') && is_date();
         }
-        word.starts_with(['[', '(']) && !before.ends_with([']', ')'])
-            || word.ends_with([']', ')'])
-                && before.contains(['[', '('])
-                && !before.ends_with([']', ')'])
-            || before.contains(':')
-                && ["am", "pm"].iter().any(|half| word.eq_ignore_ascii_case(half))
+        let is_half = ["am", "pm"].iter().any(|half| word.eq_ignore_ascii_case(half));
+        let in_brackets = word.starts_with(['[', '(']) || before.contains(['[', '(']);
+        in_brackets && !before.contains([']', ')']) || is_half && before.contains(':')
     }
 }
 

@@ -63,9 +63,9 @@ fn table(path: &Path, range: &Range<Data>) -> Result<Option<Table>> {
     };
     let sample: Vec<Record> = records().take(SAMPLE_ROWS).collect();
     let Some(layout) = Layout::find(&sample, false) else { return Ok(None) };
-    let mut body = Body::new(path, &layout, &sample, false, Mark::PointByDefault);
+    let mut body = Body::new(path, &layout, &sample);
     records().skip(layout.start).try_for_each(|record| body.push(&record))?;
-    Ok(Some(body.finish()))
+    Ok(Some(body.finish(Mark::PointByDefault)))
 }
 
 /// A cell in a spelling that has one reading.

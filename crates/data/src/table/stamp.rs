@@ -65,6 +65,10 @@ pub(super) struct WrittenDate {
     /// The month, if given by name.
     month: Option<i32>,
     dotted: bool,
+    /// Written as eight digits, so that the time may lack its colons too.
+    packed: bool,
+    /// Only a space or a comma follows one of its first two numbers.
+    loose: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -153,9 +157,7 @@ impl Stamp {
         }
         if date.is_whole() {
             stamp.date = Some(date);
-            let within_day = stamp.clock.is_none_or(|clock| clock <= DAY);
-            let alone = stamp.clock.is_none() && date.count < 3 && date.dotted;
-            return (within_day && !(alone && date.month.is_none())).then_some(stamp);
+            return stamp.clock.is_none_or(|clock| clock <= DAY).then_some(stamp);
         }
         stamp.clock.filter(|_| date.count == 0 && date.month.is_none()).map(|_| stamp)
     }
@@ -167,9 +169,10 @@ impl Stamp {
             return self.clock.replace(scanner.clock(value.into())?).is_none().then_some(());
         }
         if date.count == 0 && digits == 8 && !scanner.0.is_empty() {
+            date.packed = true;
             let parts = [(value / 10000, 4), (value / 100 % 100, 2), (value % 100, 2)];
             (date.numbers, date.count) = (parts.map(|(value, digits)| Number { value, digits }), 3);
-        } else if date.count == 3 && self.clock.is_none() && matches!(digits, 4 | 6) {
+        } else if date.packed && self.clock.is_none() && matches!(digits, 4 | 6) {
             let packed = if digits == 4 { value * 100 } else { value };
             let (minutes, seconds) = (packed / 100 % 100, packed % 100);
             let whole = f64::from(packed / 10000 * 3600 + minutes * 60 + seconds);
@@ -178,6 +181,7 @@ impl Stamp {
         } else {
             *date.numbers.get_mut(date.count)? = number;
             date.count += 1;
+            date.loose |= date.count < 3 && scanner.0.starts_with([' ', ',']);
         }
         Some(())
     }
@@ -213,8 +217,9 @@ impl WrittenDate {
     fn is_whole(&self) -> bool {
         let [first, second, _] = self.numbers;
         match (self.month, self.count) {
+            (None, _) if self.loose => false,
             (None, 3) | (Some(_), 2) => true,
-            (None, 2) => first.digits == 4 && second.digits == 2,
+            (None, 2) => first.digits == 4 && second.digits == 2 && !self.dotted,
             (Some(_), 1) => first.digits == 4,
             _ => false,
         }

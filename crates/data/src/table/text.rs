@@ -32,28 +32,23 @@ pub(super) fn read(path: &Path, decimal: Option<char>) -> Result<Table> {
     let mut reader = decoded(path)?;
     let mut head = Vec::new();
     reader.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head).or_damaged(path)?;
-    if head.iter().take(1024).any(|&byte| byte == 0) {
-        let remedy = "Export the table as CSV, xlsx, npz, MAT or NetCDF";
+    if head.iter().take(1024).filter(|&&byte| byte == 0).count() > 8 {
+        let remedy = "Export the table as CSV in UTF-8, or as xlsx, npz, MAT or NetCDF";
         return Err(Error::unsupported(path, "this kind of binary file", remedy));
     }
-    let mut separators = SEPARATORS;
-    if decimal == Some(',') {
-        separators.rotate_left(1);
-    }
-    let readings = separators.into_iter().filter_map(|separator| {
+    let readings = SEPARATORS.into_iter().filter_map(|separator| {
         let sample = sample(&head, separator);
-        let layout = Layout::find(&sample, !matches!(separator, Separator::Byte(_)))?;
+        let mut layout = Layout::find(&sample, !matches!(separator, Separator::Byte(_)))?;
+        if decimal == Some(',') && separator == Separator::Byte(b',') {
+            layout.score -= 0.5;
+        }
         Some((separator, sample, layout))
     });
     let best =
         readings.reduce(|best, next| if next.2.score > best.2.score + 1e-9 { next } else { best });
     let (separator, sample, layout) = best.ok_or_else(|| Error::NoRows { file: path.into() })?;
 
-    // Semicolons are the sign of a locale where "1.234" may be a whole number.
-    let mark =
-        if separator == Separator::Byte(b';') { Mark::Unknown } else { Mark::PointByDefault };
-    let mut body =
-        Body::new(path, &layout, &sample, !matches!(separator, Separator::Byte(_)), mark);
+    let mut body = Body::new(path, &layout, &sample);
     let (mut records, mut record) =
         (Records::new(head.as_slice().chain(reader), separator), Record::default());
     while records.read(&mut record).or_damaged(path)? {
@@ -61,7 +56,9 @@ pub(super) fn read(path: &Path, decimal: Option<char>) -> Result<Table> {
             body.push(&record)?;
         }
     }
-    Ok(body.finish())
+    // Semicolons are the sign of a locale where "1.234" may be a whole number.
+    let semicolons = separator == Separator::Byte(b';');
+    Ok(body.finish(if semicolons { Mark::Unknown } else { Mark::PointByDefault }))
 }
 
 fn decoded(path: &Path) -> Result<impl BufRead> {

@@ -1,5 +1,7 @@
 //! Finding a table's times, and settling their format over the whole column.
 
+use std::ops::Range;
+
 use super::number::{is_missing, is_number};
 use super::stamp::{self, DAY, Order, Stamp};
 use super::{Column, Table, cells, header};
@@ -24,6 +26,10 @@ enum Holds {
 
 const ORDERS: [Order; 3] = [Order::DayMonthYear, Order::MonthDayYear, Order::YearMonthDay];
 
+/// Spreadsheets count days from the end of 1899. The range runs from 1970 to 2050.
+const SERIAL_OF_1970: f64 = 25569.0;
+const SERIALS: Range<f64> = SERIAL_OF_1970..54789.0;
+
 impl Table {
     /// The only column of timestamps, else the only one whose header reads as time. Of separate
     /// date and time columns, the date's.
@@ -40,21 +46,39 @@ impl Table {
         }
         let pair = self.date_and_clock().filter(|&(date, clock)| column == date || column == clock);
         let (column, clock) = pair.map_or((column, None), |(date, clock)| (date, Some(clock)));
-        let text = match (&self.columns[column], &self.date_format) {
+        let text = match (&self.columns[column], self.date_format.as_deref()) {
+            (_, Some("excel")) => return self.numbers(column).map(from_serials),
+            (_, Some("%s")) => return self.numbers(column).map(Times::Stamps),
             (Column::Text(text), _) => text,
             (_, Some(_)) => &self.labels(column).into_iter().map(|cell| cell + "\n").collect(),
-            (_, None) => return self.numbers(column).map(Times::Numbers),
+            (_, None) => return self.numeric_times(column),
         };
         let mut reader = Reader::new(self, column, text, clock);
+        let numeric = self.holds(column) == Holds::Other && sample(text).any(is_number);
         match &self.date_format {
             Some(format) => reader.by_format(format).map(Times::Stamps),
-            None if sample(text).all(|cell| !is_number(cell))
-                || self.holds(column) != Holds::Other =>
-            {
-                reader.by_inspection().map(Times::Stamps)
-            }
-            None => self.numbers(column).map(Times::Numbers),
+            None if numeric => self.numeric_times(column),
+            None => reader.by_inspection().map(Times::Stamps),
         }
+    }
+
+    /// Numbers, unless the header promises dates and a spreadsheet has left its day counts there.
+    fn numeric_times(&self, column: usize) -> Result<Times> {
+        let values = self.numbers(column)?;
+        let header = self.headers[column].to_lowercase();
+        let all_within = |range: Range<f64>| values.iter().all(|v| v.is_nan() || range.contains(v));
+        let is_dated = header.split(|c: char| !c.is_alphabetic()).any(|w| w.starts_with("date"));
+        let formats = if all_within(SERIALS) && is_dated {
+            return Ok(from_serials(values));
+        } else if all_within(SERIALS) && header == "timestamp" {
+            r#""excel" for a spreadsheet's days or "%s" for seconds"#
+        } else if all_within(19000101.0..21000101.0) && is_dated {
+            r#""%Y%m%d", or "%s" for seconds"#
+        } else {
+            return Ok(Times::Numbers(values));
+        };
+        let cell = Cell { text: values[0].to_string(), ..self.cell(0, column) };
+        Err(Error::AmbiguousDate(cell, formats.to_owned()))
     }
 
     fn holds(&self, column: usize) -> Holds {
@@ -91,6 +115,11 @@ impl Table {
             Some(date + 1).filter(|&next| is_clock(next)).or_else(|| self.only(is_clock))?;
         Some((date, clock))
     }
+}
+
+fn from_serials(days: Vec<f64>) -> Times {
+    let seconds = |days: f64| ((days - SERIAL_OF_1970) * DAY * 1e3).round() / 1e3;
+    Times::Stamps(days.into_iter().map(seconds).collect())
 }
 
 fn sample(text: &str) -> impl Iterator<Item = &str> {
@@ -137,8 +166,8 @@ impl<'a> Reader<'a> {
         if let Some(day) = day {
             return day + clock;
         }
-        // A clock that jumps by over half a day backwards has passed midnight.
-        let behind = ((self.previous - clock - DAY / 2.0) / DAY).ceil();
+        // A clock that jumps back by half a day or more has passed midnight.
+        let behind = ((self.previous - clock) / DAY + 0.5).floor();
         self.previous = clock + DAY * behind.max(0.0);
         self.previous
     }
