@@ -8,7 +8,9 @@ return smoothed means and variances. One line of JSON is printed for each size.
 import argparse
 import importlib.util
 import json
+import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -124,6 +126,10 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=3, metavar=("STATES", "SENSORS", "STOPS"))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
+    # OpenBLAS reads these when it loads, and they can pin the peers to slower kernels.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    if len(environment) < len(os.environ):
+        sys.exit(subprocess.call([sys.executable, *sys.argv], env=environment))
     for size in [tuple(arguments.size)] if arguments.size else SIZES:
         print(json.dumps(compare(size, arguments.repeats)), flush=True)
 

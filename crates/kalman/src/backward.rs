@@ -3,14 +3,22 @@
 
 use crate::error::Error;
 use crate::hindsight::Hindsight;
-use crate::kernel::{Product, Rows, Weights, dot, mix, sample, vectorized};
+use crate::kernel::{Product, Rows, Weights, dot, mix, mix_rows, sample, vectorized};
 use crate::matrix::Matrix;
 use crate::problem::Problem;
-use crate::tape::{Frame, Reading, Root, Unwinder};
+use crate::tape::{Reading, Root, Unwinder};
 use crate::transition::Transitions;
 
 /// Readings that are undone in one sweep over N.
 const BATCH: usize = 12;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Means,
+    Variances,
+    /// Here m is the number of runs. Otherwise it is one.
+    Gradient,
+}
 
 /// The stages of going back over a step, with λ = L⁻ᵀ r and M = L⁻ᵀ N L⁻¹.
 pub enum Stage {
@@ -33,14 +41,11 @@ pub struct Undone<'a> {
 pub struct Adjoint<'a> {
     problem: &'a Problem<'a>,
     weight: f64,
-    /// Whether smoothed variances will be asked for.
-    variances: bool,
+    purpose: Purpose,
     pub state: Matrix,
     pub hindsight: Option<Hindsight>,
-    /// After a step: [-m M R | λ].
+    /// After a step, for a gradient: [-m M R | λ].
     pub halfway: Matrix,
-    /// rᵀ B
-    corrections: Matrix,
     transitions: Transitions,
     gains: Matrix,
     /// A reading adds h zᵀ to the state and z hᵀ to its square, for its row z of this.
@@ -48,16 +53,16 @@ pub struct Adjoint<'a> {
 }
 
 impl<'a> Adjoint<'a> {
-    pub fn new(problem: &'a Problem<'a>, weight: f64, variances: bool) -> Self {
-        let (size, runs) = (problem.model.size, problem.runs.len());
+    pub fn new(problem: &'a Problem<'a>, purpose: Purpose) -> Self {
+        let size = problem.model.size;
+        let weight = if purpose == Purpose::Gradient { problem.runs.len() as f64 } else { 1.0 };
         Self {
             problem,
             weight,
-            variances,
+            purpose,
             state: Matrix::zeros(size, problem.width),
             hindsight: None,
             halfway: Matrix::zeros(size, problem.width),
-            corrections: Matrix::zeros(runs, size),
             transitions: Transitions::new(problem),
             gains: Matrix::zeros(BATCH, size),
             pulls: Matrix::zeros(BATCH, problem.width),
@@ -67,25 +72,12 @@ impl<'a> Adjoint<'a> {
     /// Starts to follow U, if there is one and it is not followed yet.
     pub fn follow(&mut self, root: Option<Root>) {
         if let (Some(root), None) = (root, &self.hindsight) {
-            self.hindsight = Some(Hindsight::new(self.problem, root, &self.state, self.variances));
-        }
-    }
-
-    /// Puts a + P r in `means`, given the filter's belief where the adjoint stands.
-    pub fn smooth(&mut self, frame: Frame, means: &mut Matrix) {
-        let Problem { model, square, ref runs, .. } = *self.problem;
-        let weights = self.state.rows().from(0, square).transposed();
-        let product =
-            Product { keep: 0.0, weights, sources: frame.state, terms: model.size, width: square };
-        product.onto(self.corrections.data_mut(), square, runs.len());
-        for i in 0..model.size {
-            let (filtered, smoothed) = (&frame.state.row(i)[square..], means.row_mut(i));
-            for run in 0..runs.len() {
-                smoothed[run] = filtered[run] + self.corrections[(run, i)];
-            }
-        }
-        if let Some((hindsight, root)) = self.hindsight.as_ref().zip(frame.root) {
-            hindsight.correct_means(root, means);
+            self.hindsight = Some(Hindsight::new(
+                self.problem,
+                root,
+                &self.state,
+                self.purpose == Purpose::Variances,
+            ));
         }
     }
 
@@ -101,18 +93,24 @@ impl<'a> Adjoint<'a> {
             transition.carry(true, cross, halfway);
         }
         if let Some(left) = &transition.left {
-            left.solve_transposed(state, problem.width);
+            left.solve(true, state, problem.width);
             watch(Stage::Left, state, self.hindsight.as_ref());
             state.transpose(problem.square);
-            left.solve_transposed(state, problem.square);
+            left.solve(true, state, problem.square);
         }
         watch(Stage::Noise, state, None);
-        transition.multiply(true, problem, state, &mut self.halfway);
-        state.symmetrize(problem.square);
+        transition.multiply(
+            true,
+            problem,
+            state,
+            &mut self.halfway,
+            self.purpose == Purpose::Gradient,
+        );
         Ok(())
     }
 
-    /// Goes back over a stop whose frame is off the tape, showing `watch` each reading that was used.
+    /// Goes back over a stop whose frame is off the tape, showing `watch` each reading that was
+    /// used.
     pub fn unstop(&mut self, stop: usize, tape: &mut Unwinder, mut watch: impl FnMut(Undone)) {
         let problem = self.problem;
         let (mut batch, mut count) = ([(0, Reading::default()); BATCH], 0);
@@ -142,15 +140,16 @@ impl<'a> Adjoint<'a> {
         let (weights, sources) = (self.gains.rows().weights(), self.state.rows());
         let product = Product { keep: 0.0, weights, sources, terms: model.size, width };
         product.onto(self.pulls.data_mut(), width, batch.len());
-        vectorized!(simd => for (j, &(index, Reading { gain, innovations, variance, .. })) in batch.iter().enumerate() {
+        vectorized!(simd => for (j, &(index, reading)) in batch.iter().enumerate() {
+            let Reading { gain, innovations, variance, .. } = reading;
             // The sweep saw N as it was before the batch: add what its readings have changed since.
             let (done, pull) = self.pulls.data_mut().split_at_mut(j * width);
             let mut overlaps = [0.0; BATCH];
             for l in 0..j {
                 overlaps[l] = -sample(probes[l], gain);
             }
-            let (weights, sources) = (Weights::across(&overlaps), Rows { data: done, stride: width });
-            Product { keep: 1.0, weights, sources, terms: j, width }.strip::<_, 1>(simd, pull, width, 0);
+            let sources = Rows { data: done, stride: width };
+            mix_rows(simd, &mut pull[..width], 1.0, Weights::across(&overlaps), sources, j);
             let (pull, surprises) = pull[..width].split_at_mut(square);
             mix(simd, surprises, 1.0, 1.0 / variance, innovations);
             let mut curvature = self.weight / variance + dot(simd, pull, gain);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use crate::kernel::{Product, Rows, Weights, mix, mix_rows, vectorized};
+use crate::kernel::{LANES, Product, Rows, Weights, mix, mix_rows, padded, vectorized};
 use crate::matrix::Matrix;
 
 /// How far a matrix's entries lie below and above its diagonal.
@@ -20,7 +20,16 @@ impl Reach {
     }
 }
 
-#[derive(Clone, Default)]
+/// The columns wanted in row i of a product: before `width` and before i + `margin`, and if `upper`
+/// from i on. Both ends move out to whole vectors.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    pub upper: bool,
+    pub margin: usize,
+    pub width: usize,
+}
+
+#[derive(Default)]
 pub struct Band {
     size: usize,
     reach: Reach,
@@ -31,18 +40,18 @@ impl Band {
     pub fn reset(&mut self, size: usize, reach: Reach) {
         (self.size, self.reach) = (size, reach);
         self.values.clear();
-        self.values.resize(size * (self.down() + 1), 0.0);
+        self.values.resize(size * (self.breadth() + 1), 0.0);
     }
 
-    /// The distance from an entry to the one below it.
+    /// The diagonals besides the main one, which is also how far an entry is from the one below it.
     #[inline(always)]
-    fn down(&self) -> usize {
+    pub fn breadth(&self) -> usize {
         self.reach.below + self.reach.above
     }
 
     #[inline(always)]
     fn place(&self, i: usize, j: usize) -> usize {
-        i * self.down() + self.reach.below + j
+        i * self.breadth() + self.reach.below + j
     }
 
     #[inline(always)]
@@ -70,34 +79,50 @@ impl Band {
     #[inline(always)]
     fn line(&self, transposed: bool, i: usize, first: usize) -> Weights<'_> {
         let (place, term) = if transposed {
-            (self.place(first, i), self.down())
+            (self.place(first, i), self.breadth())
         } else {
             (self.place(i, first), 1)
         };
         Weights { data: &self.values[place.min(self.values.len())..], row: 0, term }
     }
 
-    /// out ← A source, or Aᵀ source, in the first `width` columns.
-    pub fn multiply(&self, transposed: bool, source: &Matrix, out: &mut Matrix, width: usize) {
-        let Reach { below, above } = self.reach;
-        let (before, after) = if transposed { (above, below) } else { (below, above) };
-        let (source, stride, out) = (source.rows(), out.stride, out.data_mut());
-        if self.size > 0 && below.min(above) + 1 == self.size {
-            let row = if transposed { 1 } else { self.down() };
+    /// out ← A source, or Aᵀ source.
+    pub fn multiply(&self, transposed: bool, source: &Matrix, out: &mut Matrix, columns: Columns) {
+        let (sources, stride, out) = (source.rows(), out.stride, out.data_mut());
+        if self.reach.below.min(self.reach.above) + 1 == self.size {
+            let row = if transposed { 1 } else { self.breadth() };
             let weights = Weights { row, ..self.line(transposed, 0, 0) };
-            let product = Product { keep: 0.0, weights, sources: source, terms: self.size, width };
+            let product =
+                Product { keep: 0.0, weights, sources, terms: self.size, width: columns.width };
             return product.onto(out, stride, self.size);
         }
-        vectorized!(simd => for i in 0..self.size {
+        vectorized!(simd => self.sweep(simd, transposed, sources, out, columns))
+    }
+
+    #[inline(always)]
+    fn sweep<S: Simd>(
+        &self,
+        simd: S,
+        transposed: bool,
+        sources: Rows,
+        out: &mut [f64],
+        columns: Columns,
+    ) {
+        let Reach { below, above } = self.reach;
+        let (before, after) = if transposed { (above, below) } else { (below, above) };
+        for i in 0..self.size {
+            let first = if columns.upper { i - i % LANES } else { 0 };
+            let row = &mut out[i * sources.stride..]
+                [first..columns.width.min(padded(i + columns.margin))];
             let span = self.around(i, before, after);
-            let (weights, sources) = (self.line(transposed, i, span.start), source.from(span.start, 0));
-            mix_rows(simd, &mut out[i * stride..][..width], 0.0, weights, sources, span.len());
-        })
+            let rows = Rows { data: &sources.row(span.start)[first..], ..sources };
+            mix_rows(simd, row, 0.0, self.line(transposed, i, span.start), rows, span.len());
+        }
     }
 }
 
-/// Gaussian elimination with row exchanges. The band holds minus the multipliers below its diagonal,
-/// the pivots' reciprocals on it, and minus the rows over their pivots above it.
+/// Gaussian elimination with row exchanges. The band holds minus the multipliers below its
+/// diagonal, the pivots' reciprocals on it, and minus the rows over their pivots above it.
 #[derive(Default)]
 pub struct Factors {
     pub band: Band,
@@ -124,7 +149,7 @@ impl Factors {
         bulk.extend(band.values.iter().map(|value| value.abs()));
         scales.clear();
         let largest = |row: &[f64]| row.iter().fold(0.0, |a, &b| if b > a { b } else { a });
-        scales.extend(bulk.chunks_exact(band.down() + 1).map(|row| 1.0 / largest(row)));
+        scales.extend(bulk.chunks_exact(band.breadth() + 1).map(|row| 1.0 / largest(row)));
         exchanges.clear();
         let mut end = 0;
         for j in 0..size {
@@ -167,39 +192,51 @@ impl Factors {
         true
     }
 
-    /// x ← L⁻¹ x in the first `width` columns.
-    pub fn solve(&self, x: &mut Matrix, width: usize) {
-        let (band, stride, x) = (&self.band, x.stride, x.data_mut());
-        vectorized!(simd => {
-            for j in 0..band.size {
-                self.exchange(j, x, stride, width);
-                let (done, rest) = x.split_at_mut((j + 1) * stride);
-                for i in j + 1..band.size.min(j + band.reach.below + 1) {
-                    let row = &mut rest[(i - j - 1) * stride..][..width];
-                    mix(simd, row, 1.0, band.get(i, j), &done[j * stride..]);
-                }
-            }
-            for i in (0..band.size).rev() {
-                self.substitute(simd, false, i, x, stride, width);
-            }
-        })
+    /// x ← L⁻¹ x, or L⁻ᵀ x, in the first `width` columns.
+    pub fn solve(&self, transposed: bool, x: &mut Matrix, width: usize) {
+        let (stride, x) = (x.stride, x.data_mut());
+        if transposed {
+            vectorized!(simd => self.sweep_transposed(simd, x, stride, width))
+        } else {
+            vectorized!(simd => self.sweep(simd, x, stride, width))
+        }
     }
 
-    /// x ← L⁻ᵀ x in the first `width` columns.
-    pub fn solve_transposed(&self, x: &mut Matrix, width: usize) {
-        let (band, stride, x) = (&self.band, x.stride, x.data_mut());
-        vectorized!(simd => {
-            for i in 1..band.size {
-                let first = i.saturating_sub(self.above);
-                let (done, row) = x.split_at_mut(i * stride);
-                let (weights, sources) = (band.line(true, i, first), Rows { data: &done[first * stride..], stride });
-                mix_rows(simd, &mut row[..width], 1.0, weights, sources, i - first);
+    #[inline(always)]
+    fn sweep<S: Simd>(&self, simd: S, x: &mut [f64], stride: usize, width: usize) {
+        let band = &self.band;
+        for j in 0..band.size {
+            self.exchange(j, x, stride, width);
+            let (done, rest) = x.split_at_mut((j + 1) * stride);
+            for i in j + 1..band.size.min(j + band.reach.below + 1) {
+                let row = &mut rest[(i - j - 1) * stride..][..width];
+                mix(simd, row, 1.0, band.get(i, j), &done[j * stride..]);
             }
-            for j in (0..band.size).rev() {
-                self.substitute(simd, true, j, x, stride, width);
-                self.exchange(j, x, stride, width);
-            }
-        })
+        }
+        for i in (0..band.size).rev() {
+            self.substitute(simd, false, i, x, stride, width);
+        }
+    }
+
+    #[inline(always)]
+    fn sweep_transposed<S: Simd>(&self, simd: S, x: &mut [f64], stride: usize, width: usize) {
+        for i in 1..self.band.size {
+            let first = i.saturating_sub(self.above);
+            let (done, row) = x.split_at_mut(i * stride);
+            let sources = Rows { data: &done[first * stride..], stride };
+            mix_rows(
+                simd,
+                &mut row[..width],
+                1.0,
+                self.band.line(true, i, first),
+                sources,
+                i - first,
+            );
+        }
+        for j in (0..self.band.size).rev() {
+            self.substitute(simd, true, j, x, stride, width);
+            self.exchange(j, x, stride, width);
+        }
     }
 
     /// Divides row `i` by its pivot and takes the later rows out of it.

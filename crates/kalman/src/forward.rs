@@ -1,19 +1,15 @@
 //! The filter. It carries [B | a], the covariance beside every run's mean, so that one row
 //! operation serves them all. Readings at a stop are taken one at a time.
 
-use std::f64::consts::TAU;
-use std::sync::Arc;
-
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::belief::{Belief, Shaker, push, shake};
 use crate::error::Error;
-use crate::kernel::{Product, Rows, Weights, gather, mix, sample, vectorized};
+use crate::kernel::{Rows, Weights, gather, mix, mix_rows, sample, vectorized};
 use crate::matrix::Matrix;
 use crate::model::{Model, Probe, Run, Schedule, Sparse};
-use crate::problem::{Move, Position, Problem};
-use crate::root::root;
+use crate::problem::{Move, Problem};
 use crate::tape::{Reading, Tape};
 use crate::transition::Transitions;
 use crate::vague::{ROUNDING, Turn, Vague};
@@ -65,94 +61,6 @@ pub fn filter(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Filter
         .collect();
     let end = State { means: (0..runs.len()).map(mean).collect(), covariance };
     Ok(Filtered { log_likelihood, end, ..filter.report.unwrap_or_default() })
-}
-
-/// Shakes the start, the inputs and the readings by their own noise, which turns each run's
-/// smoothed mean into a draw from the posterior.
-#[derive(Clone)]
-pub struct Shaker {
-    rng: Xoshiro256PlusPlus,
-    /// Of each covariance.
-    roots: Arc<Vec<Vec<Probe>>>,
-}
-
-impl Shaker {
-    pub fn new(model: &Model, rng: Xoshiro256PlusPlus) -> Self {
-        let roots = model.covariances.iter().map(|lower| root(model.size, lower)).collect();
-        Self { rng, roots: Arc::new(roots) }
-    }
-}
-
-fn shake(
-    problem: &Problem,
-    state: &mut Matrix,
-    root: &[Probe],
-    weight: f64,
-    rng: &mut impl rand::Rng,
-) {
-    let mut normals = vec![0.0; problem.width - problem.square];
-    for column in root {
-        normals[..problem.runs.len()].fill_with(|| rng.sample(StandardNormal));
-        push(problem, state, column, weight.sqrt(), &normals);
-    }
-}
-
-/// Moves each run's mean along `direction` by its own amount.
-fn push(problem: &Problem, state: &mut Matrix, direction: &Probe, scale: f64, amounts: &[f64]) {
-    vectorized!(simd => for &(i, value) in direction {
-        mix(simd, &mut state.row_mut(i)[problem.square..], 1.0, scale * value, amounts);
-    })
-}
-
-/// All that the filter needs to carry on from a position.
-#[derive(Clone)]
-pub struct Belief {
-    pub at: Position,
-    /// [B | a]
-    pub state: Matrix,
-    pub vague: Option<Vague>,
-    shaker: Option<Shaker>,
-    /// Σ v² / f for each run.
-    misfits: Vec<f64>,
-    /// Σ ln 2π f is `spread` + ln `factor`, which saves most logarithms.
-    spread: f64,
-    factor: f64,
-    /// The largest term that exact readings have put in each state's mean: the scale of its rounding.
-    terms: Vec<f64>,
-}
-
-impl Belief {
-    pub fn new(problem: &Problem, mut shaker: Option<Shaker>) -> Self {
-        let Model { size, ref start, .. } = *problem.model;
-        let mut state = Matrix::zeros(size, problem.width);
-        for (column, run) in (problem.square..).zip(&problem.runs) {
-            run.start.iter().enumerate().for_each(|(i, &mean)| state[(i, column)] = mean);
-        }
-        if let Some(shaker) = &mut shaker {
-            shake(problem, &mut state, &root(size, start), 1.0, &mut shaker.rng);
-        }
-        let mut vague = None;
-        if !problem.schedule.sensors.is_empty() {
-            vague = Vague::new(size, start);
-        } else if problem.square > 0 {
-            state.add_symmetric(1.0, start);
-        }
-        let (misfits, terms) = (vec![0.0; problem.runs.len()], vec![0.0; size]);
-        Self {
-            at: Position::default(),
-            state,
-            vague,
-            shaker,
-            misfits,
-            spread: 0.0,
-            factor: 1.0,
-            terms,
-        }
-    }
-
-    pub fn log_likelihood(&self) -> Vec<f64> {
-        self.misfits.iter().map(|misfit| -0.5 * (misfit + self.spread + self.factor.ln())).collect()
-    }
 }
 
 pub struct Filter<'a> {
@@ -237,7 +145,7 @@ impl<'a> Filter<'a> {
         let step = problem.schedule.path[place] as usize;
         let transition = self.transitions.get(problem, step)?;
         let Belief { state, vague, shaker, .. } = &mut self.belief;
-        transition.multiply(false, problem, state, &mut self.spare);
+        transition.multiply(false, problem, state, &mut self.spare, false);
         for (input, load) in (place * model.loads.len()..).zip(&model.loads) {
             self.amounts
                 .iter_mut()
@@ -258,13 +166,12 @@ impl<'a> Filter<'a> {
             }
         }
         if let Some(left) = &transition.left {
-            left.solve(state, width);
+            left.solve(false, state, width);
             if square > 0 {
                 state.transpose(square);
-                left.solve(state, square);
+                left.solve(false, state, square);
             }
         }
-        state.symmetrize(square);
         if let Some(Vague { root, .. }) = vague {
             transition.carry(false, root, &mut self.spare_root);
         }
@@ -289,8 +196,8 @@ impl<'a> Filter<'a> {
                 *overlap = -sample(probe, self.gains.row(l));
             }
             gather(simd, &mut row[..width], probe, self.belief.state.rows());
-            let (weights, sources) = (Weights::across(&overlaps), Rows { data: waiting, stride: width });
-            Product { keep: -1.0, weights, sources, terms: pending, width }.strip::<_, 1>(simd, row, width, 0);
+            let sources = Rows { data: waiting, stride: width };
+            mix_rows(simd, &mut row[..width], -1.0, Weights::across(&overlaps), sources, pending);
         })
     }
 
@@ -340,19 +247,7 @@ impl<'a> Filter<'a> {
             return if ignored { Ok(()) } else { self.confirm(reading, floor) };
         }
 
-        let precision = 1.0 / variance;
-        let factor = belief.factor * TAU * variance;
-        if (1e-100..1e100).contains(&factor) {
-            belief.factor = factor;
-        } else {
-            belief.spread +=
-                std::mem::replace(&mut belief.factor, 1.0).ln() + (TAU * variance).ln();
-        }
-        belief
-            .misfits
-            .iter_mut()
-            .zip(&*innovations)
-            .for_each(|(misfit, v)| *misfit += v * v * precision);
+        belief.score(innovations, variance);
         let scale = if signal > 0.0 { -1.0 / rest } else { 0.0 };
         vectorized!(simd => mix(simd, self.gains.row_mut(slot), 0.0, scale, shift));
         if let Some(vague) = belief.vague.as_mut().filter(|_| turn.seen != 0.0) {
@@ -412,12 +307,10 @@ impl<'a> Filter<'a> {
         vectorized!(simd => {
             gather(simd, excess, probe, state.rows());
             mix(simd, excess, 1.0, -noise, gain);
-            for i in 0..size {
-                mix(simd, &mut state.row_mut(i)[..square], 1.0, -gain[i], excess);
-            }
-            for i in 0..size {
-                let excess = sample(probe, state.row(i)) - noise * gain[i];
-                mix(simd, &mut state.row_mut(i)[..square], 1.0, -excess, gain);
+            for (i, k) in gain[..size].iter().enumerate() {
+                let row = &mut state.row_mut(i)[..square];
+                mix(simd, row, 1.0, -k, excess);
+                mix(simd, row, 1.0, noise * k - sample(probe, row), gain);
             }
         });
         for i in 0..size {

@@ -3,16 +3,18 @@
 
 use fearless_simd::SimdBase;
 
-use crate::backward::{Adjoint, Stage, Undone};
+use crate::backward::{Adjoint, Purpose, Stage, Undone};
 use crate::band::Band;
+use crate::belief::Belief;
 use crate::error::Error;
-use crate::forward::Belief;
 use crate::hindsight::Hindsight;
 use crate::kernel::{Product, Rows, dot, gather, lanewise, mix, vectorized};
 use crate::matrix::Matrix;
 use crate::model::{Blend, Model, Run, Schedule, Sparse, Step};
+use crate::moments::{Later, smooth};
 use crate::problem::{Move, Problem};
-use crate::tape::{Frame, there_and_back};
+use crate::replay::there_and_back;
+use crate::tape::Frame;
 
 /// Derivatives of the runs' summed log likelihood, in the shape of the model and the runs.
 #[derive(Clone, Debug, Default)]
@@ -28,16 +30,18 @@ pub struct Gradient {
 pub fn gradient(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Gradient, Error> {
     let problem = &Problem::new(model, schedule, runs, true)?;
     let start = Belief::new(problem, None);
-    let mut adjoint = Adjoint::new(problem, runs.len() as f64, false);
+    let mut adjoint = Adjoint::new(problem, Purpose::Gradient);
     let mut sums = Sums::new(problem);
-    let log_likelihood = there_and_back(problem, start.clone(), true, |made, tape| {
-        let frame = tape.pop_frame();
-        sums.arrive(frame, &mut adjoint);
-        match made {
-            Move::Step(place) => sums.step(place, frame, &mut adjoint)?,
-            Move::Stop(stop) => {
-                sums.select(stop, frame, &adjoint);
-                adjoint.unstop(stop, tape, |undone| sums.reading(undone));
+    let log_likelihood = there_and_back(problem, start.clone(), true, |tape| {
+        while let Some(made) = tape.pop_move() {
+            let frame = tape.pop_frame();
+            sums.arrive(frame, &mut adjoint);
+            match made {
+                Move::Step(place) => sums.step(place, frame, &mut adjoint)?,
+                Move::Stop(stop) => {
+                    sums.select(stop, frame, &adjoint);
+                    adjoint.unstop(stop, tape, |undone| sums.reading(undone));
+                }
             }
         }
         Ok(())
@@ -100,7 +104,8 @@ impl<'a> Sums<'a> {
     fn arrive(&mut self, frame: Frame, adjoint: &mut Adjoint) {
         adjoint.follow(frame.root);
         if self.waiting.is_some() || !std::mem::replace(&mut self.begun, true) {
-            adjoint.smooth(frame, &mut self.means);
+            let later = Later { adjoint: &adjoint.state, hindsight: adjoint.hindsight.as_ref() };
+            smooth(self.problem, frame, later, &mut self.means, &mut self.spare);
         }
         if let Some(step) = self.waiting.take() {
             self.operators(&step.right, 1.0, frame, &adjoint.halfway, adjoint.hindsight.as_ref());
@@ -189,7 +194,8 @@ impl<'a> Sums<'a> {
         vectorized!(simd => for i in 0..size {
             let (square, lambda) = adjoint.row(i).split_at(self.problem.square);
             for j in band.columns(i) {
-                let mut sum = lanewise(simd, square, frame.state.row(j)) + lanewise(simd, lambda, self.means.row(j));
+                let mut sum = lanewise(simd, square, frame.state.row(j));
+                sum += lanewise(simd, lambda, self.means.row(j));
                 if let Some((hindsight, root)) = vague {
                     sum += lanewise(simd, hindsight.halfway.row(i), root.rows.row(j));
                 }
@@ -234,7 +240,8 @@ impl<'a> Sums<'a> {
             let input = place * model.loads.len() + index;
             gather(simd, amounts, load, lambda);
             for (run, amount) in amounts[..runs.len()].iter_mut().enumerate() {
-                self.gradient.runs[run].inputs[input] = std::mem::replace(amount, runs[run].inputs[input]);
+                self.gradient.runs[run].inputs[input] = *amount;
+                *amount = runs[run].inputs[input];
             }
             for (i, slope) in &mut self.gradient.model.loads[index] {
                 *slope += dot(simd, amounts, lambda.from(*i, 0).data);

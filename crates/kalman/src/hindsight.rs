@@ -1,7 +1,7 @@
 //! What later readings say about a vague start: the products of r and N with its root U. They have
 //! recursions of their own, because forming them would cancel.
 
-use crate::kernel::{Product, Weights, dot, mix, padded, vectorized};
+use crate::kernel::{Product, Rows, Weights, dot, mix, padded, vectorized};
 use crate::matrix::Matrix;
 use crate::model::Probe;
 use crate::problem::Problem;
@@ -9,6 +9,7 @@ use crate::root::root;
 use crate::tape::{Reading, Root};
 use crate::vague::{Turn, reflect};
 
+#[derive(Clone)]
 pub struct Hindsight {
     size: usize,
     runs: usize,
@@ -23,7 +24,8 @@ pub struct Hindsight {
 }
 
 impl Hindsight {
-    /// From the adjoint at the place where U joined B. Y, which needs m = 1, serves `variances` alone.
+    /// From the adjoint at the place where U joined B. Y, which needs m = 1, serves `variances`
+    /// alone.
     pub fn new(
         problem: &Problem,
         Root { rows: u, rank }: Root,
@@ -58,7 +60,8 @@ impl Hindsight {
         (0..*size).for_each(|i| cross[(i, column)] *= shrink);
         (0..*height).for_each(|i| posterior[(i, column)] *= shrink);
         (0..*runs).for_each(|run| posterior[(run, column)] += seen * innovations[run] / variance);
-        combine(&gain[..*size], cross, spare);
+        let (weights, sources, width) = (Weights::across(gain), cross.rows(), cross.stride);
+        Product { keep: 0.0, weights, sources, terms: *size, width }.onto(spare, width, 1);
         spare[column] += weight * seen / variance;
         vectorized!(simd => for &(i, h) in probe {
             mix(simd, cross.row_mut(i), 1.0, -h, spare);
@@ -76,22 +79,8 @@ impl Hindsight {
         })
     }
 
-    /// U's share of a probe's smoothed variance, given Uᵀ h as `seen` and B h as `rest`.
-    pub fn variance(&self, seen: &[f64], rest: &[f64], spare: &mut [f64]) -> f64 {
-        combine(&rest[..self.size], &self.cross, spare);
-        vectorized!(simd => {
-            let mut variance = 2.0 * dot(simd, spare, seen);
-            for row in self.runs..self.height {
-                variance += dot(simd, self.posterior.row(row), seen).powi(2);
-            }
-            variance
-        })
+    /// The rows of Y, and their number.
+    pub fn root(&self) -> (Rows<'_>, usize) {
+        (self.posterior.rows().from(self.runs, 0), self.height - self.runs)
     }
-}
-
-/// out ← weightsᵀ matrix
-fn combine(weights: &[f64], matrix: &Matrix, out: &mut [f64]) {
-    let (terms, width) = (weights.len(), matrix.stride);
-    Product { keep: 0.0, weights: Weights::across(weights), sources: matrix.rows(), terms, width }
-        .onto(out, width, 1);
 }

@@ -4,8 +4,9 @@ use fearless_simd::{f64x8, prelude::*};
 
 pub const LANES: usize = 8;
 
+#[inline(always)]
 pub fn padded(count: usize) -> usize {
-    count.next_multiple_of(LANES)
+    (count + LANES - 1) & !(LANES - 1)
 }
 
 /// Rows that lie `stride` apart.
@@ -49,7 +50,7 @@ impl Product<'_> {
 
     /// The `M` rows from `first` on.
     #[inline(always)]
-    pub fn strip<S: Simd, const M: usize>(
+    fn strip<S: Simd, const M: usize>(
         &self,
         simd: S,
         out: &mut [f64],
@@ -170,7 +171,7 @@ fn mix_many<S: Simd, const T: usize>(
     }
 }
 
-/// One row of a `Product`, for the few terms of a band.
+/// One row of a `Product`, quick for a few terms.
 #[inline(always)]
 pub fn mix_rows<S: Simd>(
     simd: S,
@@ -197,9 +198,14 @@ pub fn gather<S: Simd>(simd: S, out: &mut [f64], probe: &[(usize, f64)], rows: R
     if probe.is_empty() {
         out.fill(0.0);
     }
-    let mut keep = 0.0;
-    for &(i, weight) in probe {
-        mix(simd, out, keep, weight, &rows.data[i * rows.stride..]);
+    let (mut keep, (fours, rest)) = (0.0, probe.as_chunks());
+    for &[a, b, c, d] in fours {
+        let sources = [rows.row(a.0), rows.row(b.0), rows.row(c.0), rows.row(d.0)];
+        mix_many(simd, out, keep, [a.1, b.1, c.1, d.1], sources);
+        keep = 1.0;
+    }
+    for &(i, weight) in rest {
+        mix(simd, out, keep, weight, rows.row(i));
         keep = 1.0;
     }
 }
@@ -252,11 +258,11 @@ pub fn transpose(data: &mut [f64], stride: usize, side: usize) {
     })
 }
 
-/// Makes the leading square symmetric. No reading damps an antisymmetric rounding error, so an
-/// unstable step would grow it without bound.
+/// Makes the leading square symmetric, from the blocks on and above its diagonal. No reading damps
+/// an antisymmetric rounding error, so an unstable step would grow it without bound.
 pub fn symmetrize(data: &mut [f64], stride: usize, side: usize) {
     vectorized!(simd => for i in (0..side).step_by(LANES) {
-        for j in (0..=i).step_by(LANES) {
+        for j in (i..side).step_by(LANES) {
             let mut block = load_transposed(simd, &data[i * stride + j..], stride);
             if j == i {
                 for k in 0..LANES {

@@ -5,6 +5,7 @@
 
 mod backward;
 mod band;
+mod belief;
 mod error;
 mod estimate;
 mod forward;
@@ -13,9 +14,10 @@ mod hindsight;
 mod kernel;
 mod matrix;
 mod model;
+mod moments;
 mod problem;
+mod replay;
 mod root;
-mod spread;
 mod tape;
 mod transition;
 mod vague;
@@ -25,4 +27,4 @@ pub use estimate::{Estimates, Wanted, draw, estimate};
 pub use forward::{Filtered, State, filter};
 pub use gradient::{Gradient, gradient};
 pub use model::{Blend, Model, Probe, Run, Schedule, Sensor, Sparse, Step, Stop};
-pub use tape::memory;
+pub use replay::memory;

@@ -1,34 +1,10 @@
-//! What the filter leaves for the backward pass. A long record is cut in segments: the first pass
-//! keeps the belief at the start of each, and the filter replays one while the next is unwound.
+//! What the filter leaves for the backward pass.
 
-use crate::error::Error;
-use crate::forward::{Belief, Filter};
+use crate::belief::Belief;
 use crate::kernel::{LANES, Rows, padded};
 use crate::matrix::Matrix;
 use crate::problem::{Move, Position, Problem};
 use crate::vague::{Turn, Vague};
-
-/// A tape of up to this many numbers is kept whole.
-const WHOLE: usize = 1 << 21;
-
-/// A segment holds at least this many, to be worth handing to another thread.
-const SEGMENT: usize = 1 << 17;
-
-/// The bytes that `estimate` and `gradient` work in, beyond their inputs and outputs, for up to
-/// eight runs. A start that stays vague to the end can double it.
-pub fn memory(size: usize, steps: usize, stops: usize, readings: usize) -> usize {
-    let (size, width) = (size as f64, size as f64 + 2.0 * LANES as f64);
-    let frame = size * width + 2.0 * LANES as f64;
-    let total = frame * (steps as f64 + stops as f64) + readings as f64 * (width + LANES as f64);
-    let segment = segment_length(total, frame);
-    let kept = if segment < total { 2.0 * segment + frame * total / segment } else { total };
-    (size_of::<f64>() as f64 * (kept + 12.0 * frame)) as usize
-}
-
-/// The length that makes two segments and all the kept beliefs smallest.
-fn segment_length(total: f64, belief: f64) -> f64 {
-    if total <= WHOLE as f64 { total } else { (total * belief / 2.0).sqrt().max(SEGMENT as f64) }
-}
 
 /// A reading that was used.
 #[derive(Clone, Copy, Default)]
@@ -74,11 +50,25 @@ pub struct Tape {
 }
 
 impl Tape {
-    fn new(size: usize, steps: bool, capacity: usize) -> Self {
+    pub fn new(size: usize, steps: bool, capacity: usize) -> Self {
         let mut numbers = Vec::with_capacity(capacity + LANES);
         let base = Matrix::misalignment(&numbers);
         numbers.resize(base, 0.0);
         Self { numbers, base, size, steps }
+    }
+
+    pub fn clear(&mut self) {
+        self.numbers.truncate(self.base);
+    }
+
+    /// To go back over the moves from `first` to `at`, which are those on the tape.
+    pub fn unwind<'a>(
+        &'a self,
+        problem: &'a Problem,
+        first: Position,
+        at: Position,
+    ) -> Unwinder<'a> {
+        Unwinder { problem, numbers: &self.numbers, at, first }
     }
 
     fn push_scalars<const N: usize>(&mut self, scalars: [f64; N]) {
@@ -127,9 +117,16 @@ impl Tape {
 pub struct Unwinder<'a> {
     problem: &'a Problem<'a>,
     numbers: &'a [f64],
+    at: Position,
+    first: Position,
 }
 
 impl<'a> Unwinder<'a> {
+    /// The move whose records are next, until the segment is used up.
+    pub fn pop_move(&mut self) -> Option<Move> {
+        (self.at != self.first).then(|| self.problem.previous(&mut self.at))
+    }
+
     #[inline(always)]
     fn pop(&mut self, count: usize) -> &'a [f64] {
         let (rest, top) = self.numbers.split_at(self.numbers.len() - count);
@@ -162,63 +159,4 @@ impl<'a> Unwinder<'a> {
             gain: self.pop(*square),
         })
     }
-}
-
-/// Filters, then hands `undo` every move from the last to the first. Returns the log likelihoods.
-pub fn there_and_back(
-    problem: &Problem,
-    start: Belief,
-    steps: bool,
-    mut undo: impl FnMut(Move, &mut Unwinder) -> Result<(), Error> + Send,
-) -> Result<Vec<f64>, Error> {
-    let (size, schedule) = (problem.model.size, problem.schedule);
-    let frame = size * problem.width + 2 * LANES;
-    let length = |at: Position| {
-        let readings = at.stops.checked_sub(1).map_or(0, |stop| schedule.stops[stop].readings);
-        frame * (at.stops + usize::from(steps) * at.steps) + readings * (problem.width + LANES)
-    };
-    let last_step = schedule.stops.last().map_or(0, |stop| stop.steps);
-    let end = Position { steps: last_step, stops: schedule.stops.len() };
-    let segment = segment_length(length(end) as f64, frame as f64) as usize;
-    let vague = start.vague.as_ref().map_or(0, |vague| size * padded(vague.rank));
-    let capacity = (segment + frame) * (frame + vague) / frame + vague;
-
-    let (mut filter, mut tape) = (Filter::new(problem, start), Tape::new(size, steps, capacity));
-    let mut kept = Vec::new();
-    while length(end) - length(filter.belief.at) > segment {
-        kept.push(filter.belief.clone());
-        let limit = length(filter.belief.at) + segment;
-        while length(filter.belief.at) < limit {
-            filter.advance(None)?;
-        }
-    }
-    let (mut first, mut at) = (filter.belief.at, end);
-    while filter.advance(Some(&mut tape))?.is_some() {}
-    let log_likelihood = filter.belief.log_likelihood();
-
-    let mut unwind = |tape: &Tape, first: Position| {
-        let mut unwinder = Unwinder { problem, numbers: &tape.numbers };
-        while at != first {
-            undo(problem.previous(&mut at), &mut unwinder)?;
-        }
-        Ok(())
-    };
-    let mut earlier = Tape::new(size, steps, if kept.is_empty() { 0 } else { capacity });
-    while let Some(belief) = kept.pop() {
-        let from = belief.at;
-        filter.belief = belief;
-        earlier.numbers.truncate(earlier.base);
-        let replay = || {
-            while filter.belief.at != first {
-                filter.advance(Some(&mut earlier))?;
-            }
-            Ok(())
-        };
-        let (unwound, replayed) = rayon::join(|| unwind(&tape, first), replay);
-        unwound.and(replayed)?;
-        std::mem::swap(&mut tape, &mut earlier);
-        first = from;
-    }
-    unwind(&tape, first)?;
-    Ok(log_likelihood)
 }

@@ -1,8 +1,8 @@
 //! The matrices L and R of a step, blended and factored when first needed.
 
-use crate::band::{Band, Factors};
+use crate::band::{Band, Columns, Factors};
 use crate::error::Error;
-use crate::kernel::{mix, vectorized};
+use crate::kernel::{LANES, mix, vectorized};
 use crate::matrix::Matrix;
 use crate::model::Blend;
 use crate::problem::Problem;
@@ -57,31 +57,47 @@ impl Transition {
     pub fn carry(&self, transposed: bool, x: &mut Matrix, spare: &mut Matrix) {
         let width = x.stride;
         if let Some(left) = self.left.as_ref().filter(|_| transposed) {
-            left.solve_transposed(x, width);
+            left.solve(true, x, width);
         }
-        self.right.multiply(transposed, x, spare, width);
+        self.right.multiply(transposed, x, spare, Columns { upper: false, margin: width, width });
         std::mem::swap(x, spare);
         if let Some(left) = self.left.as_ref().filter(|_| !transposed) {
-            left.solve(x, width);
+            left.solve(false, x, width);
         }
     }
 
-    /// [S | x] ← [A S Aᵀ | A x] for A = R, or Rᵀ. Leaves the old [S Aᵀ | x] in `spare`.
+    /// [S | x] ← [A S Aᵀ | A x] for A = R, or Rᵀ. By symmetry only a triangle of S Aᵀ is needed,
+    /// but with `whole` all of [S Aᵀ | x] is left in `spare`.
     pub fn multiply(
         &self,
         transposed: bool,
         problem: &Problem,
         state: &mut Matrix,
         spare: &mut Matrix,
+        whole: bool,
     ) {
         let Problem { square, width, .. } = *problem;
         if square > 0 {
-            self.right.multiply(transposed, state, spare, square);
+            let margin = if whole { square } else { self.right.breadth() + LANES };
+            self.right.multiply(
+                transposed,
+                state,
+                spare,
+                Columns { upper: false, margin, width: square },
+            );
             spare.transpose(square);
         }
+        let (from, to) = (state.data(), spare.data_mut());
         vectorized!(simd => for i in 0..problem.model.size {
-            mix(simd, &mut spare.row_mut(i)[square..], 0.0, 1.0, &state.row(i)[square..]);
+            let at = i * width + square;
+            mix(simd, &mut to[at..at + width - square], 0.0, 1.0, &from[at..]);
         });
-        self.right.multiply(transposed, spare, state, width);
+        self.right.multiply(
+            transposed,
+            spare,
+            state,
+            Columns { upper: square > 0, margin: width, width },
+        );
+        state.symmetrize(square);
     }
 }

@@ -40,7 +40,7 @@ fn band(rng: &mut Rng, size: usize, reach: usize) -> Sparse {
 }
 
 fn probe(rng: &mut Rng, size: usize) -> Probe {
-    (0..rng.random_range(1..=3))
+    (0..rng.random_range(1..=6))
         .map(|_| (rng.random_range(0..size), rng.random_range(0.3..1.0)))
         .collect()
 }

@@ -1,6 +1,6 @@
 //! Vague starts, sharp sensors, odd units, and long or large problems.
 
-use latentfem_kalman::{Probe, Stop, Wanted, estimate, filter, gradient};
+use latentfem_kalman::{Probe, Stop, Wanted, estimate, filter, gradient, memory};
 
 use crate::assert_close;
 use crate::cases::{Case, diagonal, units};
@@ -39,7 +39,8 @@ fn trend(vagueness: f64) -> Case {
     )
 }
 
-/// The truth comes from the precision matrix of all states, to which a vague start adds almost nothing.
+/// The truth comes from the precision matrix of all states, to which a vague start adds almost
+/// nothing.
 #[test]
 fn a_vague_start_costs_no_digits() {
     for vagueness in [1e2, 1e4, 1e6, 1e9, 1e13] {
@@ -139,6 +140,29 @@ fn a_long_record_is_smoothed_to_its_start() {
         assert_close(*mean, (place % size) as f64, 1e-9);
         assert_close(*variance, 2.0 / 250.0, 1e-12);
     }
+}
+
+/// Long enough to be cut in chapters. The first state walks at random and is read exactly at both
+/// ends, which makes it a Brownian bridge.
+#[test]
+fn a_very_long_record_is_smoothed_to_its_start() {
+    let (size, steps) = (400, 1500);
+    let mut stops = vec![vec![]; steps + 1];
+    (stops[0], stops[steps]) = (vec![(0, 0.0)], vec![(0, steps as f64)]);
+    let Case { model, schedule, runs } = Case::plain(
+        diagonal(1, 1.0),
+        diagonal(size, 1.0),
+        diagonal(1, 1.0),
+        &[(vec![(0, 1.0)], 0.0)],
+        &stops,
+    );
+    let wanted = Wanted { probes: &units(1), smoothed: true, variances: true };
+    let found = estimate(&model, &schedule, &runs, &wanted).unwrap();
+    for t in 0..=steps {
+        assert_close(found.means[0][t], t as f64, 1e-9);
+        assert_close(found.variances[t], (t * (steps - t)) as f64 / steps as f64, 1e-9);
+    }
+    assert!(memory(100, 1_000_000, 1_000_000, 10_000_000) < 100_000_000);
 }
 
 #[test]

@@ -25,9 +25,9 @@ fn filter_matches_the_oracle() {
         }
         for (i, unit) in units.iter().enumerate() {
             assert_close(found.end.means[run][i], truth.mean(last, unit), 1e-9);
-            for j in 0..=i {
+            for (j, other) in units[..=i].iter().enumerate() {
                 let entry = found.end.covariance.iter().find(|entry| (entry.0, entry.1) == (i, j));
-                let covariance = truth.covariance((last, unit), (last, &units[j]));
+                let covariance = truth.covariance((last, unit), (last, other));
                 assert_close(entry.map_or(0.0, |entry| entry.2), covariance, 1e-9);
             }
         }

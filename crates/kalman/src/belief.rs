@@ -1,0 +1,119 @@
+//! What the filter knows at one position.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::kernel::{mix, vectorized};
+use crate::matrix::Matrix;
+use crate::model::{Model, Probe};
+use crate::problem::{Position, Problem};
+use crate::root::root;
+use crate::vague::Vague;
+
+/// Shakes the start, the inputs and the readings by their own noise, which turns each run's
+/// smoothed mean into a draw from the posterior.
+#[derive(Clone)]
+pub struct Shaker {
+    pub rng: Xoshiro256PlusPlus,
+    /// Of each covariance.
+    pub roots: Arc<Vec<Vec<Probe>>>,
+}
+
+impl Shaker {
+    pub fn new(model: &Model, rng: Xoshiro256PlusPlus) -> Self {
+        let roots = model.covariances.iter().map(|lower| root(model.size, lower)).collect();
+        Self { rng, roots: Arc::new(roots) }
+    }
+}
+
+pub fn shake(
+    problem: &Problem,
+    state: &mut Matrix,
+    root: &[Probe],
+    weight: f64,
+    rng: &mut impl rand::Rng,
+) {
+    let mut normals = vec![0.0; problem.width - problem.square];
+    for column in root {
+        normals[..problem.runs.len()].fill_with(|| rng.sample(StandardNormal));
+        push(problem, state, column, weight.sqrt(), &normals);
+    }
+}
+
+/// Moves each run's mean along `direction` by its own amount.
+pub fn push(problem: &Problem, state: &mut Matrix, direction: &Probe, scale: f64, amounts: &[f64]) {
+    vectorized!(simd => for &(i, value) in direction {
+        mix(simd, &mut state.row_mut(i)[problem.square..], 1.0, scale * value, amounts);
+    })
+}
+
+/// All that the filter needs to carry on from a position.
+#[derive(Clone)]
+pub struct Belief {
+    pub at: Position,
+    /// [B | a]
+    pub state: Matrix,
+    pub vague: Option<Vague>,
+    pub shaker: Option<Shaker>,
+    /// Σ v² / f for each run.
+    pub misfits: Vec<f64>,
+    /// Σ ln 2π f is `spread` + ln `factor`, which saves most logarithms.
+    spread: f64,
+    factor: f64,
+    /// The largest term that exact readings have put in each state's mean: the scale of its
+    /// rounding.
+    pub terms: Vec<f64>,
+}
+
+impl Belief {
+    pub fn new(problem: &Problem, mut shaker: Option<Shaker>) -> Self {
+        let Model { size, ref start, .. } = *problem.model;
+        let mut state = Matrix::zeros(size, problem.width);
+        for (column, run) in (problem.square..).zip(&problem.runs) {
+            run.start.iter().enumerate().for_each(|(i, &mean)| state[(i, column)] = mean);
+        }
+        if let Some(shaker) = &mut shaker {
+            shake(problem, &mut state, &root(size, start), 1.0, &mut shaker.rng);
+        }
+        let mut vague = None;
+        if !problem.schedule.sensors.is_empty() {
+            vague = Vague::new(size, start);
+        } else if problem.square > 0 {
+            state.add_symmetric(1.0, start);
+        }
+        let (misfits, terms) = (vec![0.0; problem.runs.len()], vec![0.0; size]);
+        Self {
+            at: Position::default(),
+            state,
+            vague,
+            shaker,
+            misfits,
+            spread: 0.0,
+            factor: 1.0,
+            terms,
+        }
+    }
+
+    /// Counts a reading in the likelihood.
+    pub fn score(&mut self, innovations: &[f64], variance: f64) {
+        let precision = 1.0 / variance;
+        let factor = self.factor * TAU * variance;
+        if (1e-100..1e100).contains(&factor) {
+            self.factor = factor;
+        } else {
+            self.spread += std::mem::replace(&mut self.factor, 1.0).ln() + (TAU * variance).ln();
+        }
+        self.misfits
+            .iter_mut()
+            .zip(innovations)
+            .for_each(|(misfit, v)| *misfit += v * v * precision);
+    }
+
+    pub fn log_likelihood(&self) -> Vec<f64> {
+        self.misfits.iter().map(|misfit| -0.5 * (misfit + self.spread + self.factor.ln())).collect()
+    }
+}
