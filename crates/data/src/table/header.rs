@@ -25,8 +25,8 @@ const TIME_WORDS: &[&str] = &[
 const TIME_UNITS: &[&str] = &["s", "sec", "ms", "us", "µs", "min", "h", "hr", "d", "day", "days"];
 const UNITS: &[&str] = &[
     "m", "mm", "cm", "km", "c", "k", "f", "v", "mv", "a", "ma", "w", "n", "pa", "hpa", "kpa",
-    "bar", "hz", "kg", "g", "rad", "deg", "degc", "degf", "volts", "seconds", "units", "unit",
-    "ts", "rn",
+    "bar", "hz", "kg", "g", "rad", "deg", "degc", "degf", "volt", "volts", "second", "seconds",
+    "units", "unit", "ts", "rn",
 ];
 
 /// "t", "t (s)", "Time [s]", "elapsed_ms"; but not "T", "t_air" or "lifetime".
@@ -50,16 +50,21 @@ fn is_unit(cell: &str) -> bool {
 
 /// The row above the data that best names its columns; of equals, the lowest.
 pub(super) fn choose<'a>(above: &'a [Record], layout: &Layout) -> Option<&'a Record> {
-    let candidates = above.iter().filter(|record| {
-        let named = record.cells().any(|cell| Content::of(cell) == Content::Text);
+    let (mut best, mut most, mut settings) = (None, 0, 0);
+    for record in above.iter().rev() {
+        let holds = |content| record.cells().any(|cell| Content::of(cell) == content);
         let spans = match layout.spaced || record.comment {
             true => (layout.extent..=layout.width).contains(&record.extent()),
             false => 2 * record.extent() > layout.extent,
         };
-        named && spans
-    });
-    let scored = candidates.map(|record| (merit(record, layout), record));
-    scored.filter(|&(merit, _)| merit > 0).max_by_key(|&(merit, _)| merit).map(|(_, record)| record)
+        // A row with several lines of settings below it is probably one of them.
+        let merit = merit(record, layout) / if settings > 1 { 2 } else { 1 };
+        if spans && holds(Content::Text) && merit > most {
+            (best, most) = (Some(record), merit);
+        }
+        settings += usize::from(holds(Content::Value));
+    }
+    best
 }
 
 fn merit(record: &Record, layout: &Layout) -> isize {

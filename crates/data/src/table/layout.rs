@@ -77,8 +77,8 @@ impl Layout {
         let data = &rows[layout.first_row(&rows, run[0].index)?..];
         layout.start = data[0].index;
         layout.header = header::choose(&sample[..layout.start], &layout).cloned();
-        // One line of words and numbers is a title.
-        if layout.header.is_none() && run.len() == 1 && run[0].contents.contains(&Content::Text) {
+        // A line or two of words and numbers are titles.
+        if layout.header.is_none() && run.len() <= 2 && run[0].contents.contains(&Content::Text) {
             return None;
         }
         layout.score = layout.explains(sample, data);
@@ -129,7 +129,12 @@ impl Layout {
             self.is_data(row.record) && values >= texts && spans
         };
         let opens = |&at: &usize| {
-            let followed = rows.get(at + 1).is_some_and(|next| self.is_data(next.record));
+            // Right below a header, a note does not part a row from the rest.
+            let is_words = |row: &Row| row.weight == 0;
+            let spans = |row: &Row| row.record.extent() == self.extent;
+            let headed = at > 0 && is_words(&rows[at - 1]) && spans(&rows[at - 1]);
+            let next = rows[at + 1..].iter().find(|row| !(headed && is_words(row) && !spans(row)));
+            let followed = next.is_some_and(|next| self.is_data(next.record));
             is_full(&rows[at]) && followed || rows[at].index >= richest && may_lead(&rows[at])
         };
         let first = (0..rows.len()).find(opens)?;
@@ -192,6 +197,7 @@ impl Layout {
             + 0.5 * share(even, data.len())
             + 0.5 * share(data.len(), likely.max(data.len()))
             + credit(headed, 0.25)
+            + credit(headed && self.width > 1 && self.names_time(), 0.3)
             + credit(self.width > 1, 0.2)
     }
 }

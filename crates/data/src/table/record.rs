@@ -72,8 +72,9 @@ impl Record {
         if plain(cell.as_bytes().first()) && plain(cell.as_bytes().last()) {
             return self.spans.push((start, end));
         }
-        let start = end - cell.trim_start().len();
-        self.spans.push((start, start + cell.trim().len()));
+        let padding = |letter: char| letter.is_whitespace() || letter.is_control();
+        let start = end - cell.trim_start_matches(padding).len();
+        self.spans.push((start, start + cell.trim_matches(padding).len()));
     }
 
     /// Finds the cells in the first `length` bytes. False if a quote is left open.
@@ -140,7 +141,8 @@ impl Record {
             return false;
         };
         let (before, word) = (&self.text[from..to], &self.text[start..end]);
-        if !self.text.as_bytes()[to..start].iter().all(|&b| is_space(b)) {
+        let adjoins = self.text.as_bytes()[to..start].iter().all(|&b| is_space(b));
+        if !adjoins || before.len() > LONGEST_PHRASE {
             return false;
         }
         if word.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
@@ -183,6 +185,8 @@ impl Separator {
     }
 }
 
+/// An unclosed bracket gathers words up to this many bytes.
+const LONGEST_PHRASE: usize = 80;
 /// A quoted cell spans this many lines at most.
 const MOST_LINES: usize = 50;
 

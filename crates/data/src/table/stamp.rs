@@ -201,6 +201,14 @@ impl Stamp {
         if is(&"am") || is(&"pm") {
             let clock = self.clock.filter(|&clock| clock < 13.0 * 3600.0)? % (DAY / 2.0);
             self.clock = Some(if is(&"pm") { clock + DAY / 2.0 } else { clock });
+        } else if is(&"q") && date.count == 1 && date.numbers[0].digits == 4 {
+            let quarter = scanner.number().filter(|quarter| (1..=4).contains(&quarter.value))?;
+            date.month = Some(3 * quarter.value - 2);
+        } else if (is(&"day") || is(&"days")) && date.count == 1 && scanner.0.len() < 32 {
+            let clock = Self::parse(scanner.0.trim_start_matches([',', ' ']))
+                .and_then(|rest| rest.clock)?;
+            self.clock = Some(f64::from(date.numbers[0].value) * DAY + clock);
+            (*date, scanner.0) = (WrittenDate::default(), "");
         } else if let Some((_, hours)) = ZONES.iter().find(|(name, _)| is(name)) {
             self.zone = self.zone.or(Some(3600.0 * f64::from(*hours)));
         } else if let Some(month) = MONTHS.iter().position(begins) {

@@ -29,6 +29,8 @@ fn every_layout_gives_the_same_readings() {
         "#,t,y,event\n1,0,1.5\n2,1,-2.25,Logged\n3,2,3\n",
         ",t,y\n0,0,1.5\n1,1,-2.25\n2,2,3\n",
         "site,t,y\na,0,1.5\na,1,-2.25\nmean,2,3\nTotal,,2.25\n",
+        "Axis\tTime\nStart\t0\nStep\t1\nEnd\t2\nt\ty\tComment\n0\t1,5\n1\t-2,25\n2\t3\n",
+        "t,y\n0,1.5\0\npaused\n1,-2.25\n2,3\n",
         "t  water level  y\n0  1  1.5\n1  1  -2.25\n2  1  3\n",
     ];
     for file in files {

@@ -68,6 +68,14 @@ fn times_of_day_run_across_midnight() {
 }
 
 #[test]
+fn quarters_and_durations_are_times() {
+    let quarters = read("t,y\n1970q1,1\n1970-Q2,2\n").unwrap();
+    assert_eq!(stamps(&quarters).unwrap(), [0.0, 90.0 * 86400.0]);
+    let durations = read("t,y\n0 days 00:00:01,1\n2 days 00:01:00,2\n").unwrap();
+    assert_eq!(stamps(&durations).unwrap(), [1.0, 172860.0]);
+}
+
+#[test]
 fn ambiguous_dates_are_asked_about() {
     // Even steps would suggest day first.
     let file = "t,y\n01/02/2024 1:00 PM,1\n02/02/2024 1:00 PM,2\n03/02/2024 1:00 PM,3\n";
