@@ -185,10 +185,7 @@ impl System {
 
     /// Whether time enters at all, if only through a coefficient or a boundary.
     pub fn has_time(&self) -> bool {
-        let equations = self.problem.components.iter().flat_map(|component| &component.equation);
-        let boundaries = self.problem.fields.iter().flat_map(|field| &field.boundaries);
-        let mut formulas = equations.chain(boundaries.flat_map(|boundary| &boundary.conditions));
-        self.evolves() || formulas.any(|formula| formula.expr.has(Kinds::TIME))
+        self.evolves() || self.problem.laws().any(|formula| formula.expr.has(Kinds::TIME))
     }
 
     /// Whether it is of the heat equation's kind, whose rough modes should die at once.

@@ -318,6 +318,17 @@ impl Expr {
         symbols.into_iter().collect()
     }
 
+    /// The series that the formula looks up.
+    pub fn series(&self) -> Vec<&Arc<Series>> {
+        let mut found = vec![];
+        self.visit(&mut |node| {
+            if let Op::Lookup(series) | Op::Slope(series) = &node.op {
+                found.push(series);
+            }
+        });
+        found
+    }
+
     /// The arguments of `step`: the formula jumps where one of them is zero.
     pub fn jumps(&self) -> Vec<&Self> {
         let mut arguments = vec![];

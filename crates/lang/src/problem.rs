@@ -144,6 +144,13 @@ pub struct Observation {
 }
 
 impl Problem {
+    /// The equations and boundary conditions: what must hold at every time.
+    pub fn laws(&self) -> impl Iterator<Item = &Formula> {
+        let equations = self.components.iter().flat_map(|component| &component.equation);
+        let boundaries = self.fields.iter().flat_map(|field| &field.boundaries);
+        equations.chain(boundaries.flat_map(|boundary| &boundary.conditions))
+    }
+
     pub fn field_of(&self, component: usize) -> &Field {
         &self.fields[self.fields.partition_point(|field| field.components.end <= component)]
     }

@@ -50,6 +50,8 @@ pub struct DataTable {
     pub dt: Option<Positive>,
     #[serde(default)]
     pub observe: Named<Text>,
+    /// For a table with a row for each sensor at each time.
+    pub long: Option<Long>,
     pub date_format: Option<String>,
     pub sheet: Option<String>,
     pub decimal: Option<char>,
@@ -58,6 +60,14 @@ pub struct DataTable {
     pub crop: Option<[usize; 4]>,
     pub corners: Option<[[f64; 2]; 4]>,
     pub mask: Option<PathBuf>,
+}
+
+/// The headers of the columns that hold the sensors' names and their readings.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Long {
+    pub names: String,
+    pub values: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -87,7 +97,7 @@ pub enum Engine {
     Fem,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
     #[default]

@@ -1,6 +1,6 @@
 //! A known input: values joined by straight lines and level beyond their ends, for each run.
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Series {
     pub name: String,
     /// (place, value), ascending and never empty. A single list serves every run.

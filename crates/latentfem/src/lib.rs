@@ -1,1 +1,44 @@
-//! Physical fields, constants and forecasts with honest intervals, from an equation and a video or a sensor log.
+//! Physical fields, unknown constants and forecasts, with intervals, from an equation and a video
+//! or a sensor log.
+//!
+//! ```
+//! use latentfem::{Options, Problem};
+//!
+//! let problem = Problem::from_text(
+//!     r#"
+//!     domain.t = [0, 1]
+//!     fields.u = { equation = "u_t = -2*u", initial = 1 }
+//!     output.t = [1]
+//!     "#,
+//!     ".",
+//! );
+//! let outcome = latentfem::simulate(&problem, &Options::default())?;
+//! let u = outcome.array("u_mean").expect("each field has a mean");
+//! assert!((u.values[0] - (-2f64).exp()).abs() < 1e-4);
+//! # Ok::<(), latentfem::Error>(())
+//! ```
+
+mod check;
+mod error;
+pub mod examples;
+mod fit;
+mod infer;
+mod input;
+mod linalg;
+mod options;
+mod output;
+mod predict;
+mod progress;
+mod resolution;
+mod simulate;
+mod statespace;
+mod video;
+
+pub use check::check;
+pub use error::Error;
+pub use fit::fit;
+pub use input::Problem;
+pub use options::Options;
+pub use output::{Array, Destination, Interval, Outcome, Summary, Warning};
+pub use predict::{SavedRun, predict};
+pub use simulate::simulate;

@@ -1,0 +1,74 @@
+//! `fit`: the fields and the unknowns, given the data.
+
+use crate::error::{Fault, Result};
+use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior, infer};
+use crate::input::{Needs, Study};
+use crate::output::{Estimates, Grid, Request, Timer, page};
+use crate::predict::SavedRun;
+use crate::progress::Stage;
+use crate::resolution::Resolution;
+use crate::video::{self, Trained};
+use crate::{Options, Outcome, Problem, Summary};
+
+/// Infers the fields and the unknown parameters from the problem's data.
+pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
+    let mut timer = Timer::start();
+    let mut study = Study::read(problem, Needs::Readings(None))?;
+    check_ready(&study)?;
+    timer.lap("read");
+    let (inference, trained) = if study.film.is_some() {
+        let (inference, trained) = video::fit(&mut study, options, &mut timer)?;
+        (inference, Some(trained))
+    } else {
+        (infer(&study, &vec![None; study.problem().unknowns.len()], options)?, None)
+    };
+    timer.lap("infer");
+    conclude(Fitted { command: "fit", study, inference, trained, until: None }, timer, options)
+}
+
+/// Finds, before any work, what would stop a study from being fitted.
+pub(crate) fn check_ready(study: &Study) -> Result<()> {
+    let records = &study.evidence.records;
+    let has_frames = study.film.is_some() && records.iter().any(|record| !record.times.is_empty());
+    if study.evidence.readings() == 0 && !has_frames {
+        return Err(Fault::NoReadings.at_key(&["data"]));
+    }
+    study.check_inputs(records)?;
+    let posterior = &Posterior::exactly(Coordinates::typical(study.problem()));
+    study.system.check_inflow(&posterior.estimate, records[0].start)?;
+    let resolution = Resolution::first(study, records, FIRST_CELLS);
+    Request { study, posterior, resolution, grid: &Grid::requested(study)?, until: None }
+        .check_memory()
+}
+
+/// A study whose unknowns and networks are settled.
+pub(crate) struct Fitted {
+    pub command: &'static str,
+    pub study: Study,
+    pub inference: Inference,
+    pub trained: Option<Trained>,
+    pub until: Option<f64>,
+}
+
+/// Smooths the fields and gathers the results.
+pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> Result<Outcome> {
+    let Fitted { command, study, inference, trained, until } = fitted;
+    let stage = Stage::new(options, "smoothing", None);
+    let (posterior, resolution, grid) =
+        (&inference.posterior, inference.resolution, &Grid::requested(&study)?);
+    let request = Request { study: &study, posterior, resolution, grid, until };
+    let Estimates { mut fields, predictions, log_likelihood } = request.estimate(options)?;
+    let (mut findings, mut animation) = (vec![], None);
+    if let Some(trained) = &trained {
+        trained.widen(&request, &mut fields)?;
+        (findings, animation) = trained.illustrate(&request, &fields, &predictions)?;
+    }
+    drop(stage);
+    timer.lap("smooth");
+    let summary = Summary::new(command, &study, &inference, timer, options);
+    let summary = Summary { log_likelihood: Some(log_likelihood), ..summary };
+    let predictions = predictions.has_sensors().then_some(predictions);
+    let page = page(&study, &summary, &fields, predictions.as_ref(), findings);
+    let run = Some(SavedRun::new(study, inference, trained));
+    Ok(Outcome { summary, fields, predictions, page, animation, run })
+}

@@ -1,0 +1,185 @@
+//! The readings and known inputs, in the form that the filter takes and that a run saves.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use latentfem_lang::{Expr, Fault as Mistake, Series, Symbol};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Fault, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Evidence {
+    /// The runs' names, if the data have a run axis.
+    pub runs: Option<Vec<String>>,
+    /// The timestamp that is t = 0, in seconds since 1970.
+    pub origin: Option<f64>,
+    pub inputs: Vec<Input>,
+    pub channels: Vec<Channel>,
+    /// One for each run.
+    pub records: Vec<Record>,
+}
+
+/// A column that a formula looks up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Input {
+    pub series: Arc<Series>,
+    pub along: Along,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Along {
+    Time,
+    Space,
+    Nothing,
+}
+
+/// One sensor: a formula of the problem's observations, at a place if the data give one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Channel {
+    pub observation: usize,
+    pub value: usize,
+    pub x: Option<f64>,
+}
+
+/// The readings of one run, or of a stretch of it, in order of time.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub run: usize,
+    pub start: f64,
+    /// Whether it carries on from an earlier stretch, and not from `initial`.
+    pub continues: bool,
+    pub times: Vec<f64>,
+    /// How many readings there are up to and including each time.
+    pub ends: Vec<usize>,
+    pub channels: Vec<u32>,
+    /// NaN is a reading that is missing, but still predicted.
+    pub values: Vec<f64>,
+}
+
+impl Evidence {
+    pub fn input(&self, table: &str, column: &str) -> std::result::Result<Expr, Mistake> {
+        let name = format!("{table}.{column}");
+        let names: Vec<&str> = self.inputs.iter().map(|input| &input.series.name[..]).collect();
+        let found = names.iter().position(|known| *known == name);
+        Ok(self.inputs[found.ok_or_else(|| Mistake::unknown("saved input", &name, &names))?]
+            .formula())
+    }
+
+    pub fn readings(&self) -> usize {
+        self.records
+            .iter()
+            .flat_map(|record| &record.values)
+            .filter(|value| !value.is_nan())
+            .count()
+    }
+}
+
+impl Input {
+    pub fn formula(&self) -> Expr {
+        let place = match self.along {
+            Along::Time => Symbol::Time.into(),
+            Along::Space => Symbol::Axis(0).into(),
+            Along::Nothing => Expr::ZERO,
+        };
+        Expr::lookup(self.series.clone(), place)
+    }
+
+    /// Loggers at different rates start and stop a row apart, so that much may be lacking.
+    pub fn check_covers(&self, record: &Record, discrete: bool) -> Result<()> {
+        let knots = self.series.knots(record.run);
+        let known = [knots[0].0, knots[knots.len() - 1].0];
+        let needed = [record.start, record.end()];
+        let spacing = (known[1] - known[0]) / (knots.len() - 1).max(1) as f64;
+        let slack = if knots.len() > 10 || discrete { spacing } else { 0.0 } + 1e-6 * spacing;
+        if self.along != Along::Time
+            || known[0] - slack <= needed[0] && needed[1] <= known[1] + slack
+        {
+            return Ok(());
+        }
+        let name = self.series.name.clone();
+        let table = name.split('.').next().unwrap_or_default().to_owned();
+        Err(Fault::Uncovered { name, known, needed }.at_key(&["data", &table, "file"]))
+    }
+}
+
+/// Whether two times differ by rounding alone.
+pub(super) fn same_time(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 1e-13 * a.abs().max(b.abs())
+}
+
+impl Record {
+    pub fn end(&self) -> f64 {
+        self.times.last().copied().unwrap_or(self.start)
+    }
+
+    /// The readings at one of the times.
+    pub fn at(&self, stop: usize) -> Range<usize> {
+        stop.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[stop]
+    }
+
+    /// (stop, channel, value) of each reading.
+    pub fn readings(&self) -> impl Iterator<Item = (usize, usize, f64)> + Clone {
+        let stops =
+            (0..self.times.len()).flat_map(|stop| self.at(stop).map(move |index| (stop, index)));
+        stops.map(|(stop, index)| (stop, self.channels[index] as usize, self.values[index]))
+    }
+
+    /// Appends a time, or joins the last if it is the same, with these readings.
+    pub fn push(&mut self, time: f64, readings: impl IntoIterator<Item = (u32, f64)>) {
+        for (channel, value) in readings {
+            self.channels.push(channel);
+            self.values.push(value);
+        }
+        match self.times.last() {
+            Some(&last) if same_time(last, time) => drop(self.ends.pop()),
+            _ => self.times.push(time),
+        }
+        self.ends.push(self.values.len());
+    }
+
+    fn emptied(&self) -> Self {
+        Self { run: self.run, start: self.start, continues: self.continues, ..Self::default() }
+    }
+
+    fn copy_of(&self, stop: usize) -> impl Iterator<Item = (u32, f64)> {
+        self.at(stop).map(|index| (self.channels[index], self.values[index]))
+    }
+
+    /// The same times, without the missing readings.
+    pub fn present(&self) -> Self {
+        let mut record = self.emptied();
+        for (stop, &time) in self.times.iter().enumerate() {
+            record.push(time, self.copy_of(stop).filter(|(_, value)| !value.is_nan()));
+        }
+        record
+    }
+
+    /// Some of the times, carrying on from the one before them.
+    pub fn stretch(&self, stops: Range<usize>) -> Self {
+        let mut record = self.emptied();
+        if let Some(before) = stops.start.checked_sub(1) {
+            (record.start, record.continues) = (self.times[before], true);
+        }
+        stops.for_each(|stop| record.push(self.times[stop], self.copy_of(stop)));
+        record
+    }
+
+    /// With further times, ascending. Those after the last reading predict the `forecast` channels.
+    /// Also gives the stop of each of the times.
+    pub fn with_times(&self, times: &[f64], forecast: &[u32]) -> (Self, Vec<usize>) {
+        let (mut record, mut stops, mut next) = (self.emptied(), vec![], 0);
+        for &time in times {
+            while self.times.get(next).is_some_and(|&own| own < time || same_time(own, time)) {
+                record.push(self.times[next], self.copy_of(next));
+                next += 1;
+            }
+            let ahead = time > self.end() && !same_time(time, record.end());
+            record
+                .push(time, forecast.iter().filter(|_| ahead).map(|&channel| (channel, f64::NAN)));
+            stops.push(record.times.len() - 1);
+        }
+        (next..self.times.len()).for_each(|stop| record.push(self.times[stop], self.copy_of(stop)));
+        (record, stops)
+    }
+}

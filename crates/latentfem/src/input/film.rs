@@ -1,0 +1,86 @@
+//! The problem's video, with the time of each frame.
+
+use std::path::Path;
+
+use latentfem_data::{Clip, FrameOptions, Frames, read_frames};
+use latentfem_fem::System;
+use latentfem_lang::schema::ProblemFile;
+use serde::{Deserialize, Serialize};
+
+use super::is_timed;
+use crate::error::{Fault, Result};
+
+pub(crate) struct Film {
+    pub table: String,
+    /// Its index among the problem's observations.
+    pub observation: usize,
+    pub frames: Frames,
+    /// For each clip.
+    pub times: Vec<Vec<f64>>,
+}
+
+/// How a film was scaled, so that another can be made to match.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Framing {
+    pub size: [usize; 2],
+    pub colours: usize,
+    pub range: [f64; 2],
+}
+
+impl Film {
+    pub(super) fn read(
+        file: &ProblemFile,
+        system: &System,
+        folder: &Path,
+        framing: Option<&Framing>,
+    ) -> Result<Option<Self>> {
+        let observations = system.problem.observations.iter().enumerate();
+        let mut videos = observations.filter(|(_, observation)| observation.decoded);
+        let Some((index, observation)) = videos.next() else { return Ok(None) };
+        let Some(spec) = file.data.get(&observation.table).filter(|spec| !spec.observe.is_empty())
+        else {
+            return Ok(None);
+        };
+        if videos.next().is_some() || spec.observe.len() > 1 || observation.column != "frames" {
+            return Err(Fault::OneVideo.at(&observation.place));
+        }
+        let at_file = |fault: Fault| fault.at_key(&["data", &observation.table, "file"]);
+        let options = FrameOptions {
+            timed: is_timed(system),
+            size: framing
+                .map(|framing| framing.size)
+                .or(spec.size.map(|size| size.map(|side| side.0))),
+            crop: spec.crop,
+            corners: spec.corners,
+            mask: spec.mask.as_ref().map(|mask| folder.join(mask)),
+            array: spec.array.clone(),
+            range: framing.map(|framing| framing.range),
+            ..FrameOptions::default()
+        };
+        let frames = read_frames(folder.join(&spec.file), &options)
+            .map_err(|error| at_file(error.into()))?;
+        let start = system.problem.span.map_or(0.0, |span| span[0].min(0.0));
+        let times = |clip: &Clip| {
+            let counted =
+                |dt: f64| (0..clip.frames.len()).map(|frame| start + frame as f64 * dt).collect();
+            match (spec.dt, &clip.times) {
+                _ if !options.timed => Ok(counted(0.0)),
+                (Some(dt), _) => Ok(counted(dt.0)),
+                (None, Some(times)) => Ok(times.clone()),
+                (None, None) if system.problem.discrete => Ok(counted(1.0)),
+                (None, None) => Err(at_file(Fault::NoFrameTimes)),
+            }
+        };
+        let times = frames.clips.iter().map(times).collect::<Result<_>>()?;
+        Ok(Some(Self { table: observation.table.clone(), observation: index, frames, times }))
+    }
+
+    pub fn framing(&self) -> Framing {
+        let Frames { height, width, channels, range, .. } = self.frames;
+        Framing { size: [height, width], colours: channels, range }
+    }
+
+    pub(super) fn clip_names(&self) -> Vec<String> {
+        self.frames.clips.iter().map(|clip| clip.name.clone()).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! From a problem file and its data files to a [`Study`].
+
+mod evidence;
+mod film;
+mod problem;
+mod records;
+mod sheet;
+mod tables;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use latentfem_fem::System;
+use latentfem_lang::schema::{Method, ProblemFile};
+use latentfem_lang::{Kinds, lower};
+
+pub(crate) use evidence::{Channel, Evidence, Record};
+pub(crate) use film::{Film, Framing};
+pub use problem::Problem;
+use tables::Tables;
+
+use crate::error::{Fault, Result};
+
+/// A problem with its data read.
+pub(crate) struct Study {
+    /// The problem file's tables, with the settings applied.
+    pub table: toml::Table,
+    pub file: ProblemFile,
+    pub system: Arc<System>,
+    pub evidence: Evidence,
+    pub film: Option<Film>,
+    /// The SHA-256 of each table's file.
+    pub hashes: IndexMap<String, String>,
+}
+
+/// Which of the data files to read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Needs<'a> {
+    /// Those that the equations look up, and the rest only if they must give the times.
+    Inputs,
+    /// All. A video is brought to the framing that a network was trained on, if there is one.
+    Readings(Option<&'a Framing>),
+}
+
+impl Study {
+    pub fn read(problem: &Problem, needs: Needs) -> Result<Self> {
+        let table = problem.table()?;
+        let mut file = ProblemFile::from_table(table.clone())?;
+        if file.fields.is_empty() && file.random.is_empty() {
+            let remedy = "add a table such as [fields.u] with an `equation`";
+            return Err(Fault::from(latentfem_lang::Fault::Missing("fields", remedy)).at_key(&[]));
+        }
+        // A first pass finds the mistakes in the text, and which files are needed, at no cost.
+        let mut inputs = vec![];
+        let draft = System::new(lower(&file, &mut |table, column| {
+            inputs.push((table.to_owned(), column.to_owned()));
+            Tables::placeholder(&file, table)
+        })?)?;
+        let has_times = draft.problem.span.is_some() || file.output.grid.contains_key("t");
+        if needs == Needs::Inputs && (has_times || !draft.has_time()) {
+            file.data.retain(|name, _| inputs.iter().any(|(table, _)| table == name));
+            file.data.values_mut().for_each(|table| table.observe.clear());
+        }
+        let framing = if let Needs::Readings(framing) = needs { framing } else { None };
+        let film = Film::read(&file, &draft, problem.folder(), framing)?;
+        let mut tables = Tables::read(&file, &draft, problem.folder(), film.as_ref())?;
+        let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
+        let system = Arc::new(System::new(lowered)?);
+        let hashes = tables.hashes()?;
+        let evidence = records::gather(&system, tables, film.as_ref())?;
+        Ok(Self { table, file, system, evidence, film, hashes })
+    }
+
+    /// The study of a saved run, which needs none of its files.
+    pub fn restore(table: toml::Table, evidence: Evidence) -> Result<Self> {
+        let file = ProblemFile::from_table(table.clone())?;
+        let lowered = lower(&file, &mut |table, column| evidence.input(table, column))?;
+        let system = Arc::new(System::new(lowered)?);
+        Ok(Self { table, file, system, evidence, film: None, hashes: IndexMap::new() })
+    }
+
+    pub fn problem(&self) -> &latentfem_lang::Problem {
+        &self.system.problem
+    }
+
+    pub fn method(&self) -> &Method {
+        &self.file.method
+    }
+
+    /// Whether the results have a time axis.
+    pub fn is_timed(&self) -> bool {
+        is_timed(&self.system)
+    }
+
+    /// Checks that every input in time is known for as long as it is needed.
+    pub fn check_inputs(&self, records: &[Record]) -> Result<()> {
+        let problem = self.problem();
+        let fluxes = problem.fluxes.iter().map(|flux| &flux.inside);
+        let used =
+            problem.laws().map(|law| &law.expr).chain(fluxes).filter(|expr| expr.has(Kinds::TIME));
+        let used: Vec<_> = used.flat_map(|expr| expr.series()).collect();
+        let needed =
+            |input: &&evidence::Input| used.iter().any(|series| Arc::ptr_eq(series, &input.series));
+        for input in self.evidence.inputs.iter().filter(needed) {
+            records.iter().try_for_each(|record| input.check_covers(record, problem.discrete))?;
+        }
+        Ok(())
+    }
+}
+
+fn is_timed(system: &System) -> bool {
+    let mut readings =
+        system.problem.observations.iter().flat_map(|observation| &observation.values);
+    system.has_time() || readings.any(|value| value.has(Kinds::TIME))
+}

@@ -1,0 +1,70 @@
+//! A problem as its user states it.
+
+use std::path::{Path, PathBuf};
+
+use latentfem_lang::Source;
+use toml::{Table, Value};
+
+use crate::Error;
+use crate::error::Result;
+
+/// The text of a problem file, and the folder that its data files are relative to.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    source: Source,
+    folder: PathBuf,
+    /// Keys that hold where the text is silent.
+    defaults: Table,
+}
+
+impl Problem {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path).map_err(Error::reading(path))?;
+        let problem = Self::from_text("", path.parent().unwrap_or(Path::new("")));
+        Ok(Self { source: Source::new(path.display().to_string(), text), ..problem })
+    }
+
+    pub fn from_text(text: impl Into<String>, folder: impl Into<PathBuf>) -> Self {
+        Self { source: Source::new("problem", text), folder: folder.into(), defaults: Table::new() }
+    }
+
+    /// Overrides any key of the file, given as `KEY=VALUE` with a dotted key.
+    pub fn set(mut self, setting: impl Into<String>) -> Self {
+        self.source.set(setting);
+        self
+    }
+
+    /// An error's message, with the line of the problem file that it is about.
+    pub fn explain(&self, error: &Error) -> String {
+        match error {
+            Error::At { place, fault } => self.source.explain(place, &fault.to_string()),
+            _ => format!("error: {error}"),
+        }
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(crate) fn with_defaults(&self, defaults: Table) -> Self {
+        Self { defaults, ..self.clone() }
+    }
+
+    pub(crate) fn table(&self) -> Result<Table> {
+        Ok(overlay(self.defaults.clone(), self.source.table()?))
+    }
+}
+
+fn overlay(mut below: Table, above: Table) -> Table {
+    for (key, value) in above {
+        let merged = match (below.get(&key), value) {
+            (Some(Value::Table(below)), Value::Table(above)) => {
+                overlay(below.clone(), above).into()
+            }
+            (_, value) => value,
+        };
+        below.insert(key, merged);
+    }
+    below
+}

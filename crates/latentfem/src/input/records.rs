@@ -1,0 +1,106 @@
+//! Merges the observed columns of all tables, and the video's frames, into a record for each run.
+
+use std::collections::HashMap;
+
+use latentfem_fem::System;
+use latentfem_lang::Observation;
+
+use super::sheet::Sheet;
+use super::tables::{NO_RUN, Tables};
+use super::{Channel, Evidence, Film, Record, is_timed};
+use crate::error::{Fault, Result};
+
+/// (time, channel, value).
+type Reading = (f64, u32, f64);
+
+/// Marks a time at which estimates are wanted although no sensor is read.
+const NO_CHANNEL: u32 = u32::MAX;
+
+pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Result<Evidence> {
+    let mut readings: Vec<Vec<Reading>> = vec![vec![]; tables.run_count()];
+    let (mut channels, timed) = (vec![], is_timed(system));
+    for (index, observation) in system.problem.observations.iter().enumerate() {
+        if let Some(film) = film.filter(|_| observation.decoded) {
+            for (run, readings) in readings.iter_mut().enumerate() {
+                readings.extend(film.times[run].iter().map(|&time| (time, NO_CHANNEL, f64::NAN)));
+            }
+            continue;
+        }
+        let sheet = &tables.sheets[&observation.table];
+        if timed && sheet.times.is_none() {
+            return Err(sheet.no_time().at(&sheet.place.child("file")));
+        }
+        if sheet.runs.is_none() && readings.len() > 1 {
+            return Err(Fault::NoRunColumn(readings.len()).at(&sheet.place.child("file")));
+        }
+        add_column(sheet, (index, observation), system, &mut channels, &mut readings)?;
+    }
+    if system.problem.observations.is_empty() {
+        // The inputs alone then give the times.
+        let times = tables.sheets.values().flat_map(|sheet| &sheet.times).flatten();
+        let times: Vec<Reading> = times.map(|&time| (time, NO_CHANNEL, f64::NAN)).collect();
+        readings
+            .iter_mut()
+            .for_each(|readings| readings.extend(times.iter().filter(|r| r.0.is_finite())));
+    }
+    let Tables { runs, origin, inputs, .. } = tables;
+    let span = system.problem.span.filter(|_| timed);
+    let records =
+        readings.into_iter().enumerate().map(|(run, readings)| record(run, readings, span));
+    Ok(Evidence { runs, origin, inputs, channels, records: records.collect() })
+}
+
+fn add_column(
+    sheet: &Sheet,
+    (index, observation): (usize, &Observation),
+    system: &System,
+    channels: &mut Vec<Channel>,
+    readings: &mut [Vec<Reading>],
+) -> Result<()> {
+    let column = sheet.column(&observation.column).map_err(|fault| fault.at(&observation.place))?;
+    let mut known = HashMap::new();
+    for (row, value) in column {
+        let time = sheet.times.as_ref().map_or(0.0, |times| times[row]);
+        let x = sheet.places.as_ref().map(|places| places[row]);
+        let run = sheet.runs.as_ref().map_or(0, |runs| runs[row]);
+        let blank = match x {
+            _ if !time.is_finite() => Some("time"),
+            _ if run == NO_RUN => Some("run"),
+            Some(x) if !x.is_finite() => Some(&system.problem.axes[0].name[..]),
+            _ => None,
+        };
+        match blank {
+            Some(_) if value.is_nan() => {}
+            Some(coordinate) => {
+                let (file, line, coordinate) =
+                    (sheet.path.clone(), sheet.line(row), coordinate.into());
+                return Err(Fault::Blank { file, line, coordinate }.at(&observation.place));
+            }
+            None => {
+                let channel = *known.entry(x.map(f64::to_bits)).or_insert_with(|| {
+                    channels.push(Channel { observation: index, value: 0, x });
+                    channels.len() as u32 - 1
+                });
+                readings[run as usize].push((time, channel, value));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn record(run: usize, mut readings: Vec<Reading>, span: Option<[f64; 2]>) -> Record {
+    if let Some([low, high]) = span {
+        let slack = 1e-12 * low.abs().max(high.abs());
+        readings.retain(|reading| (low - slack..=high + slack).contains(&reading.0));
+    }
+    readings
+        .sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)).then(a.2.total_cmp(&b.2)));
+    let first = readings.first().map(|reading| reading.0);
+    let start = span.map(|span| span[0]).or(first).unwrap_or_default();
+    let mut record = Record { run, start, ..Record::default() };
+    for same in readings.chunk_by(|a, b| a.0 == b.0) {
+        let sensed = same.iter().filter(|reading| reading.1 != NO_CHANNEL);
+        record.push(same[0].0.max(start), sensed.map(|reading| (reading.1, reading.2)));
+    }
+    record
+}

@@ -1,0 +1,146 @@
+//! One table of the problem: its columns under their new names, and its rows' coordinates.
+
+use std::path::{Path, PathBuf};
+
+use latentfem_data::{Table, TableOptions, Times, read_table};
+use latentfem_lang::schema::{DataTable, ProblemFile};
+use latentfem_lang::{Place, choices};
+
+use crate::error::{Fault, Result};
+
+pub(super) struct Sheet {
+    pub spec: DataTable,
+    pub place: Place,
+    pub path: PathBuf,
+    table: Table,
+    /// The sensor's name on each row of a long table.
+    sensors: Vec<String>,
+    pub times: Option<Vec<f64>>,
+    /// Whether the times are still seconds since 1970.
+    pub stamped: bool,
+    pub places: Option<Vec<f64>>,
+    pub labels: Option<Vec<String>>,
+    /// The run of each row, once the labels of all tables are known.
+    pub runs: Option<Vec<u32>>,
+}
+
+impl Sheet {
+    pub fn read(
+        name: &str,
+        file: &ProblemFile,
+        folder: &Path,
+        axis: Option<&str>,
+        timed: bool,
+    ) -> Result<Self> {
+        let (spec, place) = (file.data[name].clone(), Place::of(&["data", name]));
+        let path = folder.join(&spec.file);
+        let (date_format, sheet) = (spec.date_format.clone(), spec.sheet.clone());
+        let at_file = |fault: Fault| fault.at(&place.child("file"));
+        let table = read_table(&path, &TableOptions { date_format, sheet, decimal: spec.decimal });
+        let table = table.map_err(|error| at_file(error.into()))?;
+        let mut sheet = Self {
+            spec,
+            place: place.clone(),
+            path,
+            table,
+            sensors: vec![],
+            times: None,
+            stamped: false,
+            places: None,
+            labels: None,
+            runs: None,
+        };
+        if let Some(long) = &sheet.spec.long {
+            let find =
+                |header: &str| sheet.find(header).map_err(|fault| fault.at(&place.child("long")));
+            find(&long.values)?;
+            sheet.sensors = sheet.table.labels(find(&long.names)?);
+        }
+        for (ours, theirs) in &sheet.spec.rename {
+            if !sheet.is_sensor(theirs) {
+                sheet.find(theirs).map_err(|fault| fault.at(&place.child("rename").child(ours)))?;
+            }
+        }
+        sheet.labels = sheet.coordinate("run", file).map(|column| sheet.table.labels(column));
+        let column = axis.and_then(|axis| sheet.coordinate(axis, file));
+        let places = column.map(|column| sheet.table.numbers(column)).transpose();
+        sheet.places = places.map_err(|error| at_file(error.into()))?;
+        if let Some(column) =
+            sheet.coordinate("t", file).filter(|_| timed && sheet.spec.dt.is_none())
+        {
+            (sheet.times, sheet.stamped) = match sheet.table.times(column) {
+                Ok(Times::Numbers(times)) => (Some(times), false),
+                Ok(Times::Stamps(times)) => (Some(times), true),
+                Err(error) => return Err(at_file(error.into())),
+            };
+        }
+        Ok(sheet)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.table.rows()
+    }
+
+    pub fn line(&self, row: usize) -> usize {
+        self.table.line(row)
+    }
+
+    pub fn no_time(&self) -> Fault {
+        Fault::NoTime { file: self.path.clone(), headers: self.table.headers().join(", ") }
+    }
+
+    /// A header in another letter case counts, unless it means something else: `T` is not `t`.
+    fn coordinate(&self, name: &str, file: &ProblemFile) -> Option<usize> {
+        if let Some(header) = self.spec.rename.get(name) {
+            return self.table.find(header);
+        }
+        let headers = self.table.headers();
+        let unclaimed = |&column: &usize| {
+            let header = &headers[column];
+            let observed =
+                self.spec.observe.keys().chain(self.spec.rename.values()).any(|key| key == header);
+            !observed && !file.fields.contains_key(header)
+        };
+        (headers.iter().position(|header| header == name))
+            .or_else(|| self.table.time_column().filter(|_| name == "t").filter(unclaimed))
+            .or_else(|| self.table.find(name).filter(unclaimed))
+    }
+
+    fn is_sensor(&self, name: &str) -> bool {
+        self.sensors.iter().any(|sensor| sensor == name)
+    }
+
+    fn find(&self, header: &str) -> std::result::Result<usize, Fault> {
+        self.table.find(header).ok_or_else(|| {
+            let known = self.spec.rename.keys().filter(|ours| *ours != header);
+            let known: indexmap::IndexSet<_> =
+                self.table.headers().iter().chain(known).chain(&self.sensors).collect();
+            let choices = choices(header, &Vec::from_iter(known));
+            Fault::NoColumn { file: self.path.clone(), name: header.into(), choices }
+        })
+    }
+
+    /// (row, value) for a column under its original or its new name. NaN is missing.
+    pub fn column(&self, name: &str) -> std::result::Result<Vec<(usize, f64)>, Fault> {
+        let header = self.spec.rename.get(name).map_or(name, String::as_str);
+        let long = self.spec.long.as_ref().filter(|_| self.is_sensor(header));
+        let values = self.table.numbers(self.find(long.map_or(header, |long| &long.values))?)?;
+        if let Some(row) = values.iter().position(|value| value.is_infinite()) {
+            return Err(Fault::Infinite { file: self.path.clone(), line: self.line(row) });
+        }
+        let wanted = |&(row, _): &(usize, f64)| long.is_none() || self.sensors[row] == header;
+        Ok(values.into_iter().enumerate().filter(wanted).collect())
+    }
+
+    /// Numbers the rows of each run, `dt` apart. Rows at other places share their time.
+    pub fn count_times(&mut self, dt: f64) {
+        let mut counts = std::collections::HashMap::new();
+        let time = |row: usize| {
+            let run = self.runs.as_ref().map(|runs| runs[row]);
+            let x = self.places.as_ref().map(|places| places[row].to_bits());
+            let count = counts.entry((run, x, self.sensors.get(row))).or_insert(0.0);
+            std::mem::replace(count, *count + 1.0) * dt
+        };
+        self.times = Some((0..self.rows()).map(time).collect());
+    }
+}

@@ -1,0 +1,168 @@
+//! The estimated fields, and the arrays of `fields.npz`.
+
+use std::io::{Seek, Write};
+use std::ops::Range;
+
+use latentfem_data::NpzWriter;
+
+use super::grid::places_of;
+use crate::input::Study;
+
+/// Row-major values with their shape.
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub shape: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+/// For each run, a row of `Fields::width` values at each of its times.
+pub(crate) type Layer = Vec<Vec<f64>>;
+
+pub(crate) struct Fields {
+    /// For each run.
+    pub times: Vec<Vec<f64>>,
+    pub axis: Option<String>,
+    pub places: Vec<f64>,
+    pub layouts: Vec<Layout>,
+    pub width: usize,
+    /// By the suffix of their arrays' names: `mean`, `sd`, ...
+    pub layers: Vec<(&'static str, Layer)>,
+    pub draws: Vec<Layer>,
+    has_runs: bool,
+    has_time: bool,
+}
+
+/// Where one field lies in a row.
+pub(crate) struct Layout {
+    pub name: String,
+    pub columns: Range<usize>,
+    pub spatial: bool,
+    pub size: Option<usize>,
+}
+
+/// An array that is made as it is read.
+pub(super) struct Stream<'a> {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub values: Box<dyn Iterator<Item = f64> + 'a>,
+}
+
+impl Fields {
+    /// As yet with no runs.
+    pub fn new(study: &Study, places: Vec<f64>) -> Self {
+        let (problem, mut width) = (study.problem(), 0);
+        let layout = |field: &latentfem_lang::Field| {
+            let first = width;
+            width += places_of(field, &places).len() * field.components.len();
+            let spatial = !problem.axes.is_empty() && !field.random;
+            Layout { name: field.name.clone(), columns: first..width, spatial, size: field.size }
+        };
+        let layouts = problem.fields.iter().map(layout).collect();
+        Self {
+            times: vec![],
+            axis: problem.axes.first().map(|axis| axis.name.clone()),
+            places,
+            layouts,
+            width,
+            layers: vec![],
+            draws: vec![],
+            has_runs: study.evidence.runs.is_some(),
+            has_time: study.is_timed(),
+        }
+    }
+
+    pub fn layer(&self, suffix: &str) -> &Layer {
+        &self.layers.iter().find(|layer| layer.0 == suffix).expect("the layer was estimated").1
+    }
+
+    pub fn layer_mut(&mut self, suffix: &'static str) -> &mut Layer {
+        let index = self.layers.iter().position(|layer| layer.0 == suffix).unwrap_or_else(|| {
+            self.layers.push((suffix, vec![]));
+            self.layers.len() - 1
+        });
+        &mut self.layers[index].1
+    }
+
+    /// The longest run's times, and for each run the row at which its own begin, if every run's
+    /// times are a stretch of them.
+    fn shared_times(&self) -> (&[f64], Option<Vec<usize>>) {
+        let longest =
+            self.times.iter().max_by_key(|times| times.len()).map_or(&[][..], Vec::as_slice);
+        let first = |times: &Vec<f64>| {
+            let first =
+                times.first().map_or(0, |&first| longest.partition_point(|&time| time < first));
+            longest[first..].starts_with(times).then_some(first)
+        };
+        (longest, self.times.iter().map(first).collect())
+    }
+
+    pub(super) fn arrays(&self) -> Vec<Stream<'_>> {
+        let (longest, firsts) = self.shared_times();
+        let (runs, rows) = (self.times.len(), longest.len());
+        let mut streams = vec![];
+        let mut add = |name: String, shape, values| streams.push(Stream { name, shape, values });
+        if self.has_time && firsts.is_some() {
+            add(
+                "t".into(),
+                vec![rows],
+                Box::new(longest.iter().copied()) as Box<dyn Iterator<Item = f64>>,
+            );
+        } else if self.has_time {
+            let own = self.times.iter().flat_map(move |times| {
+                times.iter().copied().chain(std::iter::repeat(f64::NAN)).take(rows)
+            });
+            add("t".into(), vec![runs, rows], Box::new(own));
+        }
+        if let Some(axis) = &self.axis {
+            add(axis.clone(), vec![self.places.len()], Box::new(self.places.iter().copied()));
+        }
+        let firsts = firsts.unwrap_or(vec![0; runs]);
+        for layout in &self.layouts {
+            let axes = [self.has_runs.then_some(runs), self.has_time.then_some(rows)];
+            let shape =
+                axes.into_iter().chain([layout.spatial.then_some(self.places.len()), layout.size]);
+            let shape: Vec<usize> = shape.flatten().collect();
+            for (suffix, layer) in &self.layers {
+                let values = self.values(layer, layout, firsts.clone(), rows);
+                add(format!("{}_{suffix}", layout.name), shape.clone(), Box::new(values));
+            }
+            if !self.draws.is_empty() {
+                let firsts = firsts.clone();
+                let values = self
+                    .draws
+                    .iter()
+                    .flat_map(move |draw| self.values(draw, layout, firsts.clone(), rows));
+                add(
+                    format!("{}_draws", layout.name),
+                    [&[self.draws.len()], &shape[..]].concat(),
+                    Box::new(values),
+                );
+            }
+        }
+        streams
+    }
+
+    /// One field of every run, with NaN at the times that a run lacks.
+    fn values<'a>(
+        &'a self,
+        layer: &'a Layer,
+        layout: &'a Layout,
+        firsts: Vec<usize>,
+        rows: usize,
+    ) -> impl Iterator<Item = f64> + 'a {
+        layer.iter().zip(firsts).flat_map(move |(run, first)| {
+            let blank = |rows: usize| std::iter::repeat_n(f64::NAN, rows * layout.columns.len());
+            let own =
+                run.chunks(self.width).flat_map(|row| row[layout.columns.clone()].iter().copied());
+            blank(first).chain(own).chain(blank(rows - first - run.len() / self.width))
+        })
+    }
+
+    pub(super) fn write(&self, file: impl Write + Seek) -> std::io::Result<()> {
+        let mut writer = NpzWriter::new(file);
+        for Stream { name, shape, values } in self.arrays() {
+            writer.add(&name, &shape, values)?;
+        }
+        writer.finish().map(drop)
+    }
+}

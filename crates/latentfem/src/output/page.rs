@@ -1,0 +1,285 @@
+//! The report's contents.
+
+use latentfem_report::{
+    Block, Chart, DARK_GREY, Level, Map, Notice, Page, Scale, Section, Series, Style, Table, number,
+};
+use serde_json::Value;
+
+use super::fields::Layout;
+use super::{Fields, Interval, Predictions, Summary};
+use crate::infer::Z95;
+use crate::input::Study;
+
+const MOST_CHARTS: usize = 12;
+
+/// `findings` are further sections, placed after the fields.
+pub(crate) fn page(
+    study: &Study,
+    summary: &Summary,
+    fields: &Fields,
+    predictions: Option<&Predictions>,
+    findings: Vec<Section>,
+) -> Page {
+    let mut sections = vec![parameters(summary, fields)];
+    sections
+        .extend(fields.layouts.iter().take(MOST_CHARTS).map(|layout| field(fields, layout, study)));
+    sections.extend(predictions.map(|predictions| sensors(predictions, study)));
+    sections.extend(findings);
+    sections.push(provenance(study, summary));
+    sections.retain(|section| !section.blocks.is_empty());
+    let notice =
+        |warning: &crate::Warning| Notice { level: Level::Caution, text: warning.message.clone() };
+    let names: Vec<&str> = fields.layouts.iter().map(|layout| &layout.name[..]).collect();
+    let action = match summary.command {
+        "simulate" => "Simulation",
+        "fit" => "Fit",
+        _ => "Prediction",
+    };
+    Page {
+        title: format!("{action} of {}", names.join(", ")),
+        lead: lead(study, summary),
+        notices: summary.warnings.iter().map(notice).collect(),
+        sections,
+    }
+}
+
+impl Interval {
+    /// A single number with its interval, in words.
+    pub fn describe(&self) -> Option<String> {
+        let [estimate, low, high] = self.texts()?;
+        Some(if low.is_empty() { estimate } else { format!("{estimate} (95%: {low} to {high})") })
+    }
+
+    /// With enough digits to tell the bounds apart.
+    fn texts(&self) -> Option<[String; 3]> {
+        let estimate = self.estimate.as_f64()?;
+        let width = self.high.as_f64().zip(self.low.as_f64()).map(|(high, low)| high - low);
+        let digits = width
+            .map_or(4.0, |width| (estimate.abs() / width).log10() + 2.5)
+            .clamp(3.0, 9.0) as usize;
+        let text =
+            |value: &Value| value.as_f64().map_or(String::new(), |value| number(value, digits));
+        Some([&self.estimate, &self.low, &self.high].map(text))
+    }
+}
+
+fn lead(study: &Study, summary: &Summary) -> String {
+    let stated =
+        summary.parameters.iter().filter(|(name, _)| study.file.parameters.contains_key(*name));
+    let values =
+        stated.filter_map(|(name, interval)| Some(format!("{name} = {}", interval.describe()?)));
+    let values: Vec<String> = values.take(3).collect();
+    match summary.command {
+        "simulate" => {
+            "The equation solved forward with no data. Bands hold 95% of its outcomes.".into()
+        }
+        _ if values.is_empty() => "The fields given the data, with 95% bands.".into(),
+        _ => values.join("; ") + ".",
+    }
+}
+
+/// A line with its 95% band.
+pub(crate) fn band(
+    label: &str,
+    x: Vec<f64>,
+    means: Vec<f64>,
+    sds: &[f64],
+    colour: usize,
+) -> Series {
+    let edge = |side: f64| means.iter().zip(sds).map(|(mean, sd)| mean + side * Z95 * sd).collect();
+    Series {
+        label: label.into(),
+        x,
+        band: Some([edge(-1.0), edge(1.0)]),
+        y: means,
+        style: Style::Line,
+        colour,
+    }
+}
+
+fn chart(title: impl Into<String>, x_label: &str, y_label: &str, series: Vec<Series>) -> Block {
+    Block::Chart(Chart {
+        title: title.into(),
+        x_label: x_label.into(),
+        y_label: y_label.into(),
+        log_y: false,
+        series,
+    })
+}
+
+fn parameters(summary: &Summary, fields: &Fields) -> Section {
+    const LARGEST_SHOWN: usize = 600;
+    let (mut rows, mut blocks) = (vec![], vec![]);
+    for (name, interval) in &summary.parameters {
+        let list = |value: &Value| {
+            Some(value.as_array()?.iter().map(|x| x.as_f64().unwrap_or(f64::NAN)).collect())
+        };
+        let lists = list(&interval.estimate).zip(list(&interval.low)).zip(list(&interval.high));
+        if let Some(texts) = interval.texts() {
+            rows.push([name.clone()].into_iter().chain(texts).collect());
+        } else if let (Some(x), Some(((y, low), high))) = (&interval.x, lists) {
+            let series = Series { x: x.clone(), y, band: Some([low, high]), ..Series::default() };
+            blocks.push(chart(
+                name,
+                fields.axis.as_deref().unwrap_or_default(),
+                name,
+                vec![series],
+            ));
+        } else if let text = rounded(&interval.estimate)
+            && text.len() < LARGEST_SHOWN
+        {
+            blocks.push(Block::Code(format!("{name} = {text}")));
+        }
+    }
+    if !rows.is_empty() {
+        let header = ["Name", "Estimate", "95% from", "to"].map(Into::into).into();
+        blocks.insert(0, Block::Table(Table { header, rows }));
+    }
+    Section { heading: "Parameters".into(), text: String::new(), blocks }
+}
+
+fn rounded(value: &Value) -> String {
+    match value.as_array() {
+        Some(items) => format!("[{}]", items.iter().map(rounded).collect::<Vec<_>>().join(", ")),
+        None => number(value.as_f64().unwrap_or(f64::NAN), 3),
+    }
+}
+
+fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
+    let (times, size) = (&fields.times[0], layout.size.unwrap_or(1));
+    let axis = fields.axis.as_deref().unwrap_or_default();
+    // A picture has no room for more rows than this.
+    let stride = if layout.spatial { times.len().div_ceil(2000).max(1) } else { 1 };
+    let shown: Vec<usize> = (0..times.len()).step_by(stride).collect();
+    let mut blocks = vec![];
+    for component in 0..size.min(MOST_CHARTS / 2) {
+        let name =
+            layout.size.map_or(layout.name.clone(), |_| format!("{}[{component}]", layout.name));
+        let pick = |suffix: &str, rows: &[usize]| -> Vec<f64> {
+            let (run, columns) =
+                (&fields.layer(suffix)[0], layout.columns.clone().skip(component).step_by(size));
+            rows.iter()
+                .flat_map(|row| columns.clone().map(move |column| run[row * fields.width + column]))
+                .collect()
+        };
+        let t: Vec<f64> = shown.iter().map(|&row| times[row]).collect();
+        if layout.spatial && fields.places.len() > 1 {
+            for (suffix, title) in [("mean", "mean"), ("sd", "standard deviation")] {
+                if t.len() > 1 && fields.places.is_sorted() {
+                    let (title, x, values) =
+                        (format!("{name}: {title}"), fields.places.clone(), pick(suffix, &shown));
+                    let (x_label, y_label) = (axis.into(), "t".into());
+                    blocks.push(Block::Map(Map {
+                        title,
+                        x_label,
+                        y_label,
+                        x,
+                        y: t.clone(),
+                        values,
+                        scale: Scale::Sequential,
+                    }));
+                }
+            }
+            let mut rows = vec![0, times.len() / 2, times.len().saturating_sub(1)];
+            rows.dedup();
+            let profile = |(colour, row): (usize, usize)| {
+                let label = if study.is_timed() {
+                    format!("t = {}", number(times[row], 4))
+                } else {
+                    String::new()
+                };
+                band(
+                    &label,
+                    fields.places.clone(),
+                    pick("mean", &[row]),
+                    &pick("sd", &[row]),
+                    colour,
+                )
+            };
+            let series = rows
+                .into_iter()
+                .filter(|&row| row < times.len())
+                .enumerate()
+                .map(profile)
+                .collect();
+            blocks.push(chart(format!("{name} with its 95% band"), axis, &name, series));
+        } else if t.len() > 1 {
+            let series = band("", t, pick("mean", &shown), &pick("sd", &shown), 0);
+            blocks.push(chart(format!("{name} with its 95% band"), "t", &name, vec![series]));
+        }
+    }
+    let text = match &study.evidence.runs {
+        Some(runs) if runs.len() > 1 => {
+            format!("The first of {} runs. All are in fields.npz.", runs.len())
+        }
+        _ => String::new(),
+    };
+    Section { heading: format!("Field {}", layout.name), text, blocks }
+}
+
+fn sensors(predictions: &Predictions, study: &Study) -> Section {
+    let mut lines = indexmap::IndexMap::<_, [Vec<f64>; 4]>::new();
+    let axis = study.problem().axes.first().map_or("", |axis| &axis.name);
+    let along_space = predictions.runs.first().is_some_and(|run| run.record.times.len() == 1);
+    for run in predictions.runs.iter().take(1) {
+        for ((stop, channel, value), (mean, sd)) in
+            run.record.readings().zip(run.means.iter().zip(&run.sds))
+        {
+            let sensor = &predictions.sensors[channel];
+            let key = (&sensor.column, sensor.x.filter(|_| !along_space).map(f64::to_bits));
+            if !sensor.is_latent && (lines.len() < MOST_CHARTS || lines.contains_key(&key)) {
+                let place = sensor.x.filter(|_| along_space).unwrap_or(run.record.times[stop]);
+                let line = lines.entry(key).or_default();
+                line.iter_mut()
+                    .zip([place, value, *mean, *sd])
+                    .for_each(|(list, item)| list.push(item));
+            }
+        }
+    }
+    let blocks =
+        lines.into_iter().filter(|(_, line)| line[0].len() > 1).map(|((column, x), line)| {
+            let mut order: Vec<usize> = (0..line[0].len()).collect();
+            order.sort_by(|&a, &b| line[0][a].total_cmp(&line[0][b]));
+            let [places, readings, means, sds] =
+                line.map(|list| order.iter().map(|&i| list[i]).collect::<Vec<_>>());
+            let dots = Series {
+                label: "readings".into(),
+                x: places.clone(),
+                y: readings,
+                band: None,
+                style: Style::Dots,
+                colour: DARK_GREY,
+            };
+            let title = x.map_or(column.clone(), |x| {
+                format!("{column} at {axis} = {}", number(f64::from_bits(x), 4))
+            });
+            chart(
+                title,
+                if along_space { axis } else { "t" },
+                "",
+                vec![dots, band("fit", places, means, &sds, 0)],
+            )
+        });
+    let text = "The readings, and the band in which the fitted model expects 95% of them.".into();
+    Section { heading: "Sensors".into(), text, blocks: blocks.collect() }
+}
+
+fn provenance(study: &Study, summary: &Summary) -> Section {
+    let resolution = summary.resolution;
+    let mut rows = vec![[
+        "Program".into(),
+        format!("latentfem {} {}, seed {}", summary.version, summary.command, summary.seed),
+    ]];
+    rows.extend(
+        (!study.problem().axes.is_empty()).then(|| ["Cells".into(), resolution.cells.to_string()]),
+    );
+    rows.extend(study.system.evolves().then(|| ["Longest step".into(), number(resolution.dt, 3)]));
+    rows.extend(summary.log_likelihood.map(|value| ["Log likelihood".into(), number(value, 7)]));
+    rows.push(["Time".into(), format!("{} s", number(summary.timing["total"], 3))]);
+    rows.extend(
+        summary.data.iter().map(|(name, hash)| [format!("SHA-256 of {name}"), hash.clone()]),
+    );
+    let table = Table { header: vec![], rows: rows.into_iter().map(Into::into).collect() };
+    let blocks = vec![Block::Code(summary.problem.to_string()), Block::Table(table)];
+    Section { heading: "How this was made".into(), text: String::new(), blocks }
+}

@@ -1,0 +1,99 @@
+//! What the model expects each sensor to read, and `predictions.csv`.
+
+use std::io::Write;
+
+use crate::infer::Z95;
+use crate::input::{Record, Study};
+use crate::statespace::Moments;
+
+/// A video's latent readings are kept for this many clips, to be shown.
+const CLIPS_KEPT: usize = 16;
+
+pub(crate) struct Predictions {
+    pub sensors: Vec<SensorName>,
+    pub runs: Vec<Predicted>,
+    names: Option<Vec<String>>,
+    axis: Option<String>,
+}
+
+/// One for each channel.
+pub(crate) struct SensorName {
+    pub table: String,
+    pub column: String,
+    pub x: Option<f64>,
+    pub is_latent: bool,
+}
+
+pub(crate) struct Predicted {
+    pub record: Record,
+    /// For each reading, given all of them.
+    pub means: Vec<f64>,
+    /// With the sensor's own noise.
+    pub sds: Vec<f64>,
+}
+
+impl Predictions {
+    pub fn new(study: &Study) -> Self {
+        let problem = study.problem();
+        let sensors = study.evidence.channels.iter().map(|channel| {
+            let observation = &problem.observations[channel.observation];
+            let (table, column) = (observation.table.clone(), observation.column.clone());
+            SensorName { table, column, x: channel.x, is_latent: observation.decoded }
+        });
+        let sensors: Vec<SensorName> = sensors.collect();
+        let placed = sensors.iter().any(|sensor| !sensor.is_latent && sensor.x.is_some());
+        let axis = problem.axes.first().filter(|_| placed).map(|axis| axis.name.clone());
+        Self { sensors, runs: vec![], names: study.evidence.runs.clone(), axis }
+    }
+
+    pub fn has_sensors(&self) -> bool {
+        self.sensors.iter().any(|sensor| !sensor.is_latent)
+    }
+
+    pub fn add(&mut self, record: Record, moments: Moments) {
+        let Moments { reading_means: means, reading_variances: mut sds, reading_noises, .. } =
+            moments;
+        if self.has_sensors() || self.runs.len() < CLIPS_KEPT {
+            sds.iter_mut()
+                .zip(reading_noises)
+                .for_each(|(signal, noise)| *signal = (*signal + noise).sqrt());
+            self.runs.push(Predicted { record, means, sds });
+        }
+    }
+
+    pub(super) fn write(&self, file: impl Write) -> std::io::Result<()> {
+        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
+        let axis = self.axis.as_deref().unwrap_or("x");
+        writer.write_record([
+            "run", "t", axis, "table", "column", "reading", "mean", "sd", "low", "high",
+        ])?;
+        let labels: Vec<_> =
+            self.sensors.iter().map(|sensor| (text(&sensor.table), text(&sensor.column))).collect();
+        for Predicted { record, means, sds } in &self.runs {
+            let run = self.names.as_ref().map_or(String::new(), |names| text(&names[record.run]));
+            for ((stop, channel, value), (mean, sd)) in record.readings().zip(means.iter().zip(sds))
+            {
+                let (sensor, (table, column)) = (&self.sensors[channel], &labels[channel]);
+                if !sensor.is_latent {
+                    let reading = Some(value).filter(|value| !value.is_nan());
+                    let numbers = (reading, mean, sd, mean - Z95 * sd, mean + Z95 * sd);
+                    writer.serialize((
+                        &run,
+                        record.times[stop],
+                        sensor.x,
+                        table,
+                        column,
+                        numbers,
+                    ))?;
+                }
+            }
+        }
+        writer.flush()
+    }
+}
+
+/// Keeps a spreadsheet from taking a name for a formula.
+fn text(name: &str) -> String {
+    let risky = name.starts_with(['=', '+', '-', '@', '\t', '\r']) && name.parse::<f64>().is_err();
+    if risky { format!("'{name}") } else { name.into() }
+}

@@ -1,0 +1,189 @@
+//! The mesh and the time step, and whether the machine and the scheme can bear them.
+
+use latentfem_fem::Stepping;
+use latentfem_lang::Kernel;
+use latentfem_lang::schema::Scheme;
+use serde::{Deserialize, Serialize};
+
+use crate::Warning;
+use crate::error::{Fault, Result};
+use crate::input::{Record, Study};
+use crate::linalg::quantile;
+use crate::statespace::StateSpace;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolution {
+    pub cells: usize,
+    /// The longest step; in discrete time, the length of one.
+    pub dt: f64,
+    pub scheme: Scheme,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    Space,
+    Time,
+}
+
+/// The usual time between the records' stops.
+pub(crate) fn usual_interval(records: &[Record]) -> Option<f64> {
+    let gaps =
+        records.iter().flat_map(|record| record.times.windows(2).map(|pair| pair[1] - pair[0]));
+    let from_start = records
+        .iter()
+        .filter(|record| record.times.len() == 1)
+        .map(|record| record.end() - record.start);
+    let gaps: Vec<f64> = gaps.chain(from_start).filter(|&gap| gap > 0.0).collect();
+    // The lower median, so that one step beside one gap counts as the step.
+    (!gaps.is_empty()).then(|| quantile(gaps, 0.4999))
+}
+
+impl Resolution {
+    /// What `[method]` states, or else a coarse start with a step for each of the records' times.
+    pub(crate) fn first(study: &Study, records: &[Record], cells: usize) -> Self {
+        let usual = usual_interval(records).unwrap_or(1.0);
+        // The margin leaves a jittering clock at one step for each reading.
+        let dt = if study.problem().discrete { usual } else { 1.5 * usual };
+        let method = study.method();
+        Self {
+            cells: method.cells.map_or(cells, |cells| cells.0),
+            dt: method.dt.map_or(dt, |dt| dt.0),
+            scheme: method.scheme.unwrap_or_default(),
+        }
+    }
+
+    /// The directions that `[method]` leaves open to refinement.
+    pub(crate) fn open_directions(study: &Study) -> Vec<Direction> {
+        let (method, problem) = (study.method(), study.problem());
+        let space = method.cells.is_none() && !problem.axes.is_empty();
+        let time = method.dt.is_none() && study.system.evolves() && !problem.discrete;
+        space
+            .then_some(Direction::Space)
+            .into_iter()
+            .chain(time.then_some(Direction::Time))
+            .collect()
+    }
+
+    pub(crate) fn refined(self, direction: Direction, factor: usize) -> Self {
+        match direction {
+            Direction::Space => Self { cells: self.cells * factor, ..self },
+            Direction::Time => Self { dt: self.dt / factor as f64, ..self },
+        }
+    }
+
+    pub(crate) fn stepping(self, study: &Study) -> Stepping {
+        let method = study.method();
+        let as_written = method.scheme.is_some() || method.dt.is_some();
+        let damped_start = !as_written && study.system.is_diffusive();
+        Stepping { scheme: self.scheme, dt: self.dt, damped_start }
+    }
+
+    /// The steps that one record takes.
+    pub(crate) fn steps(self, study: &Study, record: &Record) -> f64 {
+        let (stepping, discrete) = (self.stepping(study), study.problem().discrete);
+        let starts = [&record.start].into_iter().chain(&record.times);
+        starts
+            .zip(&record.times)
+            .map(|(from, to)| stepping.count(to - from, discrete))
+            .sum::<f64>()
+            .max(1.0)
+    }
+
+    /// Bytes needed to estimate `outputs` numbers at each stop of the records.
+    pub(crate) fn memory(
+        self,
+        study: &Study,
+        records: &[Record],
+        outputs: usize,
+        covariances: bool,
+    ) -> f64 {
+        const BYTES_PER_ENTRY: f64 = 300.0;
+        const BYTES_PER_STEP: f64 = 100.0;
+        let size = study.system.size(self.cells);
+        let local = |kernel: &Kernel| matches!(kernel, Kernel::White | Kernel::Pointwise);
+        let dense = !study.problem().noises.iter().all(local);
+        let assembly =
+            size as f64 * (20.0 + if dense { size as f64 / 2.0 } else { 0.0 }) * BYTES_PER_ENTRY;
+        let own = |record: &Record| {
+            let results = 16 * outputs * record.times.len() + 50 * record.values.len();
+            self.steps(study, record) * BYTES_PER_STEP + results as f64
+        };
+        let filter = |record: &Record| {
+            let steps = self.steps(study, record).min(1e12) as usize;
+            latentfem_kalman::memory(
+                size.min(1 << 17),
+                steps,
+                record.times.len(),
+                record.values.len(),
+            ) as f64
+        };
+        let longest =
+            records.iter().max_by_key(|record| record.times.len()).filter(|_| covariances);
+        let threads = records.len().min(rayon::current_num_threads()) as f64;
+        assembly + records.iter().map(own).sum::<f64>() + threads * longest.map_or(0.0, filter)
+    }
+
+    /// Makes an explicit scheme stable if `dt` is open, and otherwise refuses it or warns.
+    pub(crate) fn stabilised(
+        mut self,
+        study: &Study,
+        record: &Record,
+        unknowns: &[f64],
+    ) -> Result<(Self, Option<Warning>)> {
+        if self.scheme != Scheme::ExplicitEuler || study.problem().discrete {
+            return Ok((self, None));
+        }
+        let open = Self::open_directions(study).contains(&Direction::Time);
+        loop {
+            let growth = self.spurious_growth(study, record, unknowns)?;
+            if growth < 10.0 {
+                return Ok((self, None));
+            } else if open && self.steps(study, record) < 1e7 {
+                self = self.refined(Direction::Time, 2);
+            } else if growth < 1e6 {
+                let message = format!(
+                    "explicit Euler amplifies rough errors about {growth:.0} times over this span; lower method.dt or use crank-nicolson"
+                );
+                return Ok((self, Some(Warning::new("unstable-scheme", message))));
+            } else {
+                return Err(Fault::Unstable(self.dt).at_key(&["method", "scheme"]));
+            }
+        }
+    }
+
+    /// How much more a rough state grows over the record than it does under Crank-Nicolson,
+    /// judged from the first few hundred steps.
+    fn spurious_growth(self, study: &Study, record: &Record, unknowns: &[f64]) -> Result<f64> {
+        let steps = self.steps(study, record);
+        let (step, tried) = ((record.end() - record.start) / steps, steps.min(300.0));
+        let mut trial = Record { run: record.run, start: record.start, ..Record::default() };
+        trial.push(record.start + tried * step, []);
+        let rough: Vec<f64> =
+            (0..study.system.size(self.cells)).map(|i| (i as f64).powi(2).cos()).collect();
+        let response = |scheme| {
+            let resolution = Self { dt: step, scheme, ..self };
+            StateSpace::new(study, &[], std::slice::from_ref(&trial), resolution)?
+                .free_response(unknowns, &rough)
+        };
+        let ratio = response(Scheme::ExplicitEuler)? / response(Scheme::CrankNicolson)?.max(1.0);
+        Ok(ratio.powf(steps / tried))
+    }
+}
+
+/// Refuses work that would not fit in the memory that is free.
+pub(crate) fn check_memory(needed: f64) -> Result<()> {
+    const ALWAYS_THERE: f64 = 2e8;
+    if needed < ALWAYS_THERE {
+        return Ok(());
+    }
+    let Ok(mut machine) = sysinfo::System::new() else { return Ok(()) };
+    machine.refresh_memory();
+    let limit = machine.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    match machine.available_memory().min(limit) as f64 {
+        available if 0.0 < available && available < needed => {
+            Err(Fault::Memory { needed: needed / 1e9, available: available / 1e9 }
+                .at_key(&["method", "cells"]))
+        }
+        _ => Ok(()),
+    }
+}
