@@ -63,6 +63,8 @@ struct Assembler<'a> {
     noises: [Noises; 2],
     loads: Vec<Load>,
     algebraic: Vec<bool>,
+    /// Whether every known coefficient so far is finite.
+    finite: bool,
 }
 
 /// A row of the weak form to which a quadrature point contributes.
@@ -80,10 +82,16 @@ pub(crate) fn assemble(space: &Space) -> Result<Assembly> {
         noises: Default::default(),
         loads: vec![],
         algebraic: vec![false; space.size],
+        finite: true,
     };
     let system = &space.system;
     for (component, equation) in system.equations.iter().enumerate() {
+        let earlier = assembler.loads.len();
         assembler.equation(component, equation);
+        let mut pushes = assembler.loads[earlier..].iter().flat_map(|load| &load.direction);
+        if !assembler.finite || !pushes.all(|(_, push)| is_finite(push)) {
+            return Err(Fault::NotFinite.at(&equation.place));
+        }
     }
     for component in system.equations.len()..system.orders.len() {
         let row = space.index(component, 0, 0);
@@ -97,7 +105,7 @@ pub(crate) fn assemble(space: &Space) -> Result<Assembly> {
     if noises[0].overlaps(&noises[1]) {
         return Err(Fault::SharedNoise.at(&Place::of(&["fields"])));
     }
-    let (start_mean, start_covariance) = start(space);
+    let (start_mean, start_covariance) = start(space)?;
     Ok(Assembly {
         operators: operators
             .map(|entries| entries.into_iter().map(|((i, j), v)| (i, j, v)).collect()),
@@ -110,6 +118,7 @@ pub(crate) fn assemble(space: &Space) -> Result<Assembly> {
 
 impl Assembler<'_> {
     fn add(&mut self, operator: Operator, row: usize, column: usize, value: Expr) {
+        self.finite &= is_finite(&value);
         if !value.is_zero() {
             *self.operators[operator as usize].entry((row, column)).or_default() += value;
         }
@@ -204,8 +213,8 @@ impl Assembler<'_> {
             return vec![factor.clone(); volumes.len()];
         }
         let mut reciprocals = vec![Some(Expr::ZERO); volumes.len()];
-        for Point { x, weight, basis } in &self.points {
-            let value = Some(factor.at(X, *x)).filter(|value| !value.is_zero());
+        for point @ Point { weight, basis, .. } in &self.points {
+            let value = Some(point.value(factor)).filter(|value| !value.is_zero());
             for basis in basis {
                 let sum = reciprocals[basis.node].take().zip(value.as_ref());
                 reciprocals[basis.node] =
@@ -219,7 +228,7 @@ impl Assembler<'_> {
     }
 
     fn at_points(&self, expr: &Expr) -> Vec<Expr> {
-        self.points.iter().map(|point| expr.at(X, point.x)).collect()
+        self.points.iter().map(|point| point.value(expr)).collect()
     }
 
     /// Adds ∫ test × form, without the form's noise.
@@ -295,24 +304,30 @@ fn rate(form: &Affine) -> Affine {
     total
 }
 
+fn is_finite(expr: &Expr) -> bool {
+    expr.number().is_none_or(f64::is_finite)
+}
+
 /// The mean and covariance of the state at the start.
-fn start(space: &Space) -> (Vec<Expr>, Sparse<Expr>) {
+fn start(space: &Space) -> Result<(Vec<Expr>, Sparse<Expr>)> {
     let (mut mean, mut noises) = (vec![Expr::ZERO; space.size], Noises::default());
     let nodes = &space.mesh.nodes;
     for (component, starts) in space.system.starts.iter().enumerate() {
         let count = if component < space.system.equations.len() { nodes.len() } else { 1 };
         for (level, form) in starts.iter().enumerate() {
-            let jumps = !form.constant.jumps().is_empty();
             for (node, &x) in nodes[..count].iter().enumerate() {
                 let row = space.index(component, level, node);
-                // A node on a jump takes the middle value, which keeps the integral right.
-                let nudge = 1e-9 * space.volumes[node];
-                let side = |side: f64| form.constant.at(X, x + side * nudge);
-                let inside = jumps && node > 0 && node + 1 < count;
-                mean[row] = if inside { (side(-1.0) + side(1.0)) / 2.0 } else { side(0.0) };
+                // A node near a jump takes the mean around it, which keeps the integral right.
+                let inside = node > 0 && node + 1 < count;
+                let reach = if inside { space.volumes[node] / 2.0 } else { 0.0 };
+                mean[row] = form.constant.spread_jumps(X, [x - reach, x + reach]).at(X, x);
+                if !is_finite(&mean[row]) {
+                    let given = &space.system.problem.components[component].initial[level];
+                    return Err(Fault::NotFinite.at(&given.as_ref().expect("it has a start").place));
+                }
                 noises.add(form, row, node, |amplitude| amplitude.at(X, x));
             }
         }
     }
-    (mean, noises.covariance(space))
+    Ok((mean, noises.covariance(space)))
 }

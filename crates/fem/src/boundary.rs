@@ -86,8 +86,30 @@ fn assign(
 }
 
 impl System {
-    /// Checks that a field which is only carried along has a value where it flows in.
+    fn check_diffusion(&self, unknowns: &[f64], time: f64) -> Result<()> {
+        let Some(axis) = self.problem.axes.first() else { return Ok(()) };
+        for (component, equation) in self.equations.iter().enumerate() {
+            let rate = Derivative { component, time: self.orders[component], ..Default::default() };
+            let inertia = equation.local.terms.get(&Symbol::Field(rate));
+            let mut inner = equation.fluxes.iter().flat_map(|(_, flux)| derivatives(flux));
+            let plain = inner.all(|(inner, _)| inner.component == component && inner.time == 0);
+            let Some(inertia) = inertia.filter(|_| plain && self.is_rate(rate)) else { continue };
+            let curvature = equation.fluxes.iter().filter_map(|(factor, flux)| {
+                flux.terms.get(&slope_of(component)).map(|coefficient| factor * coefficient)
+            });
+            let growth = (curvature.sum::<Expr>() * inertia).given(unknowns);
+            let growth = growth.at(X, (axis.low + axis.high) / 2.0).at(Symbol::Time, time);
+            if growth.number() > Some(0.0) && !self.problem.discrete {
+                return Err(Fault::IllPosed.at(&equation.place));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the equations are well posed: that nothing diffuses backward, and that a field
+    /// which is only carried along has a value where it flows in.
     pub fn check_inflow(&self, unknowns: &[f64], time: f64) -> Result<()> {
+        self.check_diffusion(unknowns, time)?;
         let Some(axis) = self.problem.axes.first().filter(|axis| !axis.periodic) else {
             return Ok(());
         };

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use latentfem_kalman::{Blend, Model, Probe, Run, Sensor, Sparse, Step};
 use latentfem_lang::{Derivative, Expr, Kinds, Place, Symbol};
 
-use crate::assembly::{Assembly, Operator, Rows, assemble};
+use crate::assembly::{Assembly, Load, Operator, Rows, assemble};
 use crate::error::{Fault, Result};
 use crate::space::Space;
 use crate::system::{X, derivatives, pointwise};
@@ -37,6 +37,30 @@ fn evaluate(expr: &Expr, time: f64, run: usize) -> Expr {
 
 fn evaluate_matrix(matrix: &Sparse<Expr>, time: f64, run: usize) -> Sparse<Expr> {
     matrix.iter().map(|(i, j, entry)| (*i, *j, evaluate(entry, time, run))).collect()
+}
+
+/// The times of the rows of the columns that the differential sources look up, ascending.
+fn corners(loads: &[Load], run: usize) -> Vec<f64> {
+    let sources = loads.iter().filter(|load| load.rows == Rows::Differential);
+    let mut series: Vec<_> = sources.flat_map(|load| load.input.series_in_time()).collect();
+    series.sort_by_key(|series| Arc::as_ptr(series));
+    series.dedup_by_key(|series| Arc::as_ptr(series));
+    let knots = series.into_iter().flat_map(|series| series.knots(run));
+    let mut times: Vec<f64> = knots.map(|knot| knot.0).collect();
+    times.sort_by(f64::total_cmp);
+    times
+}
+
+/// A source over a step, by the midpoint rule between its corners, so that no short pulse is lost.
+fn integral(source: &Expr, tick: &Tick, corners: &[f64], run: usize) -> Expr {
+    let part = |(from, to): (f64, f64)| {
+        let spread = source.spread_jumps(Symbol::Time, [from, to]);
+        evaluate(&spread, from + 0.5 * (to - from), run) * (to - from)
+    };
+    let later = &corners[corners.partition_point(|&time| time <= tick.from)..];
+    let inside = later.iter().copied().take_while(|&time| time < tick.to);
+    let starts = [tick.from].into_iter().chain(inside.clone());
+    starts.zip(inside.chain([tick.to])).map(part).sum()
 }
 
 /// The model's matrices: one copy of each that is constant, and one for each time of the others.
@@ -175,10 +199,14 @@ impl Discretisation {
     pub fn run(&self, timeline: &Timeline, run: usize) -> Run<Expr> {
         let Assembly { loads, start_mean, .. } = &self.assembly;
         let mut inputs = Vec::with_capacity(timeline.ticks.len() * loads.len());
+        let corners = corners(loads, run);
         for tick in &timeline.ticks {
             inputs.extend(loads.iter().map(|load| {
                 let at = |time| evaluate(&load.input, time, run);
                 match load.rows {
+                    Rows::Differential if tick.theta() == 0.5 => {
+                        integral(&load.input, tick, &corners, run)
+                    }
                     Rows::Differential => at(tick.middle()) * Self::weights(tick)[2],
                     Rows::Algebraic if self.is_held(tick) => at(tick.to) - at(tick.from),
                     Rows::Algebraic => at(tick.to),

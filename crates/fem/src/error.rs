@@ -48,6 +48,16 @@ pub enum Fault {
     ExtraStart,
     #[error("a start can use another field only if that field's own start is a plain formula")]
     CircularStart,
+    #[error(
+        "this is not finite somewhere in the domain; look for a division by zero or the root of \
+         a negative"
+    )]
+    NotFinite,
+    #[error(
+        "the second derivative in space has the sign under which ripples grow without limit; \
+         write u_t = k*u_xx, with k above zero"
+    )]
+    IllPosed,
     #[error("one noise cannot drive both a differential and an algebraic equation; use two")]
     SharedNoise,
     #[error("say where the sensor is, as in u({0}=0.1), or give the table a column `{0}`")]

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use latentfem_lang::{Axis, Expr, Series};
 
+use crate::system::X;
+
 #[derive(Clone, Debug)]
 pub struct Mesh {
     /// Ascending. On a periodic axis the high end is the first node again, and is left out.
@@ -15,7 +17,15 @@ pub struct Mesh {
 pub(crate) struct Point {
     pub x: f64,
     pub weight: f64,
+    /// The part of its cell that it stands for.
+    pub span: [f64; 2],
     pub basis: Vec<Basis>,
+}
+
+impl Point {
+    pub fn value(&self, expr: &Expr) -> Expr {
+        expr.spread_jumps(X, self.span).at(X, self.x)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,13 +83,15 @@ impl Mesh {
     pub(crate) fn quadrature(&self) -> Vec<Point> {
         if self.cells() == 0 {
             let basis = vec![Basis { node: 0, value: 1.0, slope: 0.0 }];
-            return vec![Point { x: 0.0, weight: 1.0, basis }];
+            return vec![Point { x: 0.0, weight: 1.0, span: [0.0; 2], basis }];
         }
         let points = (0..self.cells()).flat_map(|cell| [-1.0, 1.0].map(|side| (cell, side)));
         let point = |(cell, side): (usize, f64)| {
             let [low, high] = self.ends(cell);
             let x = (low + high + side * (high - low) / 3f64.sqrt()) / 2.0;
-            Point { x, weight: (high - low) / 2.0, basis: self.basis(cell, x).into() }
+            let middle = (low + high) / 2.0;
+            let span = if side < 0.0 { [low, middle] } else { [middle, high] };
+            Point { x, weight: (high - low) / 2.0, span, basis: self.basis(cell, x).into() }
         };
         points.map(point).collect()
     }

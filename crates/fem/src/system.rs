@@ -202,16 +202,25 @@ impl System {
     }
 }
 
-/// The roots of those arguments of `step` that are straight lines in x.
+/// The known places at which an argument of `step` changes sign.
 fn jumps(problem: &Problem) -> Vec<f64> {
+    const SCANNED: u32 = 1024;
+    let Some(axis) = problem.axes.first() else { return vec![] };
     let formulas = problem.components.iter().flat_map(|c| c.initial.iter().chain([&c.equation]));
     let exprs = formulas.flatten().map(|formula| &formula.expr);
-    let root = |argument: &Expr| {
-        let line = argument.affine(Kinds::SPACE)?;
-        Some(-line.constant.number()? / line.terms.get(&X)?.number()?)
-    };
     let exprs = exprs.chain(problem.fluxes.iter().map(|flux| &flux.inside));
-    let mut jumps: Vec<f64> = exprs.flat_map(Expr::jumps).filter_map(root).collect();
+    let place = |index| axis.low + (axis.high - axis.low) * f64::from(index) / f64::from(SCANNED);
+    let mut jumps = vec![];
+    for argument in exprs.flat_map(Expr::jumps) {
+        let side = |x: f64| argument.at(X, x).number().map(|value| value >= 0.0);
+        let halve = |[low, high]: [f64; 2], _| match (low + high) / 2.0 {
+            middle if side(middle) == side(low) => [middle, high],
+            middle => [low, middle],
+        };
+        let brackets = (0..SCANNED).map(|index| [place(index), place(index + 1)]);
+        let brackets = brackets.filter(|&[low, high]| side(low) != side(high));
+        jumps.extend(brackets.map(|bracket| (0..60).fold(bracket, halve)[1]));
+    }
     jumps.sort_by(f64::total_cmp);
     jumps
 }

@@ -74,6 +74,27 @@ impl Expr {
         self.differentiate(&mut |found| f64::from(found == symbol).into())
     }
 
+    /// Replaces each `step` with the share of an interval of `along` on which it is one. A jump is
+    /// then felt wherever it falls, and has a derivative for its own place.
+    pub fn spread_jumps(&self, along: Symbol, [from, to]: [f64; 2]) -> Expr {
+        let node = match self {
+            Self::Node(node) if self.has(Kinds::JUMP) && self.has(along.kind()) => node,
+            _ => return self.clone(),
+        };
+        let [a, b] = &node.args;
+        if !matches!(node.op, Op::Call(Function::Step)) {
+            let spread = |arg: &Expr| arg.spread_jumps(along, [from, to]);
+            return node.op.apply(spread(a), spread(b));
+        }
+        // Just inside, since the argument may itself jump at an end.
+        let inset = 1e-9 * (to - from);
+        let ends = [from + inset, to - inset].map(|end| a.at(along, end));
+        let above: Expr = ends.iter().map(|end| end.clone().max(0.0)).sum();
+        let whole: Expr = ends.into_iter().map(|end| end.call(Function::Abs)).sum();
+        // The addend makes step(0) one.
+        (above + 1e-150) / (whole + 1e-150)
+    }
+
     /// The formula as an affine function of the symbols of these kinds, if it is one.
     pub fn affine(&self, kinds: Kinds) -> Option<Affine> {
         let node = match self {

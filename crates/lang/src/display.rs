@@ -17,6 +17,18 @@ impl Problem {
         self.bound(expr, Binding::Sum)
     }
 
+    /// The equation whose left side minus right side is this.
+    pub fn show_equation(&self, residual: &Expr) -> String {
+        let sides = match residual {
+            Expr::Node(node) if matches!(node.op, Op::Add) => Some(&node.args),
+            _ => None,
+        };
+        match sides.filter(|[_, rest]| self.show(rest).starts_with('-')) {
+            Some([left, rest]) => format!("{} = {}", self.show(left), self.show(&-rest.clone())),
+            None => format!("{} = 0", self.show(residual)),
+        }
+    }
+
     fn bound(&self, expr: &Expr, needed: Binding) -> String {
         let (text, binding) = self.text(expr);
         let negative = text.starts_with('-') && needed > Binding::Product;
@@ -42,6 +54,16 @@ impl Problem {
             Op::Mul if a.number() == Some(-1.0) => {
                 let inner = self.bound(b, Product);
                 (inner.strip_prefix('-').map_or(format!("-{inner}"), Into::into), Product)
+            }
+            Op::Mul if let Some(Symbol::Noise { source, .. }) = b.symbol() => {
+                (self.noise(source, &self.show(a)), Atom)
+            }
+            Op::Mul
+                if let (Some(Symbol::Field(slope)), Some(Symbol::Normal(_)), 1) =
+                    (a.symbol(), b.symbol(), self.axes.len())
+                    && (slope.time, slope.space[0]) == (0, 1) =>
+            {
+                (format!("{}_n", self.components[slope.component].name), Atom)
             }
             Op::Mul => (format!("{}*{}", self.bound(a, Product), self.bound(b, Product)), Product),
             Op::Div => (format!("{}/{}", self.bound(a, Product), self.bound(b, Power)), Product),
@@ -69,18 +91,27 @@ impl Problem {
                 let flux = &self.fluxes[index];
                 format!("d({}, {})", self.show(&flux.inside), self.axes[flux.axis].name)
             }
-            Symbol::Noise { source, .. } => match &self.noises[source] {
-                Kernel::White | Kernel::Uniform => "noise(1)".into(),
-                Kernel::Pointwise if self.axes.is_empty() => "noise(1)".into(),
-                Kernel::Pointwise => "noise(1, length=0)".into(),
-                Kernel::SquaredExponential { length } => {
-                    format!("noise(1, length={})", self.show(length))
-                }
-                Kernel::Matern { length, order } => {
-                    format!("noise(1, length={}, matern={order}.5)", self.show(length))
-                }
-            },
+            Symbol::Noise { source, .. } => self.noise(source, "1"),
         }
+    }
+
+    fn noise(&self, source: usize, sd: &str) -> String {
+        let own = |symbol: Symbol| matches!(symbol, Symbol::Noise { source: s, .. } if s == source);
+        let mut starts = self.components.iter().flat_map(|c| c.initial.iter().flatten());
+        let options = match &self.noises[source] {
+            Kernel::SquaredExponential { length } => format!(", length={}", self.show(length)),
+            Kernel::Matern { length, order } => {
+                format!(", length={}, matern={order}.5", self.show(length))
+            }
+            Kernel::Pointwise
+                if !self.axes.is_empty()
+                    && starts.any(|start| start.expr.symbols().into_iter().any(own)) =>
+            {
+                ", length=0".into()
+            }
+            _ => String::new(),
+        };
+        format!("noise({sd}{options})")
     }
 
     fn derivative(&self, derivative: Derivative) -> String {

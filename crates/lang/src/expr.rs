@@ -1,10 +1,10 @@
 //! Scalar formulas. Operators fold constants as they go, so arithmetic on plain numbers
 //! allocates nothing and a formula holds only what is still unknown.
 
-use std::ops::{Add, AddAssign, BitOr, Div, Mul, Neg, Sub};
+use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 use std::sync::Arc;
 
-use crate::Series;
+use crate::{Kinds, Series, Symbol};
 
 #[derive(Clone, Debug)]
 pub enum Expr {
@@ -55,63 +55,6 @@ pub enum Function {
     Erf,
     Step,
     Floor,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Symbol {
-    Axis(usize),
-    Time,
-    /// The index of the run.
-    Run,
-    /// A component of the outward normal.
-    Normal(usize),
-    /// An index into `Problem::unknowns`.
-    Unknown(usize),
-    Field(Derivative),
-    /// An index into `Problem::fluxes`.
-    Flux(usize),
-    /// Unit noise with the kernel `Problem::noises[source]`. Elements are independent; `None`
-    /// is a noise that has not yet been given a shape.
-    Noise {
-        source: usize,
-        element: Option<usize>,
-    },
-}
-
-/// A component of a field, differentiated. In discrete time, `time` counts steps ahead.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Derivative {
-    pub component: usize,
-    pub time: u8,
-    pub space: [u8; 3],
-    /// An index into `Problem::sites` where the formula fixes the place.
-    pub site: Option<usize>,
-}
-
-/// The sorts of symbol that a formula holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kinds(u8);
-
-impl Kinds {
-    pub const SPACE: Self = Self(1);
-    pub const TIME: Self = Self(2);
-    pub const RUN: Self = Self(4);
-    pub const NORMAL: Self = Self(8);
-    pub const UNKNOWN: Self = Self(16);
-    pub const FIELD: Self = Self(32);
-    pub const NOISE: Self = Self(64);
-    pub const ANY: Self = Self(255);
-
-    pub fn except(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-}
-
-impl BitOr for Kinds {
-    type Output = Self;
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
 }
 
 impl Function {
@@ -189,14 +132,9 @@ impl Op {
 
     fn node(&self, a: Expr, b: Expr) -> Expr {
         let own = match self {
-            Self::Symbol(Symbol::Axis(_)) => Kinds::SPACE,
-            Self::Symbol(Symbol::Time) => Kinds::TIME,
-            Self::Symbol(Symbol::Run) => Kinds::RUN,
-            Self::Symbol(Symbol::Normal(_)) => Kinds::NORMAL,
-            Self::Symbol(Symbol::Unknown(_)) => Kinds::UNKNOWN,
-            Self::Symbol(Symbol::Field(_) | Symbol::Flux(_)) => Kinds::FIELD,
-            Self::Symbol(Symbol::Noise { .. }) => Kinds::NOISE,
-            _ => Kinds(0),
+            Self::Symbol(symbol) => symbol.kind(),
+            Self::Call(Function::Step) => Kinds::JUMP,
+            _ => Kinds::NONE,
         };
         let mut node = Node { op: self.clone(), args: [a, b], kinds: own, depth: 1, size: 1 };
         for arg in &node.args {
@@ -234,7 +172,7 @@ impl Expr {
 
     /// Whether the formula holds a symbol of any of these kinds.
     pub fn has(&self, kinds: Kinds) -> bool {
-        matches!(self, Self::Node(node) if node.kinds.0 & kinds.0 != 0)
+        matches!(self, Self::Node(node) if node.kinds.meets(kinds))
     }
 
     pub(crate) fn depth_and_size(&self) -> (u32, u32) {
@@ -282,14 +220,8 @@ impl Expr {
 
     /// Gives one symbol a value.
     pub fn at(&self, symbol: Symbol, value: impl Into<Self>) -> Self {
-        let kinds = match symbol {
-            Symbol::Axis(_) => Kinds::SPACE,
-            Symbol::Time => Kinds::TIME,
-            Symbol::Run => Kinds::RUN,
-            _ => Kinds::ANY,
-        };
         let value = value.into();
-        self.substitute(kinds, &mut |found| (found == symbol).then(|| value.clone()))
+        self.substitute(symbol.kind(), &mut |found| (found == symbol).then(|| value.clone()))
     }
 
     /// Gives the unknowns their values.
@@ -318,11 +250,13 @@ impl Expr {
         symbols.into_iter().collect()
     }
 
-    /// The series that the formula looks up.
-    pub fn series(&self) -> Vec<&Arc<Series>> {
+    /// The series that the formula looks up at a place that moves with time.
+    pub fn series_in_time(&self) -> Vec<&Arc<Series>> {
         let mut found = vec![];
         self.visit(&mut |node| {
-            if let Op::Lookup(series) | Op::Slope(series) = &node.op {
+            if let Op::Lookup(series) | Op::Slope(series) = &node.op
+                && node.args[0].has(Kinds::TIME)
+            {
                 found.push(series);
             }
         });

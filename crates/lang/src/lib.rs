@@ -15,11 +15,12 @@ mod problem;
 pub mod schema;
 mod series;
 mod source;
+mod symbol;
 mod tape;
 
 pub use calculus::Affine;
 pub use error::{Error, Fault, Place, choices};
-pub use expr::{Derivative, Expr, Function, Kinds, Symbol};
+pub use expr::{Expr, Function};
 pub use lower::{Columns, lower};
 pub use problem::{
     Axis, Boundary, Component, Field, Flux, Formula, Kernel, Observation, Prior, Problem, Quantity,
@@ -27,4 +28,5 @@ pub use problem::{
 };
 pub use series::Series;
 pub use source::Source;
+pub use symbol::{Derivative, Kinds, Symbol};
 pub use tape::Tape;

@@ -38,11 +38,10 @@ pub fn check(problem: &Problem) -> Result<String> {
 fn equations(study: &Study) -> Vec<String> {
     let (problem, mut lines) = (study.problem(), vec![]);
     let show = |formula: &Formula| problem.show(&formula.expr);
+    let law = |formula: &Formula| problem.show_equation(&formula.expr);
     for field in &problem.fields {
         for component in &problem.components[field.components.clone()] {
-            lines.extend(
-                component.equation.iter().map(|equation| format!("{} = 0", show(equation))),
-            );
+            lines.extend(component.equation.iter().map(law));
             for (start, suffix) in component.initial.iter().zip(["", "_t"]) {
                 lines.extend(start.iter().map(|start| {
                     format!("  at the start: {}{suffix} = {}", component.name, show(start))
@@ -54,7 +53,7 @@ fn equations(study: &Study) -> Vec<String> {
                 boundary
                     .conditions
                     .iter()
-                    .map(|law| format!("  at {}: {} = 0", boundary.name, show(law))),
+                    .map(|condition| format!("  at {}: {}", boundary.name, law(condition))),
             );
             lines.extend(
                 boundary.conditions.is_empty().then(|| format!("  at {}: free", boundary.name)),
@@ -141,7 +140,9 @@ fn method(study: &Study) -> Result<Vec<String>> {
             refined(study.method().cells.is_some())
         ));
     }
-    if study.system.evolves() && !study.problem().discrete {
+    if study.problem().discrete {
+        lines.push(format!("steps: one for each {} of t", number(resolution.dt, 6)));
+    } else if study.system.evolves() {
         let scheme = serde_json::json!(resolution.scheme);
         let step = study
             .method()

@@ -49,8 +49,6 @@ pub enum Fault {
     NoTime { file: PathBuf, headers: String },
     #[error("{} line {line} has a reading but no {coordinate}; fill it in or remove the row", .file.display())]
     Blank { file: PathBuf, line: usize, coordinate: String },
-    #[error("{} line {line}: the value is not finite; leave it blank if it is missing", .file.display())]
-    Infinite { file: PathBuf, line: usize },
     #[error("`{0}` has no value, or lacks one for some run; fill it in")]
     EmptyInput(String),
     #[error(
@@ -60,7 +58,7 @@ pub enum Fault {
     AmbiguousInput(String),
     #[error("`{name}` is known from t = {} to {}, but is needed from {} to {}; give a file that \
              covers those times (leave the readings blank where there are none), or set domain.t",
-             .known[0], .known[1], .needed[0], .needed[1])]
+             time(.known[0]), time(.known[1]), time(.needed[0]), time(.needed[1]))]
     Uncovered { name: String, known: [f64; 2], needed: [f64; 2] },
     #[error("the data have {0} runs, so this table needs a `run` column")]
     NoRunColumn(usize),
@@ -117,6 +115,10 @@ pub enum Fault {
              the root of a negative"
     )]
     NotFinite,
+}
+
+fn time(value: f64) -> String {
+    latentfem_report::number(value, 10)
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;

@@ -25,17 +25,30 @@ pub(crate) enum Direction {
     Time,
 }
 
-/// The usual time between the records' stops.
-pub(crate) fn usual_interval(records: &[Record]) -> Option<f64> {
+fn intervals(records: &[Record]) -> Vec<f64> {
     let gaps =
         records.iter().flat_map(|record| record.times.windows(2).map(|pair| pair[1] - pair[0]));
     let from_start = records
         .iter()
         .filter(|record| record.times.len() == 1)
         .map(|record| record.end() - record.start);
-    let gaps: Vec<f64> = gaps.chain(from_start).filter(|&gap| gap > 0.0).collect();
+    gaps.chain(from_start).filter(|&gap| gap > 0.0).collect()
+}
+
+/// The usual time between the records' stops.
+pub(crate) fn usual_interval(records: &[Record]) -> Option<f64> {
+    let gaps = intervals(records);
     // The lower median, so that one step beside one gap counts as the step.
     (!gaps.is_empty()).then(|| quantile(gaps, 0.4999))
+}
+
+/// The length of a step in discrete time. Most rows may follow a gap, so it is the largest part of
+/// the usual interval that measures every interval, if there is one.
+fn common_step(records: &[Record], usual: f64) -> f64 {
+    let gaps = intervals(records);
+    let measures =
+        |step: &f64| gaps.iter().all(|gap| (gap / step - (gap / step).round()).abs() < 1e-6);
+    (1..=12).map(|parts| usual / f64::from(parts)).find(measures).unwrap_or(usual)
 }
 
 impl Resolution {
@@ -43,7 +56,7 @@ impl Resolution {
     pub(crate) fn first(study: &Study, records: &[Record], cells: usize) -> Self {
         let usual = usual_interval(records).unwrap_or(1.0);
         // The margin leaves a jittering clock at one step for each reading.
-        let dt = if study.problem().discrete { usual } else { 1.5 * usual };
+        let dt = if study.problem().discrete { common_step(records, usual) } else { 1.5 * usual };
         let method = study.method();
         Self {
             cells: method.cells.map_or(cells, |cells| cells.0),

@@ -18,6 +18,8 @@ use crate::statespace::StateSpace;
 use crate::{Options, Outcome, Problem, Summary, Warning};
 
 const TOLERANCE: f64 = 1e-4;
+/// The share of the tolerance that is aimed for, since the error is only estimated.
+const SAFETY: f64 = 0.7;
 const FIRST_CELLS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,9 +49,9 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     let simulation = Simulation { study: &study, grid, unknowns: &posterior.estimate };
     let mut first = Resolution::first(&study, records, FIRST_CELLS);
     if Resolution::open_directions(&study).contains(&Direction::Time) {
-        first.dt = (first.dt / 1.5)
-            .min((records[0].end() - records[0].start) / 64.0)
-            .max(f64::MIN_POSITIVE);
+        let (usual, span) = (first.dt / 1.5, records[0].end() - records[0].start);
+        let steps = study.drivers().map(|input| input.spacing(0)).chain([span / 64.0]);
+        first.dt = steps.filter(|&step| step > 0.0).fold(usual, f64::min);
     }
     let is_random = study.problem().laws().any(|law| law.expr.has(Kinds::NOISE))
         || study
@@ -62,10 +64,12 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     check_memory(first.memory(&study, records, outputs, is_random))?;
     let (first, warning) = first.stabilised(&study, &records[0], &posterior.estimate)?;
     let (resolution, mean_error) = simulation.converge(first, Moment::Mean)?;
-    let (coarse, sd_error) =
-        if is_random { simulation.converge(first, Moment::Sd)? } else { (resolution, None) };
-
     let mut fields = Fields::new(&study, grid.places(&study, resolution.cells));
+    let grid = &Grid { t: None, x: Some(fields.places.clone()) };
+    let (coarse, sd_error) = match is_random {
+        true => Simulation { grid, ..simulation }.converge(first, Moment::Sd)?,
+        false => (resolution, None),
+    };
     fields.times = records.iter().map(|record| record.times.clone()).collect();
     let solve = |unknowns, resolution, moment| {
         Simulation { unknowns, ..simulation }.solve(resolution, &fields.places, moment)
@@ -83,7 +87,6 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
         mix(&mut means, &mut sds, &others.collect::<Result<Vec<_>>>()?);
     }
     if options.draws > 0 {
-        let grid = &Grid { t: None, x: Some(fields.places.clone()) };
         fields.draws =
             Request { study: &study, posterior: &posterior, resolution: coarse, grid, until: None }
                 .estimate(options)?
@@ -115,9 +118,13 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     Ok(Outcome { summary, fields, predictions: None, page, animation: None, run: None })
 }
 
+fn has_white_noise(study: &Study) -> bool {
+    study.problem().noises.iter().any(|kernel| matches!(kernel, Kernel::White))
+}
+
 /// White noise that is only carried along has no finite variance at a point.
 pub(crate) fn mesh_dependence(study: &Study) -> Option<Warning> {
-    let white = study.problem().noises.iter().any(|kernel| matches!(kernel, Kernel::White));
+    let white = has_white_noise(study);
     let message = "noise(sd) with no length is white in space, and without diffusion its variance at a \
                    point depends on the mesh; give it a length for a result that does not";
     (white && !study.system.is_diffusive()).then(|| Warning::new("mesh-dependent-noise", message))
@@ -193,75 +200,81 @@ impl Simulation<'_> {
         let steps: f64 = records.iter().map(|record| resolution.steps(self.study, record)).sum();
         let outputs = self.grid.outputs(self.study, resolution.cells);
         let work = match moment {
-            Moment::Mean => (size + 50.0) * steps / 2e8,
-            Moment::Sd => (size * size + 100.0) * (steps + 200.0) / 5e8,
+            Moment::Mean => (size + 20.0) * steps / 2e8,
+            Moment::Sd => (size * size + 100.0) * (steps + 200.0) / 6e8,
         };
         work < 1.0 && resolution.memory(self.study, records, outputs, moment == Moment::Sd) < 2e9
     }
 
-    /// Halves the cells and the step in turn until neither matters. Gives the error that is left.
+    fn stable(&self, resolution: Resolution) -> Result<Resolution> {
+        Ok(resolution.stabilised(self.study, &self.study.evidence.records[0], self.unknowns)?.0)
+    }
+
+    /// A resolution, then those against which its error in each direction is judged.
+    fn trials(&self, resolution: Resolution, directions: &[Direction]) -> Result<Vec<Resolution>> {
+        let finer = directions.iter().map(|&direction| resolution.refined(direction, 2));
+        [resolution].into_iter().chain(finer).map(|trial| self.stable(trial)).collect()
+    }
+
+    /// Halves the cells and the step until neither matters. Gives the error that is left.
     fn converge(
         &self,
         mut resolution: Resolution,
         moment: Moment,
     ) -> Result<(Resolution, Option<f64>)> {
-        let (study, directions) = (self.study, Resolution::open_directions(self.study));
-        let unsettled = moment == Moment::Sd && mesh_dependence(study).is_some();
-        let directions: Vec<_> =
-            directions.into_iter().filter(|&d| !unsettled || d == Direction::Time).collect();
+        let (study, mut directions) = (self.study, Resolution::open_directions(self.study));
+        if moment == Moment::Sd && mesh_dependence(study).is_some() {
+            directions.retain(|&direction| direction == Direction::Time);
+        }
         if directions.is_empty() {
             return Ok((resolution, None));
         }
-        // A prime number of cells puts these between the nodes of every mesh tried.
-        let places = &self.grid.places(study, 97);
-        let layout = Fields::new(study, places.clone());
-        let stable = |resolution: Resolution| {
-            Ok::<_, crate::Error>(
-                resolution.stabilised(study, &study.evidence.records[0], self.unknowns)?.0,
-            )
-        };
+        // The start is exact at the nodes, even where it jumps between them.
+        let record = &study.evidence.records[0];
+        let at_start = study.system.evolves() && record.times[0] == record.start;
+        let skipped = usize::from(at_start && self.grid.x.is_none() && record.times.len() > 1);
         loop {
-            let solve = |direction: &Option<Direction>| {
-                self.solve(
-                    stable(
-                        direction.map_or(resolution, |direction| resolution.refined(direction, 2)),
-                    )?,
-                    places,
-                    moment,
-                )
+            // The finer mesh's nodes show the error between the nodes too.
+            let places = &self.grid.places(study, 2 * resolution.cells);
+            let layout = Fields::new(study, places.clone());
+            let trials = self.trials(resolution, &directions)?;
+            let solutions = trials.par_iter().map(|&trial| self.solve(trial, places, moment));
+            let solutions = solutions.collect::<Result<Vec<_>>>()?;
+            let gain = |direction| match direction {
+                Direction::Time if resolution.scheme != Scheme::CrankNicolson => 2.0,
+                Direction::Space if moment == Moment::Sd && has_white_noise(study) => 2.0,
+                _ => 4.0,
             };
-            let trials: Vec<_> =
-                [None].into_iter().chain(directions.iter().copied().map(Some)).collect();
-            let solutions = trials.par_iter().map(solve).collect::<Result<Vec<_>>>()?;
-            let (mut finer, mut total) = (resolution, 0.0);
-            for (&direction, solution) in directions.iter().zip(&solutions[1..]) {
-                let order =
-                    if direction == Direction::Time && resolution.scheme != Scheme::CrankNicolson {
-                        1
-                    } else {
-                        2
-                    };
-                let error =
-                    difference(&solutions[0], solution, &layout) / (1.0 - 0.5f64.powi(order));
-                total += error;
-                let doublings =
-                    ((error / (0.3 * TOLERANCE)).log2() / f64::from(order)).ceil().clamp(0.0, 2.0);
-                for _ in 0..doublings as usize {
-                    let next = finer.refined(direction, 2);
-                    finer = if self.is_affordable(next, moment) { next } else { finer };
+            let error = |(&direction, solution): (&Direction, &Layer)| {
+                difference(&solutions[0], solution, &layout, skipped)
+                    / (1.0 - 1.0 / gain(direction))
+            };
+            let mut errors: Vec<f64> = directions.iter().zip(&solutions[1..]).map(error).collect();
+            let mut finer = resolution;
+            // The larger error is cut first, a few times before the next look.
+            let mut can_look = true;
+            for _ in 0..4 {
+                let worst = (0..errors.len()).max_by(|&a, &b| errors[a].total_cmp(&errors[b]));
+                let worst = worst.expect("there is a direction");
+                let next = self.trials(finer.refined(directions[worst], 2), &directions)?;
+                let is_enough = errors.iter().sum::<f64>() < SAFETY * TOLERANCE;
+                if is_enough || !self.is_affordable(next[0], moment) {
+                    break;
                 }
+                can_look = next.iter().all(|&trial| self.is_affordable(trial, moment));
+                (finer, errors[worst]) = (next[0], errors[worst] / gain(directions[worst]));
             }
-            if finer == resolution {
-                return Ok((resolution, Some(total)));
+            if finer == resolution || !can_look {
+                return Ok((finer, Some(errors.iter().sum())));
             }
-            resolution = stable(finer)?;
+            resolution = finer;
         }
     }
 }
 
-/// The largest relative difference in any field at any time. A field that has all but died away
-/// is measured against a hundredth of its peak.
-fn difference(coarse: &Layer, fine: &Layer, fields: &Fields) -> f64 {
+/// The largest relative difference in any field at any time after those `skipped`. A field that has
+/// all but died away is measured against a hundredth of its peak.
+fn difference(coarse: &Layer, fine: &Layer, fields: &Fields, skipped: usize) -> f64 {
     let mut worst: f64 = 0.0;
     for (layout, (coarse, fine)) in fields
         .layouts
@@ -274,8 +287,12 @@ fn difference(coarse: &Layer, fine: &Layer, fields: &Fields) -> f64 {
                 (change + (a - b) * (a - b), size + b * b)
             })
         };
-        let rows: Vec<(f64, f64)> =
-            coarse.chunks(fields.width).zip(fine.chunks(fields.width)).map(squares).collect();
+        let rows: Vec<(f64, f64)> = coarse
+            .chunks(fields.width)
+            .zip(fine.chunks(fields.width))
+            .skip(skipped)
+            .map(squares)
+            .collect();
         let floor = if layout.spatial { 1e-4 } else { 1e-2 }
             * rows.iter().fold(0.0, |peak, row| row.1.max(peak));
         worst =

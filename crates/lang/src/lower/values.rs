@@ -194,8 +194,18 @@ impl Lowering<'_> {
             && in_equation
             && expr.has(Kinds::FIELD)
         {
-            return self.flux(axis, expr.clone());
+            // Only the outermost derivative is integrated by parts.
+            let inside = expr.substitute(Kinds::FIELD, &mut |symbol| {
+                let Symbol::Flux(index) = symbol else { return None };
+                let Flux { axis, inside } = self.problem.fluxes[index].clone();
+                Some(self.chain_rule(&inside, Symbol::Axis(axis)))
+            });
+            return self.flux(axis, inside);
         }
+        self.chain_rule(expr, along)
+    }
+
+    fn chain_rule(&mut self, expr: &Expr, along: Symbol) -> Expr {
         expr.differentiate(&mut |symbol| match (symbol, along) {
             (Symbol::Field(mut derivative), _)
                 if !self.problem.field_of(derivative.component).random =>

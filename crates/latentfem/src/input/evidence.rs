@@ -85,12 +85,18 @@ impl Input {
         Expr::lookup(self.series.clone(), place)
     }
 
+    /// The mean time between its rows.
+    pub fn spacing(&self, run: usize) -> f64 {
+        let knots = self.series.knots(run);
+        (knots[knots.len() - 1].0 - knots[0].0) / (knots.len() - 1).max(1) as f64
+    }
+
     /// Loggers at different rates start and stop a row apart, so that much may be lacking.
     pub fn check_covers(&self, record: &Record, discrete: bool) -> Result<()> {
         let knots = self.series.knots(record.run);
         let known = [knots[0].0, knots[knots.len() - 1].0];
         let needed = [record.start, record.end()];
-        let spacing = (known[1] - known[0]) / (knots.len() - 1).max(1) as f64;
+        let spacing = self.spacing(record.run);
         let slack = if knots.len() > 10 || discrete { spacing } else { 0.0 } + 1e-6 * spacing;
         if self.along != Along::Time
             || known[0] - slack <= needed[0] && needed[1] <= known[1] + slack

@@ -12,9 +12,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use latentfem_fem::System;
 use latentfem_lang::schema::{Method, ProblemFile};
-use latentfem_lang::{Kinds, lower};
+use latentfem_lang::{Expr, Kinds, lower};
 
-pub(crate) use evidence::{Channel, Evidence, Record};
+pub(crate) use evidence::{Channel, Evidence, Input, Record};
 pub(crate) use film::{Film, Framing};
 pub use problem::Problem;
 use tables::Tables;
@@ -92,17 +92,21 @@ impl Study {
         is_timed(&self.system)
     }
 
-    /// Checks that every input in time is known for as long as it is needed.
-    pub fn check_inputs(&self, records: &[Record]) -> Result<()> {
+    /// The inputs that the equations and boundaries need at every time.
+    pub fn drivers(&self) -> impl Iterator<Item = &Input> {
         let problem = self.problem();
         let fluxes = problem.fluxes.iter().map(|flux| &flux.inside);
-        let used =
-            problem.laws().map(|law| &law.expr).chain(fluxes).filter(|expr| expr.has(Kinds::TIME));
-        let used: Vec<_> = used.flat_map(|expr| expr.series()).collect();
-        let needed =
-            |input: &&evidence::Input| used.iter().any(|series| Arc::ptr_eq(series, &input.series));
-        for input in self.evidence.inputs.iter().filter(needed) {
-            records.iter().try_for_each(|record| input.check_covers(record, problem.discrete))?;
+        let laws = problem.laws().map(|law| &law.expr).chain(fluxes);
+        let used: Vec<_> = laws.flat_map(Expr::series_in_time).collect();
+        let inputs = self.evidence.inputs.iter();
+        inputs.filter(move |input| used.iter().any(|series| Arc::ptr_eq(series, &input.series)))
+    }
+
+    /// Checks that every input in time is known for as long as it is needed.
+    pub fn check_inputs(&self, records: &[Record]) -> Result<()> {
+        let discrete = self.problem().discrete;
+        for input in self.drivers() {
+            records.iter().try_for_each(|record| input.check_covers(record, discrete))?;
         }
         Ok(())
     }

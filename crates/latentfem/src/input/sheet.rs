@@ -33,6 +33,18 @@ impl Sheet {
         timed: bool,
     ) -> Result<Self> {
         let (spec, place) = (file.data[name].clone(), Place::of(&["data", name]));
+        let framing = [
+            ("array", spec.array.is_some()),
+            ("size", spec.size.is_some()),
+            ("crop", spec.crop.is_some()),
+            ("corners", spec.corners.is_some()),
+            ("mask", spec.mask.is_some()),
+        ];
+        if let Some((key, _)) = framing.into_iter().find(|&(_, given)| given) {
+            let message =
+                "this key is for a video, with observe.frames = \"decode(...)\"; remove it";
+            return Err(Fault::Unsuited(message).at(&place.child(key)));
+        }
         let path = folder.join(&spec.file);
         let (date_format, sheet) = (spec.date_format.clone(), spec.sheet.clone());
         let at_file = |fault: Fault| fault.at(&place.child("file"));
@@ -125,9 +137,6 @@ impl Sheet {
         let header = self.spec.rename.get(name).map_or(name, String::as_str);
         let long = self.spec.long.as_ref().filter(|_| self.is_sensor(header));
         let values = self.table.numbers(self.find(long.map_or(header, |long| &long.values))?)?;
-        if let Some(row) = values.iter().position(|value| value.is_infinite()) {
-            return Err(Fault::Infinite { file: self.path.clone(), line: self.line(row) });
-        }
         let wanted = |&(row, _): &(usize, f64)| long.is_none() || self.sensors[row] == header;
         Ok(values.into_iter().enumerate().filter(wanted).collect())
     }
