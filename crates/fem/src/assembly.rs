@@ -11,7 +11,7 @@
 use std::collections::BTreeMap;
 
 use latentfem_kalman::{Probe, Sparse};
-use latentfem_lang::{Affine, Derivative, Expr, Kinds, Place, Symbol};
+use latentfem_lang::{Affine, Derivative, Expr, Kinds, Place, Symbol, Wander};
 
 use crate::boundary::{Condition, NORMALS};
 use crate::error::{Fault, Result};
@@ -97,6 +97,11 @@ pub(crate) fn assemble(space: &Space) -> Result<Assembly> {
         let row = space.index(component, 0, 0);
         assembler.add(Operator::Mass, row, row, Expr::ONE);
         assembler.add(Operator::Stiffness, row, row, (-f64::from(system.problem.discrete)).into());
+        if let Some(Wander { rate, noise }) = &system.problem.components[component].wander {
+            assembler.add(Operator::Stiffness, row, row, rate.clone());
+            let form = noise.affine(Kinds::NOISE).unwrap_or_default();
+            assembler.noises[Rows::Differential as usize].add(&form, row, 0, Expr::clone);
+        }
     }
     for row in 0..space.size {
         assembler.add(Operator::Keep, row, row, f64::from(!assembler.algebraic[row]).into());

@@ -24,7 +24,7 @@ pub use expr::{Expr, Function};
 pub use lower::{Columns, lower};
 pub use problem::{
     Axis, Boundary, Component, Field, Flux, Formula, Kernel, Observation, Prior, Problem, Quantity,
-    Unknown,
+    Unknown, Wander,
 };
 pub use series::Series;
 pub use source::Source;

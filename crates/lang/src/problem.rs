@@ -92,6 +92,15 @@ pub struct Component {
     pub equation: Option<Formula>,
     /// The value at the start, then the velocity if one is given.
     pub initial: [Option<Formula>; 2],
+    /// Lets a `[random]` variable change in time.
+    pub wander: Option<Wander>,
+}
+
+/// ds/dt = -rate × s + noise.
+#[derive(Clone, Debug)]
+pub struct Wander {
+    pub rate: Expr,
+    pub noise: Expr,
 }
 
 #[derive(Clone, Debug)]

@@ -88,6 +88,9 @@ pub struct Method {
     pub scheme: Option<Scheme>,
     pub filter: Option<Filter>,
     pub checks: Option<bool>,
+    pub guard: Option<bool>,
+    pub posterior: Option<Sampler>,
+    pub samples: Option<Count>,
     pub video: Video,
 }
 
@@ -110,6 +113,13 @@ pub enum Scheme {
 #[serde(rename_all = "kebab-case")]
 pub enum Filter {
     Exact,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sampler {
+    Laplace,
+    Nuts,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

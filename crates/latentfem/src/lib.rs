@@ -22,6 +22,7 @@ mod check;
 mod error;
 pub mod examples;
 mod fit;
+mod guard;
 mod infer;
 mod input;
 mod linalg;

@@ -152,6 +152,7 @@ pub fn predict(
         Some(data) => {
             let framing = trained.as_ref().map(Trained::framing);
             Study::read(&problem.with_defaults(run.defaults(data)?), Needs::Readings(framing))?
+                .adding(&run.evidence.additions)?
         }
         None => {
             let table = problem.with_defaults(run.table()?).table()?;

@@ -146,6 +146,7 @@ impl Lowering<'_> {
             name: size.map_or(name.clone(), |_| format!("{name}[{index}]")),
             equation: None,
             initial: [None, None],
+            wander: None,
         }));
         self.problem.fields.push(Field {
             name,

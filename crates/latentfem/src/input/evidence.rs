@@ -7,6 +7,7 @@ use latentfem_lang::{Expr, Fault as Mistake, Series, Symbol};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Fault, Result};
+use crate::guard::{Additions, Rejected};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Evidence {
@@ -18,6 +19,12 @@ pub(crate) struct Evidence {
     pub channels: Vec<Channel>,
     /// One for each run.
     pub records: Vec<Record>,
+    /// What the fit added to the model.
+    #[serde(default)]
+    pub additions: Additions,
+    /// The readings that the fit left out, which are missing from the records.
+    #[serde(default)]
+    pub rejected: Vec<Rejected>,
 }
 
 /// A column that a formula looks up.

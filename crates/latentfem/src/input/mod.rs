@@ -14,7 +14,7 @@ use latentfem_fem::System;
 use latentfem_lang::schema::{Method, ProblemFile};
 use latentfem_lang::{Expr, Kinds, lower};
 
-pub(crate) use evidence::{Channel, Evidence, Input, Record};
+pub(crate) use evidence::{Along, Channel, Evidence, Input, Record};
 pub(crate) use film::{Film, Framing};
 pub use problem::Problem;
 use tables::Tables;
@@ -74,9 +74,15 @@ impl Study {
     /// The study of a saved run, which needs none of its files.
     pub fn restore(table: toml::Table, evidence: Evidence) -> Result<Self> {
         let file = ProblemFile::from_table(table.clone())?;
-        let lowered = lower(&file, &mut |table, column| evidence.input(table, column))?;
+        let mut lowered = lower(&file, &mut |table, column| evidence.input(table, column))?;
+        evidence.additions.apply(&mut lowered);
         let system = Arc::new(System::new(lowered)?);
         Ok(Self { table, file, system, evidence, film: None, hashes: IndexMap::new() })
+    }
+
+    /// The same problem on other evidence.
+    pub fn with(&self, evidence: Evidence) -> Result<Self> {
+        Ok(Self { hashes: self.hashes.clone(), ..Self::restore(self.table.clone(), evidence)? })
     }
 
     pub fn problem(&self) -> &latentfem_lang::Problem {

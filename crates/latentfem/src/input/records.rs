@@ -47,7 +47,14 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
     let span = system.problem.span.filter(|_| timed);
     let records =
         readings.into_iter().enumerate().map(|(run, readings)| record(run, readings, span));
-    Ok(Evidence { runs, origin, inputs, channels, records: records.collect() })
+    Ok(Evidence {
+        runs,
+        origin,
+        inputs,
+        channels,
+        records: records.collect(),
+        ..Evidence::default()
+    })
 }
 
 fn add_column(

@@ -6,6 +6,7 @@ use latentfem_lang::schema::number;
 use latentfem_lang::{Fault as Mistake, Field};
 
 use crate::error::{Fault, Result};
+use crate::guard::field_probe;
 use crate::input::Study;
 
 #[derive(Clone, Debug, Default)]
@@ -85,9 +86,8 @@ pub(crate) fn probes(study: &Study, discretisation: &Discretisation, places: &[f
     let mut probes = vec![];
     for field in &study.problem().fields {
         for &x in places_of(field, places) {
-            probes.extend(
-                field.components.clone().map(|component| discretisation.probe(component, x)),
-            );
+            let probe = |component| field_probe(study.problem(), discretisation, component, x);
+            probes.extend(field.components.clone().map(probe));
         }
     }
     probes

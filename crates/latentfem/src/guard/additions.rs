@@ -1,0 +1,248 @@
+//! What a fit may add to a model that its readings contradict.
+//!
+//! ```text
+//! a loss:          u_t + ... + rate × (u - level) = source      (for u_tt: + rate × u_t)
+//! a discrepancy:   true field = u + Σ a_k(t) φ_k(x)
+//! drift:           reading = true field + d_i(t) + noise,       for each sensor i
+//! ```
+//!
+//! The a_k and d_i are Ornstein-Uhlenbeck processes: further states, whose size and memory are
+//! unknowns. Everything is kept by name, so that it applies to a later problem with other data.
+
+use std::f64::consts::PI;
+
+use indexmap::IndexMap;
+use latentfem_fem::Discretisation;
+use latentfem_kalman::Probe;
+use latentfem_lang::{
+    Component, Derivative, Expr, Field, Formula, Function, Kernel, Kinds, Observation, Place,
+    Prior, Problem, Symbol, Unknown, Wander,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::input::{Evidence, Study};
+
+/// The shapes φ_k in a discrepancy.
+const MODES: usize = 5;
+const X: Symbol = Symbol::Axis(0);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Additions {
+    pub losses: Vec<Loss>,
+    /// The components that have a discrepancy.
+    pub discrepancies: Vec<String>,
+    pub drifting: Vec<Drifting>,
+    /// The shortest and longest memory of a process. Without time there is none.
+    pub memory: Option<[f64; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Loss {
+    pub component: String,
+    pub level: f64,
+    /// The sd of the rate's prior, and of the source's if there is one.
+    pub rate: f64,
+    pub source: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Drifting {
+    pub table: String,
+    pub column: String,
+    pub x: Option<f64>,
+}
+
+/// The fields that a formula holds, as it holds them.
+pub(super) fn derivatives(formula: &Expr) -> impl Iterator<Item = Derivative> + use<> {
+    formula.symbols().into_iter().filter_map(|symbol| match symbol {
+        Symbol::Field(derivative) => Some(derivative),
+        _ => None,
+    })
+}
+
+/// What a sensor mainly reads.
+pub(super) fn subject(observation: &Observation) -> Option<Derivative> {
+    derivatives(&observation.values[0]).next()
+}
+
+/// Whether a field or an unknown is an addition, which no name in a problem file can be.
+pub(crate) fn is_added(name: &str) -> bool {
+    let kinds = [".loss", ".source", ".discrepancy", ".drift"];
+    kinds.iter().any(|kind| name.trim_end_matches("_memory").ends_with(kind))
+}
+
+fn state(component: usize, time: u8) -> Symbol {
+    Symbol::Field(Derivative { component, time, ..Derivative::default() })
+}
+
+fn find(problem: &Problem, name: &str) -> Option<usize> {
+    problem.components.iter().position(|component| component.name == name)
+}
+
+fn unknown(problem: &mut Problem, name: String, prior: Prior) -> Expr {
+    problem.unknowns.push(Unknown { name, prior, place: Place::of(&["fields"]) });
+    Symbol::Unknown(problem.unknowns.len() - 1).into()
+}
+
+fn noise(problem: &mut Problem) -> Expr {
+    problem.noises.push(Kernel::Pointwise);
+    Symbol::Noise { source: problem.noises.len() - 1, element: None }.into()
+}
+
+impl Study {
+    /// The same study with these additions to its model.
+    pub(crate) fn adding(self, additions: &Additions) -> Result<Self> {
+        if *additions == self.evidence.additions {
+            return Ok(self);
+        }
+        self.with(Evidence { additions: additions.clone(), ..self.evidence.clone() })
+    }
+}
+
+impl Additions {
+    pub fn is_empty(&self) -> bool {
+        self.losses.is_empty() && self.discrepancies.is_empty() && self.drifting.is_empty()
+    }
+
+    pub fn apply(&self, problem: &mut Problem) {
+        self.losses.iter().for_each(|loss| drop(loss.apply(problem)));
+        for name in &self.discrepancies {
+            if let Some(component) = find(problem, name) {
+                self.add_discrepancy(problem, component);
+            }
+        }
+        for (name, sensors) in self.drift_groups(problem) {
+            let states = self.processes(problem, name, &vec![1.0; sensors.len()]);
+            for ((index, sensor), drift) in sensors.into_iter().zip(states) {
+                let here = sensor.x.zip(problem.axes.first()).map_or(Expr::ONE, |(x, axis)| {
+                    let distance = (Expr::from(X) - x).call(Function::Abs);
+                    (-distance + 1e-12 * (axis.high - axis.low)).call(Function::Step)
+                });
+                let observation = &mut problem.observations[index];
+                let read = subject(observation).expect("only such sensors are grouped");
+                let gain = observation.values[0].derivative(Symbol::Field(read));
+                observation.values[0] += gain * here * drift;
+            }
+        }
+    }
+
+    /// The drifting sensors with their observations, by the name of the drift that they share in
+    /// size and memory.
+    pub fn drift_groups(&self, problem: &Problem) -> IndexMap<String, Vec<(usize, &Drifting)>> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for sensor in &self.drifting {
+            let own = |o: &Observation| o.table == sensor.table && o.column == sensor.column;
+            let Some(index) = problem.observations.iter().position(own) else { continue };
+            let Some(read) = subject(&problem.observations[index]) else { continue };
+            let marks = "_t".repeat(read.time.into()) + &"_x".repeat(read.space[0].into());
+            let name = format!("{}{marks}.drift", problem.components[read.component].name);
+            groups.entry(name).or_default().push((index, sensor));
+        }
+        groups
+    }
+
+    fn add_discrepancy(&self, problem: &mut Problem, component: usize) {
+        let name = format!("{}.discrepancy", problem.components[component].name);
+        let sizes: Vec<f64> = (1..=MODES).map(|k| 1.0 / k as f64).collect();
+        let weights = self.processes(problem, name, &sizes);
+        for index in 0..problem.observations.len() {
+            let formula = problem.observations[index].values[0].clone();
+            let values = derivatives(&formula)
+                .filter(|read| read.component == component && read.time == 0 && read.space[0] == 0);
+            for read in values {
+                let x = read.site.map_or(X.into(), |site| problem.sites[site][0].clone());
+                let terms = shapes(problem, component, &x).into_iter().zip(&weights);
+                let sum: Expr = terms.map(|(shape, weight)| shape * weight).sum();
+                problem.observations[index].values[0] +=
+                    formula.derivative(Symbol::Field(read)) * sum;
+            }
+        }
+    }
+
+    /// Adds a stationary process for each of `sizes`, which multiply one unknown sd.
+    fn processes(&self, problem: &mut Problem, name: String, sizes: &[f64]) -> Vec<Expr> {
+        let sd = unknown(problem, name.clone(), Prior::NoiseLevel);
+        let rate = self.memory.map(|[low, high]| {
+            Expr::ONE / unknown(problem, format!("{name}_memory"), Prior::LogUniform { low, high })
+        });
+        let (first, place) = (problem.components.len(), Place::of(&["fields"]));
+        for (index, &size) in sizes.iter().enumerate() {
+            let start = Formula { expr: &sd * size * noise(problem), place: place.clone() };
+            let wander = rate.clone().map(|rate| Wander {
+                noise: &sd * size * (&rate * 2.0).call(Function::Sqrt) * noise(problem),
+                rate,
+            });
+            let (name, initial) = (format!("{name}[{index}]"), [Some(start), None]);
+            problem.components.push(Component { name, equation: None, initial, wander });
+        }
+        let (components, size) = (first..problem.components.len(), Some(sizes.len()));
+        let states = components.clone().map(|component| state(component, 0).into()).collect();
+        problem.fields.push(Field {
+            name,
+            size,
+            components,
+            random: true,
+            boundaries: vec![],
+            place,
+        });
+        states
+    }
+}
+
+impl Loss {
+    fn apply(&self, problem: &mut Problem) -> Option<()> {
+        let (name, component) = (&self.component, find(problem, &self.component)?);
+        let equation = problem.components[component].equation.clone()?.expr;
+        let own = derivatives(&equation).filter(|derivative| derivative.component == component);
+        let order = own.map(|derivative| derivative.time).max().filter(|&order| order > 0)?;
+        let normal = |sd| Prior::Normal { mean: 0.0, sd };
+        let rate = unknown(problem, format!("{name}.loss"), normal(self.rate));
+        let source = self.source.map(|sd| unknown(problem, format!("{name}.source"), normal(sd)));
+        let term = rate * (Expr::from(state(component, order - 1)) - self.level)
+            - source.unwrap_or_default();
+        problem.components[component].equation.as_mut()?.expr +=
+            equation.derivative(state(component, order)) * term;
+        Some(())
+    }
+}
+
+/// The smoothest waves over the domain that vanish wherever a boundary states the value exactly.
+pub(crate) fn shapes(problem: &Problem, component: usize, x: &Expr) -> Vec<Expr> {
+    let axis = &problem.axes[0];
+    let [low, high] = ["min", "max"].map(|end| {
+        let sides = problem.field_of(component).boundaries.iter();
+        let mut conditions =
+            sides.filter(|side| side.name.ends_with(end)).flat_map(|side| &side.conditions);
+        f64::from(conditions.any(|Formula { expr, .. }| {
+            let plain = |read| Symbol::Field(read) == state(component, 0);
+            !expr.has(Kinds::NOISE) && derivatives(expr).all(plain)
+        }))
+    });
+    let shape = |k: usize| {
+        let (half_waves, sine) = match axis.periodic {
+            true => ((2 * k.div_ceil(2)) as f64, (k % 2) as f64),
+            false => (k as f64 + (low + high) / 2.0, low),
+        };
+        let angle = (x - axis.low) * (PI * half_waves / (axis.high - axis.low));
+        (angle - sine * PI / 2.0).call(Function::Cos)
+    };
+    (0..MODES).map(shape).collect()
+}
+
+/// The weights that give a component's true value at `x`: the equation's, plus any discrepancy.
+pub(crate) fn field_probe(
+    problem: &Problem,
+    discretisation: &Discretisation,
+    component: usize,
+    x: f64,
+) -> Probe {
+    let mut probe = discretisation.probe(component, x);
+    let name = format!("{}.discrepancy", problem.components[component].name);
+    if let Some(field) = problem.fields.iter().find(|field| field.name == name) {
+        for (mode, shape) in field.components.clone().zip(shapes(problem, component, &x.into())) {
+            probe.push((discretisation.probe(mode, x)[0].0, shape.number().unwrap_or_default()));
+        }
+    }
+    probe
+}
