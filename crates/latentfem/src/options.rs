@@ -27,6 +27,7 @@ pub(crate) enum Purpose {
     Posterior,
     Weights,
     Epoch,
+    Codes,
 }
 
 impl Options {

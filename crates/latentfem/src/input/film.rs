@@ -17,6 +17,8 @@ pub(crate) struct Film {
     pub frames: Frames,
     /// For each clip.
     pub times: Vec<Vec<f64>>,
+    /// The width of the part in view, before it was scaled.
+    pub source_columns: usize,
 }
 
 /// How a film was scaled, so that another can be made to match.
@@ -72,7 +74,8 @@ impl Film {
             }
         };
         let times = frames.clips.iter().map(times).collect::<Result<_>>()?;
-        Ok(Some(Self { table: observation.table.clone(), observation: index, frames, times }))
+        let source_columns = spec.crop.map_or(frames.source_size[1], |crop| crop[2]);
+        Ok(Some(Self { table: observation.table.clone(), observation: index, frames, times, source_columns }))
     }
 
     pub fn framing(&self) -> Framing {

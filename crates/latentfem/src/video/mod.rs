@@ -1,55 +1,194 @@
-//! Video: a learned encoder and decoder around the state-space model.
+//! Video: a learned encoder turns each frame into readings of the state-space model, and a decoder
+//! turns the field back into frames. `docs/video.md` has the method.
 
-use latentfem_report::Section;
+mod calibrate;
+mod checkpoint;
+mod coder;
+mod cost;
+mod design;
+mod elbo;
+mod gauge;
+mod holdout;
+mod pictures;
+mod pixels;
+mod readings;
+mod refine;
+mod schedule;
+mod settle;
+mod start;
+mod train;
+mod windows;
+
+use coder::Coder;
+pub(crate) use design::Design;
+use holdout::HeldOut;
+use rayon::prelude::*;
+use readings::Reel;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use train::History;
 
-use crate::Options;
 use crate::error::{Fault, Result};
-use crate::infer::Inference;
+use crate::infer::{Coordinates, Inference};
 use crate::input::{Film, Framing, Study};
-use crate::output::{Fields, Predictions, Request, Timer};
+use crate::options::Purpose;
+use crate::output::{Fields, Request, Timer};
+use crate::progress::Stage;
+use crate::resolution::{Resolution, check_memory};
+use crate::{Options, Warning};
 
-fn refuse<T>() -> Result<T> {
-    Err(Fault::Unsuited("video cannot be fitted yet").at_key(&["data"]))
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(format!("K_{name}")).map_or(default, |text| text.parse().unwrap())
 }
-pub(crate) struct Design {
-    pub cells: usize,
+
+/// A study with its film, and with a reading for each latent value.
+#[derive(Clone, Copy)]
+struct Footage<'a> {
+    study: &'a Study,
+    film: &'a Film,
+    reel: &'a Reel,
 }
-impl Design {
-    pub fn new(_: &Study, _: &Film) -> Result<Self> {
-        refuse()
+
+/// The unknowns as they stand.
+struct Guess {
+    /// A size for each unknown that is a noise level.
+    levels: Vec<f64>,
+    coordinates: Coordinates,
+    point: Vec<f64>,
+    resolution: Resolution,
+}
+
+impl Guess {
+    fn values(&self) -> Vec<f64> {
+        self.coordinates.values(&self.point)
     }
-    pub fn describe(&self) -> String {
-        String::new()
-    }
 }
+
+/// The networks of a fit, and what was found out about them.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Trained(Framing);
+pub(crate) struct Trained {
+    coder: Coder,
+    /// A standard deviation to add to each field's, by the field's name.
+    errors: Vec<(String, f64)>,
+    history: History,
+    held_out: Option<HeldOut>,
+}
+
+/// Trains on the study's film, and adds the encoder's readings to its evidence.
+pub(crate) fn fit(study: &mut Study, options: &Options, timer: &mut Timer) -> Result<(Inference, Trained)> {
+    let film = study.film.take().expect("the study has a film");
+    let fitted = fit_film(study, &film, options, timer);
+    study.film = Some(film);
+    fitted
+}
+
+fn fit_film(study: &mut Study, film: &Film, options: &Options, timer: &mut Timer) -> Result<(Inference, Trained)> {
+    let design = Design::new(study, film)?;
+    check_memory(40.0 * (film.frames.len() * design.latent()) as f64)?;
+    let reel = &Reel::attach(&mut study.evidence, film, &design);
+    let records = &study.evidence.records;
+    if (0..film.frames.len()).all(|frame| film.frames.is_missing(frame)) || reel.shots.iter().all(Vec::is_empty) {
+        return Err(Fault::NoReadings.at_key(&["data", &film.table]));
+    }
+    let first = Resolution::first(study, records, design.cells);
+    check_memory(first.memory(study, records, 0, true))?;
+    let (resolution, unstable) = first.stabilised(study, &records[0], &Coordinates::typical(study.problem()))?;
+
+    let stage = Stage::new(options, "finding a start", None);
+    let footage = Footage { study, film, reel };
+    let expectation = start::expectation(footage, resolution, design.depth)?;
+    let coder = &mut Coder::new(design, &film.frames, expectation.scales, &mut options.random(Purpose::Weights, 0))?;
+    let guess = &mut start::start(footage, coder, resolution, options)?;
+    drop(stage);
+    timer.lap("start");
+    let training = train::train(footage, coder, guess, options)?;
+    timer.lap("train");
+
+    let _stage = Stage::new(options, "fitting", None);
+    let (posterior, resolution) = settle::settle(footage, coder, guess, options)?;
+    study.evidence.records.par_iter_mut().for_each(|record| reel.encode(record, coder, film));
+    timer.lap("infer");
+    let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
+    let errors = match study.system.evolves() {
+        true => calibrate::encoder_error(footage, coder, unknowns, resolution)?,
+        false => None,
+    };
+    let held_out = holdout::check(footage, coder, unknowns, resolution)?;
+    timer.lap("check");
+
+    let names = study.problem().fields.iter().map(|field| field.name.clone());
+    let trained = Trained { coder: coder.clone(), errors: names.zip(errors.into_iter().flatten()).collect(), history: training.history, held_out };
+    let is_anchored = expectation.is_shaped || reel.channels.start > 0;
+    let warnings = unstable.into_iter().chain(trained.warnings(study, is_anchored)).collect();
+    let [train, test] = training.elbos;
+    let checks = [
+        ("training", json!({ "epochs": trained.history.epochs.last(), "frames_per_second": training.frames_per_second, "train_elbo": train, "test_elbo": test })),
+        ("held_out_frames", json!(trained.held_out)),
+        ("encoder_error", json!(indexmap::IndexMap::<_, _>::from_iter(trained.errors.clone()))),
+    ];
+    let checks = checks.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    Ok((Inference { posterior, resolution, checks, warnings }, trained))
+}
+
 impl Trained {
     pub fn framing(&self) -> &Framing {
-        &self.0
+        &self.coder.design.framing
     }
-    pub fn encode(&self, _: &mut Study) -> Result<()> {
-        refuse()
-    }
-    pub fn load(&mut self, _: &[u8]) -> Result<()> {
-        refuse()
-    }
+
     pub fn weights(&self) -> Result<Vec<u8>> {
-        refuse()
+        self.coder.weights()
     }
-    pub fn widen(&self, _: &Request, _: &mut Fields) -> Result<()> {
-        refuse()
+
+    pub fn load(&mut self, weights: &[u8]) -> Result<()> {
+        self.coder.load(weights)
     }
-    pub fn illustrate(
-        &self,
-        _: &Request,
-        _: &Fields,
-        _: &Predictions,
-    ) -> Result<(Vec<Section>, Option<Vec<u8>>)> {
-        refuse()
+
+    /// Adds the encoder's readings of the study's film to its evidence.
+    pub fn encode(&self, study: &mut Study) -> Result<()> {
+        let (design, film) = (&self.coder.design, study.film.as_ref().expect("the study has a film"));
+        let observation = &study.system.problem.observations[film.observation];
+        if observation.values.len() != design.depth {
+            let (trained, given) = (format!("{} values in `decode`", design.depth), observation.values.len().to_string());
+            return Err(Fault::Differs { trained, given }.at(&observation.place));
+        }
+        let reel = Reel::attach(&mut study.evidence, film, design);
+        study.evidence.records.par_iter_mut().for_each(|record| reel.encode(record, &self.coder, film));
+        Ok(())
     }
-}
-pub(crate) fn fit(_: &mut Study, _: &Options, _: &mut Timer) -> Result<(Inference, Trained)> {
-    refuse()
+
+    /// Adds the encoder's own error to the fields' bands.
+    pub fn widen(&self, _: &Request, fields: &mut Fields) -> Result<()> {
+        let Fields { layouts, layers, width, .. } = fields;
+        let runs = layers.iter_mut().filter(|layer| layer.0.ends_with("sd")).flat_map(|layer| &mut layer.1);
+        let columns = |(name, error): &(String, f64)| Some((layouts.iter().find(|field| field.name == *name)?.columns.clone(), *error));
+        let errors: Vec<_> = self.errors.iter().filter_map(columns).collect();
+        for row in runs.flat_map(|run| run.chunks_mut(*width)) {
+            for (columns, error) in &errors {
+                row[columns.clone()].iter_mut().for_each(|sd| *sd = (*sd * *sd + error * error).sqrt());
+            }
+        }
+        Ok(())
+    }
+
+    fn warnings(&self, study: &Study, is_anchored: bool) -> Vec<Warning> {
+        let mut warnings = vec![];
+        if !is_anchored && study.system.evolves() {
+            let left = match study.problem().axes.is_empty() {
+                true => "its sign and its scale",
+                false => "its sign, its scale and its offset, and under advection any monotone remapping of its values",
+            };
+            let message = format!(
+                "nothing anchors the field, so the video leaves undetermined {left}; the bands hold for that remapped field, and speeds and periods are not affected. A known start or a point sensor fixes it"
+            );
+            warnings.push(Warning::new("unanchored", message));
+        }
+        if let Some(held_out) = self.held_out.as_ref().filter(|check| check.forecast >= check.persistence.min(check.mean_frame)) {
+            let message = format!(
+                "the forecast of {} held-out frames is no better than a still picture, so the equation may not describe this video; check the priors' ranges and the frames' times, or crop to the motion",
+                held_out.frames
+            );
+            warnings.push(Warning::new("poor-forecast", message));
+        }
+        warnings
+    }
 }

@@ -1,0 +1,52 @@
+//! Training's state on disk, so that an interrupted fit carries on where it stopped.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Options;
+use crate::error::{Error, Result};
+use crate::input::Study;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+
+pub(super) struct Checkpoint<'a> {
+    path: Option<&'a Path>,
+    /// Everything that the course of training depends on.
+    fingerprint: String,
+    due: Instant,
+}
+
+impl<'a> Checkpoint<'a> {
+    pub fn new(study: &Study, options: &'a Options) -> Self {
+        let fingerprint = format!("{} {} {:?}\n{}", env!("CARGO_PKG_VERSION"), options.seed, study.hashes, study.table);
+        Self { path: options.checkpoint.as_deref(), fingerprint, due: Instant::now() + INTERVAL }
+    }
+
+    /// The state that this same fit left behind, if any.
+    pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        let (fingerprint, state): (String, T) = rmp_serde::from_read(BufReader::new(File::open(self.path?).ok()?)).ok()?;
+        (fingerprint == self.fingerprint).then_some(state)
+    }
+
+    /// Replaces the file in one move, unless it is still fresh.
+    pub fn write<T: Serialize>(&mut self, state: impl FnOnce() -> T) -> Result<()> {
+        let began = Instant::now();
+        let Some(path) = self.path.filter(|_| began >= self.due) else { return Ok(()) };
+        let write = || {
+            let folder = path.parent().unwrap_or(Path::new("."));
+            std::fs::create_dir_all(folder)?;
+            let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+            rmp_serde::encode::write(&mut file, &(&self.fingerprint, state())).map_err(std::io::Error::other)?;
+            Ok::<_, std::io::Error>(file.into_inner()?.persist(path)?)
+        };
+        write().map_err(Error::writing(path))?;
+        // Large networks are saved less often, to keep this under a fiftieth of the time.
+        self.due = Instant::now() + INTERVAL.max(50 * began.elapsed());
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! The encoder and the decoder, between frames and latent values in the field's own units.
+
+use latentfem_data::Frames;
+use latentfem_nn::Network;
+use serde::{Deserialize, Serialize};
+
+use super::Design;
+use super::pixels::{Pixels, Scene};
+use crate::error::Result;
+use crate::options::Random;
+
+/// The networks' own values are of order one: latent = centre + spread × theirs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Scale {
+    pub centre: f64,
+    /// It may be negative.
+    pub spread: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Coder {
+    pub design: Design,
+    pub scene: Scene,
+    /// One for each argument of `decode`.
+    pub scales: Vec<Scale>,
+    /// The encoder, then the decoder. Their weights have a file of their own.
+    #[serde(skip)]
+    pub networks: Vec<Network>,
+}
+
+const NAMES: [&str; 2] = ["encoder", "decoder"];
+
+impl Coder {
+    pub fn new(design: Design, frames: &Frames, scales: Vec<Scale>, random: &mut Random) -> Result<Self> {
+        let scene = Pixels { design: &design, frames }.scene();
+        let mut coder = Self { design, scene, scales, networks: vec![] };
+        coder.build(random)?;
+        Ok(coder)
+    }
+
+    fn build(&mut self, random: &mut Random) -> Result<()> {
+        let design = &self.design;
+        self.networks = vec![
+            Network::new(design.frame(), &design.encoder, random)?,
+            Network::new(design.code(), &design.decoder, random)?,
+        ];
+        Ok(())
+    }
+
+    pub fn weights(&self) -> Result<Vec<u8>> {
+        Ok(latentfem_nn::save(&Vec::from_iter(NAMES.into_iter().zip(&self.networks)))?)
+    }
+
+    pub fn load(&mut self, weights: &[u8]) -> Result<()> {
+        self.build(&mut rand::SeedableRng::seed_from_u64(0))?;
+        let mut networks = self.networks.iter_mut().zip(NAMES);
+        Ok(networks.try_for_each(|(network, name)| network.load(weights, name))?)
+    }
+
+    pub fn pixels<'a>(&'a self, frames: &'a Frames) -> Pixels<'a> {
+        Pixels { design: &self.design, frames }
+    }
+
+    /// Writes the encoder's input for the frame at an index of `list`.
+    pub fn input<'a>(&'a self, frames: &'a Frames, list: &'a [usize]) -> impl Fn(usize, &mut [f32]) + Sync + Copy {
+        move |index, values| {
+            self.pixels(frames).fill(list[index], values);
+            self.scene.standardise(values);
+        }
+    }
+
+    /// The scale of each value of any number of codes.
+    pub fn each_scale(&self) -> impl Iterator<Item = Scale> {
+        self.scales.iter().copied().cycle()
+    }
+
+    /// The (mean, log variance) of each value, from the encoder's outputs.
+    pub fn moments<'a>(&self, outputs: &'a [f32]) -> impl Iterator<Item = (f32, f32)> + use<'a> {
+        let group = self.design.code().channels;
+        outputs.chunks(2 * group).flat_map(move |place| place.iter().copied().zip(place[group..].iter().copied()))
+    }
+
+    /// The mean code of each of these frames.
+    pub fn encode(&self, frames: &Frames, list: &[usize]) -> Vec<f64> {
+        let outputs = self.networks[0].forward(list.len(), self.input(frames, list));
+        let means = self.moments(&outputs).zip(self.each_scale());
+        means.map(|((mean, _), scale)| scale.centre + scale.spread * f64::from(mean)).collect()
+    }
+
+    /// The expected frame for each of these codes, in the networks' layout.
+    pub fn decode(&self, codes: &[f64]) -> Vec<Vec<f32>> {
+        let (latent, decoder) = (self.design.latent(), &self.networks[1]);
+        let outputs = decoder.forward(codes.len() / latent, |index, input| {
+            for ((value, code), scale) in input.iter_mut().zip(&codes[index * latent..]).zip(self.each_scale()) {
+                *value = ((code - scale.centre) / scale.spread) as f32;
+            }
+        });
+        let picture = |outputs| self.design.likelihood.picture(outputs, self.design.frame().channels);
+        outputs.chunks(decoder.output().len()).map(picture).collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! Which networks suit a problem and its film, and where their latent values lie.
+
+use latentfem_lang::schema::{self, Network};
+use latentfem_lang::{Expr, Kinds, Prior, Symbol};
+use latentfem_nn::Activation::{self, Identity, Relu};
+use latentfem_nn::{Layer, Likelihood, Padding, Shape};
+use serde::{Deserialize, Serialize};
+
+use super::knob;
+use crate::error::{Fault, Result};
+use crate::input::{Film, Framing, Study};
+
+/// The mesh of the published model.
+const DENSE_CELLS: usize = 32;
+const MOST_CELLS: usize = 64;
+const KEYPOINTS: usize = 16;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Design {
+    pub network: Network,
+    pub likelihood: Likelihood,
+    pub framing: Framing,
+    /// The places at which the arguments of `decode` are read. With no space there is one.
+    pub sites: Vec<Option<f64>>,
+    /// The arguments of `decode`. A code holds this many values for each site in turn.
+    pub depth: usize,
+    pub cells: usize,
+    /// They are saved with the weights, so that a run outlives a change of these defaults.
+    pub encoder: Vec<Layer>,
+    pub decoder: Vec<Layer>,
+}
+
+impl Design {
+    pub fn new(study: &Study, film: &Film) -> Result<Self> {
+        let (problem, settings, framing) = (study.problem(), &study.method().video, film.framing());
+        let values = &problem.observations[film.observation].values;
+        let roams = |symbol: Symbol| match symbol {
+            Symbol::Field(read) => read.site.is_none() && !problem.field_of(read.component).random,
+            other => matches!(other, Symbol::Axis(_)),
+        };
+        let axis = problem.axes.first().filter(|_| values.iter().flat_map(Expr::symbols).any(roams));
+        let network = settings.network.unwrap_or(match axis {
+            Some(_) => Network::Mesh,
+            None if study.is_timed() && values.len() <= KEYPOINTS / 2 => Network::Objects,
+            None => Network::Cnn,
+        });
+        if network == Network::Mesh && axis.is_none() || network == Network::Objects && axis.is_some() {
+            let remedy = "`mesh` is for a field in space and `objects` for an equation with none; \
+                          leave this key out";
+            return Err(Fault::Unsuited(remedy).at_key(&["method", "video", "network"]));
+        }
+        let likelihood = match (settings.likelihood, network) {
+            (None | Some(schema::Likelihood::Squared), Network::Linear) => Likelihood::Linear,
+            (None | Some(schema::Likelihood::Bernoulli), _) => Likelihood::Bernoulli,
+            (Some(schema::Likelihood::Squared), _) => Likelihood::Squared,
+            (Some(schema::Likelihood::Gaussian), _) => Likelihood::Gaussian,
+        };
+        let columns = framing.size[1];
+        let usual = if network == Network::Mesh { columns.clamp(8, MOST_CELLS) } else { DENSE_CELLS };
+        let cells = study.method().cells.map_or(usual, |cells| cells.0);
+        let sites = match axis {
+            None => vec![None],
+            Some(axis) if network == Network::Mesh => {
+                // On a periodic axis it is the source's first column that lies at the low end.
+                let shift = if axis.periodic { 0.5 / film.source_columns as f64 } else { 0.0 };
+                let share = |column: usize| (column as f64 + 0.5) / columns as f64 - shift;
+                (0..columns).map(|c| Some(axis.low + share(c) * (axis.high - axis.low))).collect()
+            }
+            Some(_) => study.system.mesh(cells).nodes.into_iter().map(Some).collect(),
+        };
+        let (depth, encoder, decoder) = (values.len(), vec![], vec![]);
+        let design = Self { network, likelihood, framing, sites, depth, cells, encoder, decoder };
+        let (encoder, decoder) = match network {
+            Network::Mesh => design.mesh(axis.is_some_and(|axis| axis.periodic)),
+            Network::Objects => design.objects(),
+            Network::Cnn => design.cnn(),
+            Network::Mlp => design.dense(&[1024], &[32]),
+            Network::Linear => design.dense(&[], &[]),
+        };
+        Ok(Self { encoder, decoder, ..design })
+    }
+
+    /// Whether the networks use the picture's geometry, so that their first features already
+    /// follow the field.
+    pub fn is_geometric(&self) -> bool {
+        matches!(self.network, Network::Mesh | Network::Objects)
+    }
+
+    /// Whether the pixels' loss is weighed against the physics, and not taken as written.
+    pub fn is_balanced(study: &Study, film: &Film) -> bool {
+        let problem = study.problem();
+        let values = problem.observations[film.observation].values.iter();
+        let mut symbols = values.filter(|value| value.has(Kinds::UNKNOWN)).flat_map(Expr::symbols);
+        let is_level = |symbol| matches!(symbol, Symbol::Unknown(i) if problem.unknowns[i].prior == Prior::NoiseLevel);
+        study.method().video.likelihood.is_none() && symbols.any(is_level)
+    }
+
+    /// The values in one frame's code.
+    pub fn latent(&self) -> usize {
+        self.sites.len() * self.depth
+    }
+
+    /// A frame as the networks see it. Along a mesh, each column is a place with many channels.
+    pub fn frame(&self) -> Shape {
+        let Framing { size: [height, width], colours, .. } = self.framing;
+        match self.network {
+            Network::Mesh => Shape { height: 1, width, channels: height * colours },
+            _ => Shape { height, width, channels: colours },
+        }
+    }
+
+    /// The decoder's input. The encoder gives, for each place, the means and then the log variances.
+    pub fn code(&self) -> Shape {
+        let width = if self.network == Network::Mesh { self.sites.len() } else { 1 };
+        Shape { height: 1, width, channels: self.latent() / width }
+    }
+
+    pub fn describe(&self) -> String {
+        let [network, likelihood] = [serde_json::json!(self.network), serde_json::json!(self.likelihood)];
+        format!("video: {network} networks, {likelihood} pixel loss, {} latent values", self.latent())
+    }
+
+    fn outputs(&self) -> Shape {
+        Shape { channels: self.frame().channels * self.likelihood.outputs_per_value(), ..self.frame() }
+    }
+
+    /// The encoder reads each column alone, so it cannot learn the shapes that it was shown. The
+    /// offsets take up a background that differs between columns.
+    fn mesh(&self, periodic: bool) -> (Vec<Layer>, Vec<Layer>) {
+        let padding = if periodic { Padding::Wrap } else { Padding::Same };
+        let along = |channels, taps, activation| conv(channels, [1, taps], 1, padding, activation);
+        let hidden = knob("hidden", 32.0) as usize;
+        let mut encoder = vec![
+            Layer::Offset,
+            along(hidden, 1, Relu),
+            along(hidden, knob("etaps", 1.0) as usize, Relu),
+            along(2 * self.depth, 1, Identity),
+        ];
+        if knob("eoffset", 1.0) == 0.0 { encoder.remove(0); }
+        let decoder = vec![
+            along(32, knob("dtaps", 7.0) as usize, Relu),
+            along(32, 1, Relu),
+            along(self.outputs().channels, 1, Identity),
+            Layer::Offset,
+        ];
+        (encoder, decoder)
+    }
+
+    /// Keypoints move in proportion to an object, which a filter's response does not.
+    fn objects(&self) -> (Vec<Layer>, Vec<Layer>) {
+        let encoder = vec![
+            conv(16, [3, 3], 2, Padding::Same, Relu),
+            conv(KEYPOINTS, [3, 3], 1, Padding::Same, Identity),
+            Layer::Keypoints,
+            dense(2 * self.latent(), Identity),
+        ];
+        (encoder, self.dense(&[], &[64, 64]).1)
+    }
+
+    /// Three strided convolutions each way, or as many as a small frame has room for.
+    fn cnn(&self) -> (Vec<Layer>, Vec<Layer>) {
+        const CHANNELS: usize = 32;
+        let halve = |size: &[usize; 2]| size.iter().all(|&side| side >= 3).then(|| size.map(|side| (side - 1) / 2));
+        let mut sizes: Vec<_> = std::iter::successors(Some(self.framing.size), halve).take(4).collect();
+        let [height, width] = sizes.pop().expect("the frame has a size");
+        let seed = Shape { height, width, channels: CHANNELS };
+        let mut encoder = vec![conv(CHANNELS, [3, 3], 2, Padding::Valid, Relu); sizes.len()];
+        encoder.push(dense(2 * self.latent(), Identity));
+        let mut decoder = vec![dense(seed.len(), Identity), Layer::Reshape(seed)];
+        decoder.extend(sizes.into_iter().rev().map(|size| Layer::ConvTranspose {
+            channels: CHANNELS,
+            kernel: [3, 3],
+            stride: [2, 2],
+            size,
+            activation: Relu,
+        }));
+        decoder.push(conv(self.outputs().channels, [1, 1], 1, Padding::Valid, Identity));
+        (encoder, decoder)
+    }
+
+    fn dense(&self, encoder: &[usize], decoder: &[usize]) -> (Vec<Layer>, Vec<Layer>) {
+        let layers = |hidden: &[usize], outputs| -> Vec<Layer> {
+            hidden.iter().map(|&width| dense(width, Relu)).chain([dense(outputs, Identity)]).collect()
+        };
+        let mut decoder = layers(decoder, self.outputs().len());
+        decoder.push(Layer::Reshape(self.outputs()));
+        (layers(encoder, 2 * self.latent()), decoder)
+    }
+}
+
+fn dense(outputs: usize, activation: Activation) -> Layer {
+    Layer::Dense { outputs, activation }
+}
+
+fn conv(channels: usize, kernel: [usize; 2], stride: usize, padding: Padding, activation: Activation) -> Layer {
+    Layer::Conv { channels, kernel, stride: [stride; 2], padding, activation }
+}

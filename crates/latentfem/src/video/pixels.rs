@@ -1,0 +1,134 @@
+//! Frames in the networks' layout, and what is usual in them.
+
+use std::cell::RefCell;
+
+use latentfem_data::Frames;
+use latentfem_lang::schema::Network;
+use latentfem_report::Picture;
+use serde::{Deserialize, Serialize};
+
+use super::Design;
+use crate::linalg::{mean, quantile};
+
+/// A film's statistics come from this many of its frames.
+const SAMPLE_SIZE: usize = 199;
+
+/// What stays put in a film.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Scene {
+    /// The mean frame.
+    pub mean: Vec<f32>,
+    /// The encoder sees gain × (frame − background).
+    background: Vec<f32>,
+    gain: f32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pixels<'a> {
+    pub design: &'a Design,
+    pub frames: &'a Frames,
+}
+
+impl Pixels<'_> {
+    /// Writes a frame: in [0, 1], and NaN where it is hidden.
+    pub fn fill(&self, frame: usize, values: &mut [f32]) {
+        thread_local!(static SOURCE: RefCell<Vec<f32>> = RefCell::default());
+        let &Frames { height, width, channels, .. } = self.frames;
+        let (colours, by_column) = (self.design.framing.colours, self.design.network == Network::Mesh);
+        if channels == colours && !by_column {
+            return self.frames.fill(frame, values);
+        }
+        SOURCE.with_borrow_mut(|source| {
+            source.resize(height * width * channels, 0.0);
+            self.frames.fill(frame, source);
+            if channels != colours {
+                let grey = |pixel: &[f32]| pixel.iter().sum::<f32>() / channels as f32;
+                *source = source.chunks(channels).flat_map(|pixel| std::iter::repeat_n(grey(pixel), colours)).collect();
+            }
+            transpose(source, if by_column { height } else { 1 }, colours, values);
+        });
+    }
+
+    pub fn frame(&self, frame: usize) -> Vec<f32> {
+        let mut values = vec![0.0; self.design.frame().len()];
+        self.fill(frame, &mut values);
+        values
+    }
+
+    /// Frames from all over the film. The golden ratio keeps them out of step with any period.
+    pub fn sample(&self) -> Vec<usize> {
+        let present: Vec<usize> = (0..self.frames.len()).filter(|&frame| !self.frames.is_missing(frame)).collect();
+        if present.len() <= SAMPLE_SIZE {
+            return present;
+        }
+        let share = |count: usize| (count as f64 * 0.618_033_988_749_895).fract();
+        (0..SAMPLE_SIZE).map(|count| present[(share(count) * present.len() as f64) as usize]).collect()
+    }
+
+    pub fn scene(&self) -> Scene {
+        let frames: Vec<Vec<f32>> = self.sample().into_iter().map(|frame| self.frame(frame)).collect();
+        let shape = self.design.frame();
+        let seen = |index: usize| frames.iter().map(move |frame| f64::from(frame[index])).filter(|value| !value.is_nan());
+        let each = |statistic: &dyn Fn(usize) -> f64| -> Vec<f32> {
+            (0..shape.len()).map(statistic).map(|value| if value.is_nan() { 0.5 } else { value as f32 }).collect()
+        };
+        let background = match self.design.network {
+            // One background for all columns, so that the encoder treats them alike.
+            Network::Mesh => {
+                let row = |channel| mean((channel..shape.len()).step_by(shape.channels).flat_map(seen));
+                let rows: Vec<f64> = (0..shape.channels).map(row).collect();
+                each(&|index| rows[index % shape.channels])
+            }
+            Network::Objects => each(&|index| quantile(seen(index).collect(), 0.5)),
+            _ => vec![0.0; shape.len()],
+        };
+        let squares = background.iter().enumerate().flat_map(|(index, &usual)| seen(index).map(move |value| (value - f64::from(usual)).powi(2)));
+        let gain = if self.design.is_geometric() { mean(squares).max(1e-10).sqrt().recip() as f32 } else { 1.0 };
+        Scene { mean: each(&|index| mean(seen(index))), background, gain }
+    }
+
+    /// A frame's usual Bernoulli loss against the mean frame, and against itself.
+    pub fn loss_range(&self, scene: &Scene) -> [f64; 2] {
+        let loss = |y: f32, p: f32| {
+            let (y, p) = (f64::from(y), f64::from(p).clamp(1e-6, 1.0 - 1e-6));
+            -y * p.ln() - (1.0 - y) * (1.0 - p).ln()
+        };
+        let (sample, mut range) = (self.sample(), [0.0; 2]);
+        for values in sample.iter().map(|&frame| self.frame(frame)) {
+            for (&value, &mean) in values.iter().zip(&scene.mean).filter(|pair| !pair.0.is_nan()) {
+                range = [range[0] + loss(value, mean), range[1] + loss(value, value)];
+            }
+        }
+        range.map(|total| total / sample.len() as f64)
+    }
+}
+
+impl Scene {
+    /// Turns a frame into the encoder's input. Hidden pixels show the background.
+    pub fn standardise(&self, values: &mut [f32]) {
+        for (value, usual) in values.iter_mut().zip(&self.background) {
+            *value = if value.is_nan() { 0.0 } else { (*value - usual) * self.gain };
+        }
+    }
+}
+
+impl Design {
+    /// A frame in the networks' layout, upright again.
+    pub(super) fn picture(&self, values: &[f32]) -> Picture {
+        let ([height, width], channels) = (self.framing.size, self.framing.colours);
+        let mut pixels = vec![0.0; values.len()];
+        transpose(values, if self.network == Network::Mesh { width } else { 1 }, channels, &mut pixels);
+        Picture { height, width, channels, pixels }
+    }
+}
+
+fn transpose(source: &[f32], rows: usize, colours: usize, target: &mut [f32]) {
+    fn pixels<const COLOURS: usize>(source: &[f32], rows: usize, target: &mut [f32]) {
+        let (source, target) = (source.as_chunks::<COLOURS>().0, target.as_chunks_mut::<COLOURS>().0);
+        let columns = source.len() / rows;
+        for (column, line) in target.chunks_exact_mut(rows).enumerate() {
+            line.iter_mut().zip(source.chunks_exact(columns)).for_each(|(pixel, row)| *pixel = row[column]);
+        }
+    }
+    if colours == 1 { pixels::<1>(source, rows, target) } else { pixels::<3>(source, rows, target) }
+}

@@ -1,0 +1,47 @@
+//! How long training lasts, and its learning rate along the way.
+
+use serde::{Deserialize, Serialize};
+
+use super::knob;
+
+/// Rounds are judged this many at a time.
+const PATIENCE: usize = 3;
+/// A smaller gain than this, in nats for each latent value, is a plateau.
+const LEAST_GAIN: f64 = 0.01;
+
+/// The rate is steady for two thirds of the steps, then falls to zero.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Schedule {
+    pub steps: usize,
+    /// The steps between looks at the loss.
+    pub round: usize,
+    /// Whether a plateau may bring the end forward.
+    open: bool,
+    losses: Vec<f64>,
+}
+
+impl Schedule {
+    pub fn exactly(steps: usize) -> Self {
+        Self { steps, round: (steps / 50).clamp(20, 100), open: false, losses: vec![] }
+    }
+
+    pub fn at_most(steps: usize) -> Self {
+        Self { open: true, ..Self::exactly(steps) }
+    }
+
+    /// The share of the full learning rate at a step.
+    pub fn rate(&self, step: usize) -> f64 {
+        (3.0 * (1.0 - step as f64 / self.steps as f64)).min(1.0)
+    }
+
+    /// Takes the mean loss of the round that ends at `step`.
+    pub fn note(&mut self, step: usize, loss: f64) {
+        self.losses.push(loss);
+        let mut means = self.losses.rchunks_exact(PATIENCE).map(|losses| crate::linalg::mean(losses.iter().copied()));
+        if let (true, Some(latest), Some(earlier)) = (self.open, means.next(), means.next())
+            && earlier - latest < knob("gain", LEAST_GAIN)
+        {
+            (self.steps, self.open) = (self.steps.min(step * 3 / 2), false);
+        }
+    }
+}
