@@ -115,7 +115,7 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
     match &arguments.command {
         Command::Example { name: None, .. } => Ok(examples::ALL
             .iter()
-            .map(|example| format!("{:18}{}\n", example.name, example.about()))
+            .map(|example| format!("{:22}{}\n", example.name, example.about()))
             .collect()),
         Command::Example { name: Some(name), out, force } => {
             let example = examples::find(name)?;

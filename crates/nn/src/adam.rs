@@ -3,8 +3,7 @@
 
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
-
-use crate::Error;
+use serde::{Deserialize, Serialize};
 
 const DECAYS: [f32; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
@@ -12,7 +11,7 @@ const EPSILON: f32 = 1e-8;
 const TASK: usize = 1 << 16;
 
 /// The optimiser's state for one vector of weights.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Adam {
     moments: [Vec<f32>; 2],
     steps: u64,
@@ -38,23 +37,8 @@ impl Adam {
         });
     }
 
-    /// The running means of the gradient and of its square, before bias correction.
-    pub fn moments(&self) -> [&[f32]; 2] {
-        [&self.moments[0], &self.moments[1]]
-    }
-
     pub fn steps(&self) -> u64 {
         self.steps
-    }
-
-    /// Goes back to a state read from [`Adam::moments`] and [`Adam::steps`].
-    pub fn restore(&mut self, moments: [&[f32]; 2], steps: u64) -> Result<(), Error> {
-        let expected = self.moments[0].len();
-        if let Some(wrong) = moments.iter().find(|moment| moment.len() != expected) {
-            return Err(Error::Moments { found: wrong.len(), expected });
-        }
-        *self = Self { moments: moments.map(<[f32]>::to_vec), steps };
-        Ok(())
     }
 }
 
@@ -72,4 +56,14 @@ fn update(w: &mut [f32], g: &[f32], m: &mut [f32], v: &mut [f32], rate: f32, unb
 #[inline(always)]
 fn flush(x: f32, least: f32) -> f32 {
     if x.abs() < least { 0.0 } else { x }
+}
+
+#[test]
+fn idle_moments_never_become_subnormal() {
+    let (mut adam, mut weights) = (Adam::new(2), [0.0; 2]);
+    adam.step(&mut weights, &[1.0, 1e-19], 0.01);
+    for _ in 0..1200 {
+        adam.step(&mut weights, &[0.0; 2], 0.01);
+        assert!(!adam.moments.concat().iter().any(|moment| moment.is_subnormal()));
+    }
 }

@@ -26,6 +26,4 @@ pub enum Error {
          use the settings it was trained with"
     )]
     Tensor { name: String, dtype: safetensors::Dtype, found: Vec<usize>, expected: Vec<usize> },
-    #[error("the saved optimiser has {found} moments for {expected} weights; train again")]
-    Moments { found: usize, expected: usize },
 }

@@ -134,10 +134,7 @@ impl Collector<'_> {
         if start == frames.len() || !self.options.timed {
             return Ok(());
         }
-        let end =
-            (start..frames.len()).rfind(|&frame| !frames.is_missing(frame)).unwrap_or(start) + 1;
-        frames.gaps.truncate(end);
-        frames.samples.truncate(end * frames.frame_bytes());
+        let end = frames.len();
         let from_first =
             |times: Vec<f64>| times[..end - start].iter().map(|time| time - times[0]).collect();
         let times: Option<Vec<f64>> = self.times.take().map(from_first);

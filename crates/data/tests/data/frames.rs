@@ -84,10 +84,10 @@ fn floats_are_mapped_without_clipping() {
 }
 
 #[test]
-fn nan_hides_pixels_and_pads_clips() {
+fn nan_hides_pixels_and_frames() {
     let values = [[0.5, NAN], [NAN; 2], [0.25; 2], [1.0; 2], [NAN; 2], [NAN; 2]];
     let frames = from_doubles("(2, 3, 1, 2)", values.as_flattened(), Default::default()).unwrap();
-    assert_eq!(lengths(&frames), [3, 1]);
+    assert_eq!(lengths(&frames), [3, 3]);
     assert_eq!([0, 1, 2].map(|frame| frames.is_missing(frame)), [false, true, false]);
     assert!(frames.has_hidden_pixels());
     assert_near(

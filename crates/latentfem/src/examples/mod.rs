@@ -1,5 +1,8 @@
 //! The built-in examples.
 
+mod films;
+mod schemes;
+
 use std::path::Path;
 
 use crate::error::{Error, Result};
@@ -11,10 +14,41 @@ pub struct Example {
     pub name: &'static str,
     /// Its first line is a comment that says what it shows.
     problem: &'static str,
-    data: fn(&Path, &mut Random) -> std::io::Result<()>,
+    /// None if the user brings the data, or it needs none.
+    data: Option<Data>,
 }
 
-pub const ALL: &[Example] = &[];
+type Data = fn(&Path, &mut Random) -> std::io::Result<()>;
+
+macro_rules! example {
+    ($name:literal, $data:expr) => {
+        Example {
+            name: $name,
+            problem: include_str!(concat!("problems/", $name, ".toml")),
+            data: $data,
+        }
+    };
+}
+
+pub const ALL: &[Example] = &[
+    example!("wave", Some(films::wave)),
+    example!("wave-noisy", Some(films::noisy_wave)),
+    example!("wave-one-clip", Some(films::one_wave)),
+    example!("wave-above", Some(films::wave_from_above)),
+    example!("wave-misspecified", Some(films::fading_wave)),
+    example!("heat", Some(films::heat)),
+    example!("string", Some(films::string)),
+    example!("pendulum", Some(films::pendulum)),
+    example!("ball", Some(films::ball)),
+    example!("mnist", None),
+    example!("circling", Some(films::circling)),
+    example!("wave-published", Some(films::wave)),
+    example!("wave-speed", Some(films::wave)),
+    example!("wave-uninformed", Some(films::wave)),
+    example!("wave-above-published", Some(films::wave_from_above)),
+    example!("wave-above-linear", Some(films::wave_from_above)),
+    example!("wave-schemes", None),
+];
 
 pub fn find(name: &str) -> Result<&'static Example> {
     ALL.iter().find(|example| example.name == name).ok_or_else(|| {
@@ -32,15 +66,16 @@ impl Example {
     pub fn write(&self, folder: &Path, options: &Options) -> Result<Problem> {
         let random = &mut options.random(crate::options::Purpose::Example, 0);
         let written = std::fs::write(folder.join("problem.toml"), self.problem);
-        written.and_then(|()| (self.data)(folder, random)).map_err(Error::writing(folder))?;
-        Ok(Problem::from_text(self.problem, folder))
+        let written = written.and_then(|()| self.data.map_or(Ok(()), |data| data(folder, random)));
+        written.map_err(Error::writing(folder))?;
+        Ok(Problem::from_text(self.problem, self.data.map_or(Path::new(""), |_| folder)))
     }
 
-    /// Fits the problem, or simulates it if it has no data.
+    /// Fits the problem, or compares ways to simulate it if it has no data.
     pub fn run(&self, problem: &Problem, options: &Options) -> Result<Outcome> {
         match problem.table()?.contains_key("data") {
             true => crate::fit(problem, options),
-            false => crate::simulate(problem, options),
+            false => schemes::compare(problem, options),
         }
     }
 }

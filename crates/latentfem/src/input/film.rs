@@ -75,7 +75,13 @@ impl Film {
         };
         let times = frames.clips.iter().map(times).collect::<Result<_>>()?;
         let source_columns = spec.crop.map_or(frames.source_size[1], |crop| crop[2]);
-        Ok(Some(Self { table: observation.table.clone(), observation: index, frames, times, source_columns }))
+        Ok(Some(Self {
+            table: observation.table.clone(),
+            observation: index,
+            frames,
+            times,
+            source_columns,
+        }))
     }
 
     pub fn framing(&self) -> Framing {

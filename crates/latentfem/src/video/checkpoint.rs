@@ -23,25 +23,33 @@ pub(super) struct Checkpoint<'a> {
 
 impl<'a> Checkpoint<'a> {
     pub fn new(study: &Study, options: &'a Options) -> Self {
-        let fingerprint = format!("{} {} {:?}\n{}", env!("CARGO_PKG_VERSION"), options.seed, study.hashes, study.table);
+        let fingerprint = format!(
+            "{} {} {:?}\n{}",
+            env!("CARGO_PKG_VERSION"),
+            options.seed,
+            study.hashes,
+            study.table
+        );
         Self { path: options.checkpoint.as_deref(), fingerprint, due: Instant::now() + INTERVAL }
     }
 
     /// The state that this same fit left behind, if any.
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        let (fingerprint, state): (String, T) = rmp_serde::from_read(BufReader::new(File::open(self.path?).ok()?)).ok()?;
+        let (fingerprint, state): (String, T) =
+            rmp_serde::from_read(BufReader::new(File::open(self.path?).ok()?)).ok()?;
         (fingerprint == self.fingerprint).then_some(state)
     }
 
     /// Replaces the file in one move, unless it is still fresh.
-    pub fn write<T: Serialize>(&mut self, state: impl FnOnce() -> T) -> Result<()> {
+    pub fn write(&mut self, state: &impl Serialize) -> Result<()> {
         let began = Instant::now();
         let Some(path) = self.path.filter(|_| began >= self.due) else { return Ok(()) };
         let write = || {
             let folder = path.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
             let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
-            rmp_serde::encode::write(&mut file, &(&self.fingerprint, state())).map_err(std::io::Error::other)?;
+            rmp_serde::encode::write(&mut file, &(&self.fingerprint, state))
+                .map_err(std::io::Error::other)?;
             Ok::<_, std::io::Error>(file.into_inner()?.persist(path)?)
         };
         write().map_err(Error::writing(path))?;

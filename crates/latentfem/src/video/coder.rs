@@ -31,7 +31,12 @@ pub(super) struct Coder {
 const NAMES: [&str; 2] = ["encoder", "decoder"];
 
 impl Coder {
-    pub fn new(design: Design, frames: &Frames, scales: Vec<Scale>, random: &mut Random) -> Result<Self> {
+    pub fn new(
+        design: Design,
+        frames: &Frames,
+        scales: Vec<Scale>,
+        random: &mut Random,
+    ) -> Result<Self> {
         let scene = Pixels { design: &design, frames }.scene();
         let mut coder = Self { design, scene, scales, networks: vec![] };
         coder.build(random)?;
@@ -62,7 +67,11 @@ impl Coder {
     }
 
     /// Writes the encoder's input for the frame at an index of `list`.
-    pub fn input<'a>(&'a self, frames: &'a Frames, list: &'a [usize]) -> impl Fn(usize, &mut [f32]) + Sync + Copy {
+    pub fn input<'a>(
+        &'a self,
+        frames: &'a Frames,
+        list: &'a [usize],
+    ) -> impl Fn(usize, &mut [f32]) + Sync + Copy {
         move |index, values| {
             self.pixels(frames).fill(list[index], values);
             self.scene.standardise(values);
@@ -77,7 +86,9 @@ impl Coder {
     /// The (mean, log variance) of each value, from the encoder's outputs.
     pub fn moments<'a>(&self, outputs: &'a [f32]) -> impl Iterator<Item = (f32, f32)> + use<'a> {
         let group = self.design.code().channels;
-        outputs.chunks(2 * group).flat_map(move |place| place.iter().copied().zip(place[group..].iter().copied()))
+        outputs
+            .chunks(2 * group)
+            .flat_map(move |place| place.iter().copied().zip(place[group..].iter().copied()))
     }
 
     /// The mean code of each of these frames.
@@ -91,11 +102,14 @@ impl Coder {
     pub fn decode(&self, codes: &[f64]) -> Vec<Vec<f32>> {
         let (latent, decoder) = (self.design.latent(), &self.networks[1]);
         let outputs = decoder.forward(codes.len() / latent, |index, input| {
-            for ((value, code), scale) in input.iter_mut().zip(&codes[index * latent..]).zip(self.each_scale()) {
+            for ((value, code), scale) in
+                input.iter_mut().zip(&codes[index * latent..]).zip(self.each_scale())
+            {
                 *value = ((code - scale.centre) / scale.spread) as f32;
             }
         });
-        let picture = |outputs| self.design.likelihood.picture(outputs, self.design.frame().channels);
+        let picture =
+            |outputs| self.design.likelihood.picture(outputs, self.design.frame().channels);
         outputs.chunks(decoder.output().len()).map(picture).collect()
     }
 }

@@ -13,13 +13,20 @@ pub(super) fn frame(coder: &Coder) -> f64 {
 
 /// The likelihood's gradient for each record in turn. One that repeats the times and gaps of the
 /// record before shares its covariances.
-pub(super) fn gradients<'a>(study: &'a Study, records: &'a [Record], resolution: Resolution) -> impl Iterator<Item = f64> {
+pub(super) fn gradients<'a>(
+    study: &'a Study,
+    records: &'a [Record],
+    resolution: Resolution,
+) -> impl Iterator<Item = f64> {
     let size = study.system.size(resolution.cells) as f64;
     let read = |record: &'a Record| record.values.iter().map(|value| value.is_nan());
     records.iter().enumerate().map(move |(index, record)| {
         let before = index.checked_sub(1).map(|before| &records[before]);
-        let repeats = before.is_some_and(|before| !record.continues && before.times == record.times && read(before).eq(read(record)));
-        let updates = read(record).filter(|missing| !missing).count() as f64 + 32.0 * resolution.steps(study, record);
+        let repeats = before.is_some_and(|before| {
+            !record.continues && before.times == record.times && read(before).eq(read(record))
+        });
+        let updates = read(record).filter(|missing| !missing).count() as f64
+            + 32.0 * resolution.steps(study, record);
         updates * if repeats { 1.5e-9 * (size + 10.0) } else { 6e-10 * (size * size + 100.0) }
     })
 }
@@ -32,7 +39,9 @@ pub(super) fn affordable(study: &Study, resolution: Resolution, budget: f64) -> 
         let stops = record.times.len();
         if cost > left {
             if chosen.is_empty() {
-                chosen.push(record.stretch(0..((stops as f64 * left / cost) as usize).max(FEWEST_STOPS).min(stops)));
+                chosen.push(record.stretch(
+                    0..((stops as f64 * left / cost) as usize).max(FEWEST_STOPS).min(stops),
+                ));
             }
             break;
         }

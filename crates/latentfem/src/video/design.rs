@@ -38,13 +38,16 @@ impl Design {
             Symbol::Field(read) => read.site.is_none() && !problem.field_of(read.component).random,
             other => matches!(other, Symbol::Axis(_)),
         };
-        let axis = problem.axes.first().filter(|_| values.iter().flat_map(Expr::symbols).any(roams));
+        let axis =
+            problem.axes.first().filter(|_| values.iter().flat_map(Expr::symbols).any(roams));
         let network = settings.network.unwrap_or(match axis {
             Some(_) => Network::Mesh,
             None if study.is_timed() && values.len() <= KEYPOINTS / 2 => Network::Objects,
             None => Network::Cnn,
         });
-        if network == Network::Mesh && axis.is_none() || network == Network::Objects && axis.is_some() {
+        if network == Network::Mesh && axis.is_none()
+            || network == Network::Objects && axis.is_some()
+        {
             let remedy = "`mesh` is for a field in space and `objects` for an equation with none; \
                           leave this key out";
             return Err(Fault::Unsuited(remedy).at_key(&["method", "video", "network"]));
@@ -56,7 +59,8 @@ impl Design {
             (Some(schema::Likelihood::Gaussian), _) => Likelihood::Gaussian,
         };
         let columns = framing.size[1];
-        let usual = if network == Network::Mesh { columns.clamp(8, MOST_CELLS) } else { DENSE_CELLS };
+        let usual =
+            if network == Network::Mesh { columns.clamp(8, MOST_CELLS) } else { DENSE_CELLS };
         let cells = study.method().cells.map_or(usual, |cells| cells.0);
         let sites = match axis {
             None => vec![None],
@@ -116,12 +120,19 @@ impl Design {
     }
 
     pub fn describe(&self) -> String {
-        let [network, likelihood] = [serde_json::json!(self.network), serde_json::json!(self.likelihood)];
-        format!("video: {network} networks, {likelihood} pixel loss, {} latent values", self.latent())
+        let [network, likelihood] =
+            [serde_json::json!(self.network), serde_json::json!(self.likelihood)];
+        format!(
+            "video: {network} networks, {likelihood} pixel loss, {} latent values",
+            self.latent()
+        )
     }
 
     fn outputs(&self) -> Shape {
-        Shape { channels: self.frame().channels * self.likelihood.outputs_per_value(), ..self.frame() }
+        Shape {
+            channels: self.frame().channels * self.likelihood.outputs_per_value(),
+            ..self.frame()
+        }
     }
 
     /// The encoder reads each column alone, so it cannot learn the shapes that it was shown. The
@@ -136,7 +147,9 @@ impl Design {
             along(hidden, knob("etaps", 1.0) as usize, Relu),
             along(2 * self.depth, 1, Identity),
         ];
-        if knob("eoffset", 1.0) == 0.0 { encoder.remove(0); }
+        if knob("eoffset", 1.0) == 0.0 {
+            encoder.remove(0);
+        }
         let decoder = vec![
             along(32, knob("dtaps", 7.0) as usize, Relu),
             along(32, 1, Relu),
@@ -160,8 +173,11 @@ impl Design {
     /// Three strided convolutions each way, or as many as a small frame has room for.
     fn cnn(&self) -> (Vec<Layer>, Vec<Layer>) {
         const CHANNELS: usize = 32;
-        let halve = |size: &[usize; 2]| size.iter().all(|&side| side >= 3).then(|| size.map(|side| (side - 1) / 2));
-        let mut sizes: Vec<_> = std::iter::successors(Some(self.framing.size), halve).take(4).collect();
+        let halve = |size: &[usize; 2]| {
+            size.iter().all(|&side| side >= 3).then(|| size.map(|side| (side - 1) / 2))
+        };
+        let mut sizes: Vec<_> =
+            std::iter::successors(Some(self.framing.size), halve).take(4).collect();
         let [height, width] = sizes.pop().expect("the frame has a size");
         let seed = Shape { height, width, channels: CHANNELS };
         let mut encoder = vec![conv(CHANNELS, [3, 3], 2, Padding::Valid, Relu); sizes.len()];
@@ -180,7 +196,11 @@ impl Design {
 
     fn dense(&self, encoder: &[usize], decoder: &[usize]) -> (Vec<Layer>, Vec<Layer>) {
         let layers = |hidden: &[usize], outputs| -> Vec<Layer> {
-            hidden.iter().map(|&width| dense(width, Relu)).chain([dense(outputs, Identity)]).collect()
+            hidden
+                .iter()
+                .map(|&width| dense(width, Relu))
+                .chain([dense(outputs, Identity)])
+                .collect()
         };
         let mut decoder = layers(decoder, self.outputs().len());
         decoder.push(Layer::Reshape(self.outputs()));
@@ -192,6 +212,12 @@ fn dense(outputs: usize, activation: Activation) -> Layer {
     Layer::Dense { outputs, activation }
 }
 
-fn conv(channels: usize, kernel: [usize; 2], stride: usize, padding: Padding, activation: Activation) -> Layer {
+fn conv(
+    channels: usize,
+    kernel: [usize; 2],
+    stride: usize,
+    padding: Padding,
+    activation: Activation,
+) -> Layer {
     Layer::Conv { channels, kernel, stride: [stride; 2], padding, activation }
 }

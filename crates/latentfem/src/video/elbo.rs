@@ -42,7 +42,11 @@ pub(super) struct Terms {
 
 impl Terms {
     pub fn add(&mut self, other: Self) {
-        *self = Self { frames: self.frames + other.frames, pixels: self.pixels + other.pixels, physics: self.physics + other.physics };
+        *self = Self {
+            frames: self.frames + other.frames,
+            pixels: self.pixels + other.pixels,
+            physics: self.physics + other.physics,
+        };
     }
 
     /// For each frame. NaN if there are none.
@@ -59,41 +63,82 @@ impl<'a> Elbo<'a> {
 
     /// The terms at one draw of the codes. With a `weight`, also the gradient of
     /// weight × pixels + physics; for the unknowns, that of log p(x) is returned.
-    pub fn evaluate(&mut self, coder: &Coder, unknowns: &[f64], batch: &[usize], weight: Option<f64>, random: &mut Random) -> Result<(Terms, Vec<f64>)> {
-        let Self { frames, windows, space, traces: [encoder_trace, decoder_trace], gradients: [d_encoder, d_decoder] } = self;
-        let list: Vec<usize> = batch.iter().flat_map(|&window| &windows[window].frames).copied().collect();
-        let (encoder, decoder, input) = (&coder.networks[0], &coder.networks[1], coder.input(frames, &list));
+    pub fn evaluate(
+        &mut self,
+        coder: &Coder,
+        unknowns: &[f64],
+        batch: &[usize],
+        weight: Option<f64>,
+        random: &mut Random,
+    ) -> Result<(Terms, Vec<f64>)> {
+        let Self {
+            frames,
+            windows,
+            space,
+            traces: [encoder_trace, decoder_trace],
+            gradients: [d_encoder, d_decoder],
+        } = self;
+        let list: Vec<usize> =
+            batch.iter().flat_map(|&window| &windows[window].frames).copied().collect();
+        let (encoder, decoder, input) =
+            (&coder.networks[0], &coder.networks[1], coder.input(frames, &list));
         let mut outputs = encoder.forward_traced(list.len(), input, encoder_trace);
 
-        let slots = || batch.iter().enumerate().flat_map(|(member, &window)| windows[window].slots.iter().map(move |&slot| (member, slot)));
+        let slots = || {
+            batch.iter().enumerate().flat_map(|(member, &window)| {
+                windows[window].slots.iter().map(move |&slot| (member, slot))
+            })
+        };
         let (mut codes, mut jitters, mut entropy) = (vec![], vec![], 0.0);
-        let log_spread = crate::linalg::mean(coder.scales.iter().map(|scale| scale.spread.abs().ln()));
-        for (((mean, log_variance), scale), (member, slot)) in coder.moments(&outputs).zip(coder.each_scale()).zip(slots()) {
+        let log_spread =
+            crate::linalg::mean(coder.scales.iter().map(|scale| scale.spread.abs().ln()));
+        for (((mean, log_variance), scale), (member, slot)) in
+            coder.moments(&outputs).zip(coder.each_scale()).zip(slots())
+        {
             let log_sd = 0.5 * log_variance.clamp(LOG_VARIANCES[0], LOG_VARIANCES[1]);
             let jitter = log_sd.exp() * normal(random) as f32;
             jitters.push(jitter);
             codes.push(mean + jitter);
             if slot != UNREAD {
-                space.readings_mut(batch[member])[slot as usize] = scale.centre + scale.spread * f64::from(mean + jitter);
+                space.readings_mut(batch[member])[slot as usize] =
+                    scale.centre + scale.spread * f64::from(mean + jitter);
                 entropy += f64::from(log_sd) + log_spread + UNIT_ENTROPY;
             }
         }
-        let target = |index: usize, values: &mut [f32]| coder.pixels(frames).fill(list[index], values);
+        let target =
+            |index: usize, values: &mut [f32]| coder.pixels(frames).fill(list[index], values);
         let (score, fit) = rayon::join(
             || space.score(unknowns, batch),
-            || decoder.reconstruct(&codes, coder.design.likelihood, target, decoder_trace, d_decoder),
+            || {
+                decoder.reconstruct(
+                    &codes,
+                    coder.design.likelihood,
+                    target,
+                    decoder_trace,
+                    d_decoder,
+                )
+            },
         );
         let score = score?;
-        let terms = Terms { frames: list.len() as f64, pixels: fit.loss, physics: -entropy - score.log_likelihood };
+        let terms = Terms {
+            frames: list.len() as f64,
+            pixels: fit.loss,
+            physics: -entropy - score.log_likelihood,
+        };
 
         if let Some(weight) = weight {
             let group = coder.design.code().channels;
             let places = outputs.chunks_mut(2 * group).map(|place| place.split_at_mut(group));
-            let pairs = places.flat_map(|(means, log_variances)| means.iter_mut().zip(log_variances));
+            let pairs =
+                places.flat_map(|(means, log_variances)| means.iter_mut().zip(log_variances));
             let draws = fit.d_inputs.iter().zip(&jitters).zip(coder.each_scale().zip(slots()));
-            for ((mean, log_variance), ((d_code, jitter), (scale, (member, slot)))) in pairs.zip(draws) {
+            for ((mean, log_variance), ((d_code, jitter), (scale, (member, slot)))) in
+                pairs.zip(draws)
+            {
                 let by_reading = score.by_reading[member].get(slot as usize);
-                *mean = (weight * f64::from(*d_code) - by_reading.map_or(0.0, |slope| slope * scale.spread)) as f32;
+                *mean = (weight * f64::from(*d_code)
+                    - by_reading.map_or(0.0, |slope| slope * scale.spread))
+                    as f32;
                 *log_variance = 0.5 * (*mean * jitter - f32::from(by_reading.is_some()));
             }
             encoder.backward(encoder_trace, input, &outputs, d_encoder);
@@ -102,8 +147,13 @@ impl<'a> Elbo<'a> {
     }
 
     /// Starts each window that follows one of these from the state that the filter reaches.
-    pub fn hand_on(&mut self, unknowns: &[f64], batch: &[usize]) -> Result<Vec<(usize, latentfem_kalman::State)>> {
-        let leading: Vec<usize> = batch.iter().copied().filter(|&window| self.windows[window].leads_on).collect();
+    pub fn hand_on(
+        &mut self,
+        unknowns: &[f64],
+        batch: &[usize],
+    ) -> Result<Vec<(usize, latentfem_kalman::State)>> {
+        let leading: Vec<usize> =
+            batch.iter().copied().filter(|&window| self.windows[window].leads_on).collect();
         let ends = self.space.filter(unknowns, &leading)?.into_iter().map(|record| record.end);
         let starts: Vec<_> = leading.iter().map(|window| window + 1).zip(ends).collect();
         starts.iter().for_each(|(window, start)| self.space.set_start(*window, start.clone()));

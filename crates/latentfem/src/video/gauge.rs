@@ -28,28 +28,47 @@ pub(super) struct Gauge<'a> {
 impl<'a> Gauge<'a> {
     /// `signs` has an entry for each scale, or none to leave them as they are. Entries of `learn`
     /// keep their values.
-    pub fn new(footage: Footage, records: &'a [Record], guess: &Guess, scales: &[Scale], signs: &[f64]) -> Result<Self> {
+    pub fn new(
+        footage: Footage,
+        records: &'a [Record],
+        guess: &Guess,
+        scales: &[Scale],
+        signs: &[f64],
+    ) -> Result<Self> {
         let Footage { study, film, .. } = footage;
         let mut problem = study.problem().clone();
         let observation = &mut problem.observations[film.observation];
-        for ((value, Scale { centre, spread }), sign) in observation.values.iter_mut().zip(scales).zip(signs) {
-            let priors = [Prior::LogUniform { low: 1e-4, high: 1e4 }, Prior::Normal { mean: 0.0, sd: 10.0 }];
+        for ((value, Scale { centre, spread }), sign) in
+            observation.values.iter_mut().zip(scales).zip(signs)
+        {
+            let priors =
+                [Prior::LogUniform { low: 1e-4, high: 1e4 }, Prior::Normal { mean: 0.0, sd: 10.0 }];
             let [gain, offset] = priors.map(|prior| {
-                problem.unknowns.push(Unknown { name: String::new(), prior, place: observation.place.clone() });
+                problem.unknowns.push(Unknown {
+                    name: String::new(),
+                    prior,
+                    place: observation.place.clone(),
+                });
                 Expr::from(Symbol::Unknown(problem.unknowns.len() - 1))
             });
             *value = (&*value - *centre - offset * *spread) / (gain * *sign) + *centre;
         }
         let (values, mut levels) = (guess.values(), guess.levels.clone());
         levels.resize(problem.unknowns.len(), 1.0);
-        let is_learned = |index: usize| matches!(problem.unknowns[index].prior, Prior::Learn { .. });
+        let is_learned =
+            |index: usize| matches!(problem.unknowns[index].prior, Prior::Learn { .. });
         let held = (0..values.len()).filter(|&index| is_learned(index)).count() > MOST_LEARNED;
-        let coordinates = Coordinates::new(&problem, &levels).fixing(|index| (held && is_learned(index)).then(|| values[index]));
+        let coordinates = Coordinates::new(&problem, &levels)
+            .fixing(|index| (held && is_learned(index)).then(|| values[index]));
         let Evidence { inputs, channels, .. } = &study.evidence;
-        let evidence = Evidence { inputs: inputs.clone(), channels: channels.clone(), ..Evidence::default() };
+        let evidence =
+            Evidence { inputs: inputs.clone(), channels: channels.clone(), ..Evidence::default() };
         let mut study = Study::restore(study.table.clone(), evidence)?;
         study.system = Arc::new(System::new(problem)?);
-        let scales = scales.iter().zip(signs).map(|(scale, sign)| Scale { spread: scale.spread * sign, ..*scale });
+        let scales = scales
+            .iter()
+            .zip(signs)
+            .map(|(scale, sign)| Scale { spread: scale.spread * sign, ..*scale });
         let gauge = Self { study, records, coordinates, scales: scales.collect() };
         Ok(gauge)
     }
@@ -68,8 +87,13 @@ impl<'a> Gauge<'a> {
     pub fn apply(&self, point: &[f64], scales: &mut [Scale]) -> Vec<f64> {
         let mut values = self.coordinates.values(point);
         let corrections = values.split_off(values.len() - 2 * self.scales.len());
-        for ((scale, signed), correction) in scales.iter_mut().zip(&self.scales).zip(corrections.chunks(2)) {
-            *scale = Scale { centre: scale.centre + scale.spread * correction[1], spread: signed.spread * correction[0] };
+        for ((scale, signed), correction) in
+            scales.iter_mut().zip(&self.scales).zip(corrections.chunks(2))
+        {
+            *scale = Scale {
+                centre: scale.centre + scale.spread * correction[1],
+                spread: signed.spread * correction[0],
+            };
         }
         values
     }
@@ -90,13 +114,24 @@ impl<'a> Gauge<'a> {
     pub fn directions(&self) -> Vec<Direction> {
         let (problem, system) = (self.study.problem(), &self.study.system);
         let space = (!problem.axes.is_empty()).then_some(Direction::Space);
-        space.into_iter().chain((system.evolves() && !problem.discrete).then_some(Direction::Time)).collect()
+        space
+            .into_iter()
+            .chain((system.evolves() && !problem.discrete).then_some(Direction::Time))
+            .collect()
     }
 
     /// How far the mode at `point` would move at another resolution, by one Newton step.
-    pub fn shift(&self, point: &[f64], axes: &[Vec<f64>], gradient: &[f64], resolution: Resolution) -> Result<Vec<f64>> {
+    pub fn shift(
+        &self,
+        point: &[f64],
+        axes: &[Vec<f64>],
+        gradient: &[f64],
+        resolution: Resolution,
+    ) -> Result<Vec<f64>> {
         let (_, other) = self.objective(&self.space(resolution)?).gradient(point)?;
-        let step = |shift: Vec<f64>, axis: &Vec<f64>| crate::linalg::moved(&shift, axis, dot(axis, &other) - dot(axis, gradient));
+        let step = |shift: Vec<f64>, axis: &Vec<f64>| {
+            crate::linalg::moved(&shift, axis, dot(axis, &other) - dot(axis, gradient))
+        };
         Ok(axes.iter().fold(vec![0.0; point.len()], step))
     }
 }

@@ -41,23 +41,43 @@ pub(super) struct Path {
 
 /// The latent values at the last stops of a record, from `first` on, given only the readings
 /// before `unread`. `first` is no earlier than `unread`.
-pub(super) fn forecast(footage: Footage, record: &Record, [unread, first]: [usize; 2], unknowns: &[f64], resolution: Resolution) -> Result<Path> {
+pub(super) fn forecast(
+    footage: Footage,
+    record: &Record,
+    [unread, first]: [usize; 2],
+    unknowns: &[f64],
+    resolution: Resolution,
+) -> Result<Path> {
     let (study, mut joined) = (footage.study, record.stretch(0..0));
     for (stop, &time) in record.times.iter().enumerate() {
         let readings = record.at(stop).map(|index| (record.channels[index], record.values[index]));
-        let read = (stop < unread && stop + LEAD >= unread).then(|| readings.clone().filter(|reading| !reading.1.is_nan()));
+        let read = (stop < unread && stop + LEAD >= unread)
+            .then(|| readings.clone().filter(|reading| !reading.1.is_nan()));
         let asked = readings.filter(|reading| stop >= first && footage.reel.is_latent(reading.0));
-        joined.push(time, read.into_iter().flatten().chain(asked.map(|reading| (reading.0, f64::NAN))));
+        joined.push(
+            time,
+            read.into_iter().flatten().chain(asked.map(|reading| (reading.0, f64::NAN))),
+        );
     }
     let skipped = joined.values.iter().take_while(|value| !value.is_nan()).count();
     let space = StateSpace::new(study, &study.evidence.channels, &[joined], resolution)?;
-    let mut moments = space.estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: unread > 0 })?.remove(0);
+    let mut moments = space
+        .estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: unread > 0 })?
+        .remove(0);
     let variances = moments.reading_variances.iter().zip(&moments.reading_noises).skip(skipped);
-    Ok(Path { sds: variances.map(|(signal, noise)| (signal + noise).sqrt()).collect(), means: moments.reading_means.split_off(skipped) })
+    Ok(Path {
+        sds: variances.map(|(signal, noise)| (signal + noise).sqrt()).collect(),
+        means: moments.reading_means.split_off(skipped),
+    })
 }
 
 /// Of clips held out whole, the second half is forecast from the first.
-pub(super) fn check(footage: Footage, coder: &Coder, unknowns: &[f64], resolution: Resolution) -> Result<Option<HeldOut>> {
+pub(super) fn check(
+    footage: Footage,
+    coder: &Coder,
+    unknowns: &[f64],
+    resolution: Resolution,
+) -> Result<Option<HeldOut>> {
     let Footage { study, film, reel } = footage;
     let (pixels, latent) = (coder.pixels(&film.frames), coder.design.latent());
     let (mut errors, mut inside) = (<[Vec<f64>; 5]>::default(), vec![]);
@@ -65,21 +85,51 @@ pub(super) fn check(footage: Footage, coder: &Coder, unknowns: &[f64], resolutio
         let split = windows::first_held_out(study, record).max(record.times.len() / 2);
         let record = &record.stretch(0..record.times.len().min(split + HORIZON));
         let frames = reel.frames(record.run, split..record.times.len());
-        let seen = reel.frames(record.run, 0..split).into_iter().rfind(|&frame| !film.frames.is_missing(frame));
-        let Some(last) = seen.filter(|_| !frames.is_empty()).map(|frame| pixels.frame(frame)) else { continue };
-        let [ahead, physics] = [split, 0].map(|unread| forecast(footage, record, [unread, split], unknowns, resolution));
+        let seen = reel
+            .frames(record.run, 0..split)
+            .into_iter()
+            .rfind(|&frame| !film.frames.is_missing(frame));
+        let Some(last) = seen.filter(|_| !frames.is_empty()).map(|frame| pixels.frame(frame))
+        else {
+            continue;
+        };
+        let [ahead, physics] = [split, 0]
+            .map(|unread| forecast(footage, record, [unread, split], unknowns, resolution));
         let (ahead, codes) = (ahead?, coder.encode(&film.frames, &frames));
-        let [forecasts, physics, rebuilt] = [&ahead.means, &physics?.means, &codes].map(|codes| coder.decode(codes));
-        for (index, &frame) in frames.iter().enumerate().filter(|(_, frame)| !film.frames.is_missing(**frame)) {
+        let [forecasts, physics, rebuilt] =
+            [&ahead.means, &physics?.means, &codes].map(|codes| coder.decode(codes));
+        for (index, &frame) in
+            frames.iter().enumerate().filter(|(_, frame)| !film.frames.is_missing(**frame))
+        {
             let truth = pixels.frame(frame);
-            let guesses = [&forecasts[index], &physics[index], &last, &coder.scene.mean, &rebuilt[index]];
+            let guesses =
+                [&forecasts[index], &physics[index], &last, &coder.scene.mean, &rebuilt[index]];
             for (errors, guess) in errors.iter_mut().zip(guesses) {
-                errors.push(mean(truth.iter().zip(guess).map(|(a, b)| f64::from(a - b).powi(2)).filter(|square| !square.is_nan())));
+                errors.push(mean(
+                    truth
+                        .iter()
+                        .zip(guess)
+                        .map(|(a, b)| f64::from(a - b).powi(2))
+                        .filter(|square| !square.is_nan()),
+                ));
             }
-            inside.extend((index * latent..(index + 1) * latent).map(|at| f64::from((codes[at] - ahead.means[at]).abs() <= Z95 * ahead.sds[at])));
+            inside.extend(
+                (index * latent..(index + 1) * latent).map(|at| {
+                    f64::from((codes[at] - ahead.means[at]).abs() <= Z95 * ahead.sds[at])
+                }),
+            );
         }
     }
     let frames = errors[0].len();
-    let [forecast, physics_only, persistence, mean_frame, reconstruction] = errors.map(|squares| mean(squares).sqrt());
-    Ok((frames > 0).then_some(HeldOut { frames, forecast, physics_only, persistence, mean_frame, reconstruction, coverage: mean(inside) }))
+    let [forecast, physics_only, persistence, mean_frame, reconstruction] =
+        errors.map(|squares| mean(squares).sqrt());
+    Ok((frames > 0).then_some(HeldOut {
+        frames,
+        forecast,
+        physics_only,
+        persistence,
+        mean_frame,
+        reconstruction,
+        coverage: mean(inside),
+    }))
 }

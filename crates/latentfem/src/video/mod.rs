@@ -17,6 +17,7 @@ mod schedule;
 mod settle;
 mod start;
 mod train;
+mod walker;
 mod windows;
 
 use coder::Coder;
@@ -68,36 +69,52 @@ impl Guess {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Trained {
     coder: Coder,
-    /// A standard deviation to add to each field's, by the field's name.
-    errors: Vec<(String, f64)>,
+    errors: Vec<calibrate::FieldError>,
     history: History,
     held_out: Option<HeldOut>,
 }
 
 /// Trains on the study's film, and adds the encoder's readings to its evidence.
-pub(crate) fn fit(study: &mut Study, options: &Options, timer: &mut Timer) -> Result<(Inference, Trained)> {
+pub(crate) fn fit(
+    study: &mut Study,
+    options: &Options,
+    timer: &mut Timer,
+) -> Result<(Inference, Trained)> {
     let film = study.film.take().expect("the study has a film");
     let fitted = fit_film(study, &film, options, timer);
     study.film = Some(film);
     fitted
 }
 
-fn fit_film(study: &mut Study, film: &Film, options: &Options, timer: &mut Timer) -> Result<(Inference, Trained)> {
+fn fit_film(
+    study: &mut Study,
+    film: &Film,
+    options: &Options,
+    timer: &mut Timer,
+) -> Result<(Inference, Trained)> {
     let design = Design::new(study, film)?;
     check_memory(40.0 * (film.frames.len() * design.latent()) as f64)?;
     let reel = &Reel::attach(&mut study.evidence, film, &design);
     let records = &study.evidence.records;
-    if (0..film.frames.len()).all(|frame| film.frames.is_missing(frame)) || reel.shots.iter().all(Vec::is_empty) {
+    if (0..film.frames.len()).all(|frame| film.frames.is_missing(frame))
+        || reel.shots.iter().all(Vec::is_empty)
+    {
         return Err(Fault::NoReadings.at_key(&["data", &film.table]));
     }
     let first = Resolution::first(study, records, design.cells);
     check_memory(first.memory(study, records, 0, true))?;
-    let (resolution, unstable) = first.stabilised(study, &records[0], &Coordinates::typical(study.problem()))?;
+    let (resolution, unstable) =
+        first.stabilised(study, &records[0], &Coordinates::typical(study.problem()))?;
 
     let stage = Stage::new(options, "finding a start", None);
     let footage = Footage { study, film, reel };
     let expectation = start::expectation(footage, resolution, design.depth)?;
-    let coder = &mut Coder::new(design, &film.frames, expectation.scales, &mut options.random(Purpose::Weights, 0))?;
+    let coder = &mut Coder::new(
+        design,
+        &film.frames,
+        expectation.scales,
+        &mut options.random(Purpose::Weights, 0),
+    )?;
     let guess = &mut start::start(footage, coder, resolution, options)?;
     drop(stage);
     timer.lap("start");
@@ -111,20 +128,22 @@ fn fit_film(study: &mut Study, film: &Film, options: &Options, timer: &mut Timer
     let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
     let errors = match study.system.evolves() {
         true => calibrate::encoder_error(footage, coder, unknowns, resolution)?,
-        false => None,
+        false => vec![],
     };
     let held_out = holdout::check(footage, coder, unknowns, resolution)?;
     timer.lap("check");
 
-    let names = study.problem().fields.iter().map(|field| field.name.clone());
-    let trained = Trained { coder: coder.clone(), errors: names.zip(errors.into_iter().flatten()).collect(), history: training.history, held_out };
+    let trained = Trained { coder: coder.clone(), errors, history: training.history, held_out };
     let is_anchored = expectation.is_shaped || reel.channels.start > 0;
     let warnings = unstable.into_iter().chain(trained.warnings(study, is_anchored)).collect();
     let [train, test] = training.elbos;
     let checks = [
-        ("training", json!({ "epochs": trained.history.epochs.last(), "frames_per_second": training.frames_per_second, "train_elbo": train, "test_elbo": test })),
+        (
+            "training",
+            json!({ "epochs": trained.history.epochs.last(), "frames_per_second": training.frames_per_second, "train_elbo": train, "test_elbo": test }),
+        ),
         ("held_out_frames", json!(trained.held_out)),
-        ("encoder_error", json!(indexmap::IndexMap::<_, _>::from_iter(trained.errors.clone()))),
+        ("encoder_error", json!(trained.errors)),
     ];
     let checks = checks.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     Ok((Inference { posterior, resolution, checks, warnings }, trained))
@@ -145,26 +164,45 @@ impl Trained {
 
     /// Adds the encoder's readings of the study's film to its evidence.
     pub fn encode(&self, study: &mut Study) -> Result<()> {
-        let (design, film) = (&self.coder.design, study.film.as_ref().expect("the study has a film"));
+        let (design, film) =
+            (&self.coder.design, study.film.as_ref().expect("the study has a film"));
         let observation = &study.system.problem.observations[film.observation];
         if observation.values.len() != design.depth {
-            let (trained, given) = (format!("{} values in `decode`", design.depth), observation.values.len().to_string());
+            let (trained, given) = (
+                format!("{} values in `decode`", design.depth),
+                observation.values.len().to_string(),
+            );
             return Err(Fault::Differs { trained, given }.at(&observation.place));
         }
         let reel = Reel::attach(&mut study.evidence, film, design);
-        study.evidence.records.par_iter_mut().for_each(|record| reel.encode(record, &self.coder, film));
+        study
+            .evidence
+            .records
+            .par_iter_mut()
+            .for_each(|record| reel.encode(record, &self.coder, film));
         Ok(())
     }
 
     /// Adds the encoder's own error to the fields' bands.
     pub fn widen(&self, _: &Request, fields: &mut Fields) -> Result<()> {
         let Fields { layouts, layers, width, .. } = fields;
-        let runs = layers.iter_mut().filter(|layer| layer.0.ends_with("sd")).flat_map(|layer| &mut layer.1);
-        let columns = |(name, error): &(String, f64)| Some((layouts.iter().find(|field| field.name == *name)?.columns.clone(), *error));
-        let errors: Vec<_> = self.errors.iter().filter_map(columns).collect();
-        for row in runs.flat_map(|run| run.chunks_mut(*width)) {
-            for (columns, error) in &errors {
-                row[columns.clone()].iter_mut().for_each(|sd| *sd = (*sd * *sd + error * error).sqrt());
+        // Layers come in pairs: a mean, then its sd.
+        for [(_, means), (_, sds)] in layers.as_chunks_mut().0 {
+            for (means, sds) in means
+                .iter()
+                .zip(sds)
+                .flat_map(|(means, sds)| means.chunks(*width).zip(sds.chunks_mut(*width)))
+            {
+                for (field, error) in layouts.iter().flat_map(|field| {
+                    self.errors
+                        .iter()
+                        .filter(|error| error.field == field.name)
+                        .map(move |error| (field, error))
+                }) {
+                    field.columns.clone().for_each(|column| {
+                        sds[column] = (sds[column].powi(2) + error.at(means[column]).powi(2)).sqrt()
+                    });
+                }
             }
         }
         Ok(())
@@ -175,14 +213,20 @@ impl Trained {
         if !is_anchored && study.system.evolves() {
             let left = match study.problem().axes.is_empty() {
                 true => "its sign and its scale",
-                false => "its sign, its scale and its offset, and under advection any monotone remapping of its values",
+                false => {
+                    "its sign, its scale and its offset, and under advection any monotone remapping of its values"
+                }
             };
             let message = format!(
                 "nothing anchors the field, so the video leaves undetermined {left}; the bands hold for that remapped field, and speeds and periods are not affected. A known start or a point sensor fixes it"
             );
             warnings.push(Warning::new("unanchored", message));
         }
-        if let Some(held_out) = self.held_out.as_ref().filter(|check| check.forecast >= check.persistence.min(check.mean_frame)) {
+        if let Some(held_out) = self
+            .held_out
+            .as_ref()
+            .filter(|check| check.forecast >= check.persistence.min(check.mean_frame))
+        {
             let message = format!(
                 "the forecast of {} held-out frames is no better than a still picture, so the equation may not describe this video; check the priors' ranges and the frames' times, or crop to the motion",
                 held_out.frames

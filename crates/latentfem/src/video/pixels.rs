@@ -34,7 +34,8 @@ impl Pixels<'_> {
     pub fn fill(&self, frame: usize, values: &mut [f32]) {
         thread_local!(static SOURCE: RefCell<Vec<f32>> = RefCell::default());
         let &Frames { height, width, channels, .. } = self.frames;
-        let (colours, by_column) = (self.design.framing.colours, self.design.network == Network::Mesh);
+        let (colours, by_column) =
+            (self.design.framing.colours, self.design.network == Network::Mesh);
         if channels == colours && !by_column {
             return self.frames.fill(frame, values);
         }
@@ -43,7 +44,10 @@ impl Pixels<'_> {
             self.frames.fill(frame, source);
             if channels != colours {
                 let grey = |pixel: &[f32]| pixel.iter().sum::<f32>() / channels as f32;
-                *source = source.chunks(channels).flat_map(|pixel| std::iter::repeat_n(grey(pixel), colours)).collect();
+                *source = source
+                    .chunks(channels)
+                    .flat_map(|pixel| std::iter::repeat_n(grey(pixel), colours))
+                    .collect();
             }
             transpose(source, if by_column { height } else { 1 }, colours, values);
         });
@@ -57,33 +61,49 @@ impl Pixels<'_> {
 
     /// Frames from all over the film. The golden ratio keeps them out of step with any period.
     pub fn sample(&self) -> Vec<usize> {
-        let present: Vec<usize> = (0..self.frames.len()).filter(|&frame| !self.frames.is_missing(frame)).collect();
+        let present: Vec<usize> =
+            (0..self.frames.len()).filter(|&frame| !self.frames.is_missing(frame)).collect();
         if present.len() <= SAMPLE_SIZE {
             return present;
         }
         let share = |count: usize| (count as f64 * 0.618_033_988_749_895).fract();
-        (0..SAMPLE_SIZE).map(|count| present[(share(count) * present.len() as f64) as usize]).collect()
+        (0..SAMPLE_SIZE)
+            .map(|count| present[(share(count) * present.len() as f64) as usize])
+            .collect()
     }
 
     pub fn scene(&self) -> Scene {
-        let frames: Vec<Vec<f32>> = self.sample().into_iter().map(|frame| self.frame(frame)).collect();
+        let frames: Vec<Vec<f32>> =
+            self.sample().into_iter().map(|frame| self.frame(frame)).collect();
         let shape = self.design.frame();
-        let seen = |index: usize| frames.iter().map(move |frame| f64::from(frame[index])).filter(|value| !value.is_nan());
+        let seen = |index: usize| {
+            frames.iter().map(move |frame| f64::from(frame[index])).filter(|value| !value.is_nan())
+        };
         let each = |statistic: &dyn Fn(usize) -> f64| -> Vec<f32> {
-            (0..shape.len()).map(statistic).map(|value| if value.is_nan() { 0.5 } else { value as f32 }).collect()
+            (0..shape.len())
+                .map(statistic)
+                .map(|value| if value.is_nan() { 0.5 } else { value as f32 })
+                .collect()
         };
         let background = match self.design.network {
             // One background for all columns, so that the encoder treats them alike.
             Network::Mesh => {
-                let row = |channel| mean((channel..shape.len()).step_by(shape.channels).flat_map(seen));
+                let row =
+                    |channel| mean((channel..shape.len()).step_by(shape.channels).flat_map(seen));
                 let rows: Vec<f64> = (0..shape.channels).map(row).collect();
                 each(&|index| rows[index % shape.channels])
             }
             Network::Objects => each(&|index| quantile(seen(index).collect(), 0.5)),
             _ => vec![0.0; shape.len()],
         };
-        let squares = background.iter().enumerate().flat_map(|(index, &usual)| seen(index).map(move |value| (value - f64::from(usual)).powi(2)));
-        let gain = if self.design.is_geometric() { mean(squares).max(1e-10).sqrt().recip() as f32 } else { 1.0 };
+        let squares = background.iter().enumerate().flat_map(|(index, &usual)| {
+            seen(index).map(move |value| (value - f64::from(usual)).powi(2))
+        });
+        let gain = if self.design.is_geometric() {
+            mean(squares).max(1e-10).sqrt().recip() as f32
+        } else {
+            1.0
+        };
         Scene { mean: each(&|index| mean(seen(index))), background, gain }
     }
 
@@ -117,17 +137,25 @@ impl Design {
     pub(super) fn picture(&self, values: &[f32]) -> Picture {
         let ([height, width], channels) = (self.framing.size, self.framing.colours);
         let mut pixels = vec![0.0; values.len()];
-        transpose(values, if self.network == Network::Mesh { width } else { 1 }, channels, &mut pixels);
+        transpose(
+            values,
+            if self.network == Network::Mesh { width } else { 1 },
+            channels,
+            &mut pixels,
+        );
         Picture { height, width, channels, pixels }
     }
 }
 
 fn transpose(source: &[f32], rows: usize, colours: usize, target: &mut [f32]) {
     fn pixels<const COLOURS: usize>(source: &[f32], rows: usize, target: &mut [f32]) {
-        let (source, target) = (source.as_chunks::<COLOURS>().0, target.as_chunks_mut::<COLOURS>().0);
+        let (source, target) =
+            (source.as_chunks::<COLOURS>().0, target.as_chunks_mut::<COLOURS>().0);
         let columns = source.len() / rows;
         for (column, line) in target.chunks_exact_mut(rows).enumerate() {
-            line.iter_mut().zip(source.chunks_exact(columns)).for_each(|(pixel, row)| *pixel = row[column]);
+            line.iter_mut()
+                .zip(source.chunks_exact(columns))
+                .for_each(|(pixel, row)| *pixel = row[column]);
         }
     }
     if colours == 1 { pixels::<1>(source, rows, target) } else { pixels::<3>(source, rows, target) }

@@ -38,9 +38,14 @@ impl Reel {
             let mut joined = record.stretch(0..0);
             let mut remaining = shots.iter().peekable();
             for (stop, &time) in record.times.iter().enumerate() {
-                joined.push(time, record.at(stop).map(|index| (record.channels[index], record.values[index])));
+                joined.push(
+                    time,
+                    record.at(stop).map(|index| (record.channels[index], record.values[index])),
+                );
                 while let Some(&(_, frame)) = remaining.next_if(|shot| shot.0 == stop) {
-                    let values = sight.sites(frame).into_iter().flat_map(|seen| std::iter::repeat_n(if seen { 0.0 } else { f64::NAN }, design.depth));
+                    let values = sight.sites(frame).into_iter().flat_map(|seen| {
+                        std::iter::repeat_n(if seen { 0.0 } else { f64::NAN }, design.depth)
+                    });
                     joined.push(time, (first as u32..).zip(values));
                 }
             }
@@ -61,14 +66,16 @@ impl Reel {
     /// The channels of a study that holds latent readings already.
     pub fn channels_of(study: &Study) -> Range<usize> {
         let channels = &study.evidence.channels;
-        let is_sensor = |channel: &Channel| !study.problem().observations[channel.observation].decoded;
+        let is_sensor =
+            |channel: &Channel| !study.problem().observations[channel.observation].decoded;
         channels.partition_point(is_sensor)..channels.len()
     }
 
     /// The frames at some of a record's stops.
     pub fn frames(&self, run: usize, stops: Range<usize>) -> Vec<usize> {
         let shots = &self.shots[run];
-        let [from, to] = [stops.start, stops.end].map(|stop| shots.partition_point(|shot| shot.0 < stop));
+        let [from, to] =
+            [stops.start, stops.end].map(|stop| shots.partition_point(|shot| shot.0 < stop));
         shots[from..to].iter().map(|shot| shot.1).collect()
     }
 
@@ -79,14 +86,22 @@ impl Reel {
     /// Sets the latent readings of a record, or of its first stops, to the encoder's means.
     pub fn encode(&self, record: &mut Record, coder: &Coder, film: &Film) {
         let codes = coder.encode(&film.frames, &self.frames(record.run, 0..record.times.len()));
-        let latent = record.values.iter_mut().zip(&record.channels).filter(|(_, channel)| self.is_latent(**channel));
-        latent.zip(codes).filter(|((value, _), _)| !value.is_nan()).for_each(|((value, _), code)| *value = code);
+        let latent = record
+            .values
+            .iter_mut()
+            .zip(&record.channels)
+            .filter(|(_, channel)| self.is_latent(**channel));
+        latent
+            .zip(codes)
+            .filter(|((value, _), _)| !value.is_nan())
+            .for_each(|((value, _), code)| *value = code);
     }
 }
 
 fn shots(record: &Record, film: &Film) -> Vec<(usize, usize)> {
     let frames = film.frames.clips[record.run].frames.clone().zip(&film.times[record.run]);
-    let mut shots: Vec<_> = frames.filter_map(|(frame, &time)| Some((stop_at(record, time)?, frame))).collect();
+    let mut shots: Vec<_> =
+        frames.filter_map(|(frame, &time)| Some((stop_at(record, time)?, frame))).collect();
     shots.sort_unstable();
     shots
 }
@@ -108,7 +123,10 @@ enum Rule {
     Everything,
     /// The share of the variance in each of a column's values.
     Columns(Vec<f32>),
-    Contrast { scene: super::pixels::Scene, least: f64 },
+    Contrast {
+        scene: super::pixels::Scene,
+        least: f64,
+    },
 }
 
 impl<'a> Sight<'a> {
@@ -117,19 +135,25 @@ impl<'a> Sight<'a> {
         let rule = match pixels.design.network {
             _ if !pixels.frames.has_hidden_pixels() => Rule::Everything,
             Network::Mesh => {
-                let (mean, mut shares) = (pixels.scene().mean, vec![0.0; pixels.design.frame().channels]);
+                let (mean, mut shares) =
+                    (pixels.scene().mean, vec![0.0; pixels.design.frame().channels]);
                 for frame in sample() {
-                    for (index, (value, mean)) in frame.iter().zip(&mean).enumerate().filter(|(_, pair)| !pair.0.is_nan()) {
+                    for (index, (value, mean)) in
+                        frame.iter().zip(&mean).enumerate().filter(|(_, pair)| !pair.0.is_nan())
+                    {
                         let row = index % shares.len();
                         shares[row] += (value - mean).powi(2);
                     }
                 }
                 let total: f32 = shares.iter().sum();
-                Rule::Columns(shares.iter().map(|share| share / total.max(f32::MIN_POSITIVE)).collect())
+                Rule::Columns(
+                    shares.iter().map(|share| share / total.max(f32::MIN_POSITIVE)).collect(),
+                )
             }
             Network::Objects => {
                 let scene = pixels.scene();
-                let least = LEAST_VISIBLE * quantile(sample().map(|frame| contrast(&scene, frame)).collect(), 0.75);
+                let least = LEAST_VISIBLE
+                    * quantile(sample().map(|frame| contrast(&scene, frame)).collect(), 0.75);
                 Rule::Contrast { scene, least }
             }
             _ => Rule::Everything,
@@ -143,10 +167,23 @@ impl<'a> Sight<'a> {
             _ if self.pixels.frames.is_missing(frame) => all(false),
             Rule::Everything => all(true),
             Rule::Columns(shares) => {
-                let hidden = |column: &[f32]| column.iter().zip(shares).filter(|(value, _)| value.is_nan()).map(|(_, share)| share).sum::<f32>();
-                self.pixels.frame(frame).chunks(shares.len()).map(|column| hidden(column) <= MOST_HIDDEN).collect()
+                let hidden = |column: &[f32]| {
+                    column
+                        .iter()
+                        .zip(shares)
+                        .filter(|(value, _)| value.is_nan())
+                        .map(|(_, share)| share)
+                        .sum::<f32>()
+                };
+                self.pixels
+                    .frame(frame)
+                    .chunks(shares.len())
+                    .map(|column| hidden(column) <= MOST_HIDDEN)
+                    .collect()
             }
-            Rule::Contrast { scene, least } => all(contrast(scene, self.pixels.frame(frame)) >= *least),
+            Rule::Contrast { scene, least } => {
+                all(contrast(scene, self.pixels.frame(frame)) >= *least)
+            }
         }
     }
 }

@@ -25,20 +25,30 @@ pub(super) struct Refined {
 const BLOCKS: usize = 20;
 
 /// `point` is the mode at the first resolution.
-pub(super) fn refine(gauge: &Gauge, mut point: Vec<f64>, mut resolution: Resolution, aim: Aim) -> Result<Refined> {
+pub(super) fn refine(
+    gauge: &Gauge,
+    mut point: Vec<f64>,
+    mut resolution: Resolution,
+    aim: Aim,
+) -> Result<Refined> {
     // The share of a constant that may be left as error, and the growth in cost that may be paid.
-    let (tolerance, growth) = if aim == Aim::Training { (knob("ttol", 2e-3), 3.0) } else { (knob("itol", 3e-4), 4.0) };
-    let (open, budget) = (Resolution::open_directions(&gauge.study), growth * gauge.cost(resolution));
+    let (tolerance, growth) =
+        if aim == Aim::Training { (knob("ttol", 2e-3), 3.0) } else { (knob("itol", 3e-4), 4.0) };
+    let (open, budget) =
+        (Resolution::open_directions(&gauge.study), growth * gauge.cost(resolution));
     let mut constants = physical(&gauge.study, &gauge.coordinates);
     constants.retain(|&coordinate| coordinate < gauge.own());
     loop {
         let space = gauge.space(resolution)?;
         let objective = gauge.objective(&space);
-        let (sensitivity, (value, gradient)) = (objective.sensitivity(&point)?, objective.gradient(&point)?);
+        let (sensitivity, (value, gradient)) =
+            (objective.sensitivity(&point)?, objective.gradient(&point)?);
         let curvature = objective.axes(&point, &sensitivity, 1e-6);
-        let (mut axes, mut errors, mut finer) = (sensitivity.widened(&curvature, BLOCKS), vec![], resolution);
+        let (mut axes, mut errors, mut finer) =
+            (sensitivity.widened(&curvature, BLOCKS), vec![], resolution);
         for direction in gauge.directions().into_iter().rev() {
-            let may_refine = open.contains(&direction) && (aim == Aim::Intervals || direction == Direction::Time);
+            let may_refine = open.contains(&direction)
+                && (aim == Aim::Intervals || direction == Direction::Time);
             if !may_refine && (aim == Aim::Training || constants.is_empty()) {
                 continue;
             }
@@ -51,14 +61,29 @@ pub(super) fn refine(gauge: &Gauge, mut point: Vec<f64>, mut resolution: Resolut
             };
             // With no constant to watch, the likelihood tells whether the field itself is off.
             let readings = sensitivity.residuals.len() as f64;
-            let fits_better = || Ok::<_, crate::Error>(gauge.objective(&gauge.space(halved)?).value(&point)? - value > 0.005 * readings);
+            let fits_better = || {
+                Ok::<_, crate::Error>(
+                    gauge.objective(&gauge.space(halved)?).value(&point)? - value
+                        > 0.005 * readings,
+                )
+            };
             let next = finer.refined(direction, 2);
-            if may_refine && gauge.cost(next) <= budget && (constants.iter().any(matters) || constants.is_empty() && fits_better()?) {
+            if may_refine
+                && gauge.cost(next) <= budget
+                && (constants.iter().any(matters) || constants.is_empty() && fits_better()?)
+            {
                 finer = next;
             }
-            if knob("verbose", 0.0) > 0.0 { eprintln!("refine {resolution:?} shift {shift:.5?} cost {}", gauge.cost(resolution)); }
+            if knob("verbose", 0.0) > 0.0 {
+                eprintln!(
+                    "refine {resolution:?} shift {shift:.5?} cost {}",
+                    gauge.cost(resolution)
+                );
+            }
             // For a scheme of second order, halving removes three quarters of the error.
-            let error = |coordinate: usize| if constants.contains(&coordinate) { shift[coordinate] / 0.75 } else { 0.0 };
+            let error = |coordinate: usize| {
+                if constants.contains(&coordinate) { shift[coordinate] / 0.75 } else { 0.0 }
+            };
             errors.push((0..point.len()).map(error).collect());
         }
         if finer == resolution {

@@ -37,7 +37,10 @@ impl Schedule {
     /// Takes the mean loss of the round that ends at `step`.
     pub fn note(&mut self, step: usize, loss: f64) {
         self.losses.push(loss);
-        let mut means = self.losses.rchunks_exact(PATIENCE).map(|losses| crate::linalg::mean(losses.iter().copied()));
+        let mut means = self
+            .losses
+            .rchunks_exact(PATIENCE)
+            .map(|losses| crate::linalg::mean(losses.iter().copied()));
         if let (true, Some(latest), Some(earlier)) = (self.open, means.next(), means.next())
             && earlier - latest < knob("gain", LEAST_GAIN)
         {

@@ -32,19 +32,32 @@ pub(super) struct Expectation {
     pub is_shaped: bool,
 }
 
-pub(super) fn expectation(footage: Footage, resolution: Resolution, depth: usize) -> Result<Expectation> {
+pub(super) fn expectation(
+    footage: Footage,
+    resolution: Resolution,
+    depth: usize,
+) -> Result<Expectation> {
     let Footage { study, reel, .. } = footage;
     let mut records = cost::affordable(study, resolution, 10.0 * BUDGET);
     let readings = records.iter().flat_map(Record::readings);
-    let sensed: Vec<f64> = readings.filter(|r| !reel.channels.contains(&r.1) && !r.2.is_nan()).map(|r| r.2).collect();
+    let sensed: Vec<f64> =
+        readings.filter(|r| !reel.channels.contains(&r.1) && !r.2.is_nan()).map(|r| r.2).collect();
     records.iter_mut().for_each(|record| record.values.fill(f64::NAN));
     let mut values = Coordinates::typical(study.problem());
     let unknowns = values.iter_mut().zip(&study.problem().unknowns);
-    unknowns.filter(|(_, unknown)| unknown.prior == Prior::NoiseLevel).for_each(|(value, _)| *value = 0.0);
+    unknowns
+        .filter(|(_, unknown)| unknown.prior == Prior::NoiseLevel)
+        .for_each(|(value, _)| *value = 0.0);
     let space = StateSpace::new(study, &study.evidence.channels, &records, resolution)?;
     let mut parts = vec![vec![]; depth];
-    for (record, moments) in records.iter().zip(space.estimate(&values, &Wanted { probes: &[], smoothed: false, variances: true })?) {
-        let readings = record.channels.iter().zip(moments.reading_means.into_iter().zip(moments.reading_variances));
+    for (record, moments) in records
+        .iter()
+        .zip(space.estimate(&values, &Wanted { probes: &[], smoothed: false, variances: true })?)
+    {
+        let readings = record
+            .channels
+            .iter()
+            .zip(moments.reading_means.into_iter().zip(moments.reading_variances));
         for (&channel, moments) in readings.filter(|(channel, _)| reel.is_latent(**channel)) {
             parts[(channel as usize - reel.channels.start) % depth].push(moments);
         }
@@ -55,7 +68,8 @@ pub(super) fn expectation(footage: Footage, resolution: Resolution, depth: usize
         let (shape, doubt) = (variance(means.clone()), mean(part.iter().map(|moments| moments.1)));
         let from_prior = Scale { centre: mean(means), spread: (shape + doubt).sqrt() };
         let from_sensors = Scale { centre: mean(sensed.clone()), spread: variance(sensed).sqrt() };
-        let usable = |scale: &Scale| scale.spread.is_finite() && scale.spread > 1e-9 * scale.centre.abs();
+        let usable =
+            |scale: &Scale| scale.spread.is_finite() && scale.spread > 1e-9 * scale.centre.abs();
         let shaped = shape > doubt && usable(&from_prior);
         is_shaped |= shaped;
         let choices = if shaped { [from_prior; 2] } else { [from_sensors, from_prior] };
@@ -65,11 +79,17 @@ pub(super) fn expectation(footage: Footage, resolution: Resolution, depth: usize
     Ok(Expectation { scales, is_shaped })
 }
 
-pub(super) fn start(footage: Footage, coder: &mut Coder, resolution: Resolution, options: &Options) -> Result<Guess> {
+pub(super) fn start(
+    footage: Footage,
+    coder: &mut Coder,
+    resolution: Resolution,
+    options: &Options,
+) -> Result<Guess> {
     let study = footage.study;
     let mut records = cost::affordable(study, resolution, BUDGET);
     let spread = mean(coder.scales.iter().map(|scale| scale.spread));
-    let levels = levels(study, &study.evidence.channels, &records, resolution, FIRST_NOISE * spread)?;
+    let levels =
+        levels(study, &study.evidence.channels, &records, resolution, FIRST_NOISE * spread)?;
     let coordinates = Coordinates::new(study.problem(), &levels);
     let mut guess = Guess { point: vec![0.0; coordinates.len()], coordinates, levels, resolution };
     if coder.design.is_geometric() {
@@ -82,7 +102,13 @@ pub(super) fn start(footage: Footage, coder: &mut Coder, resolution: Resolution,
             !record.times.is_empty()
         });
         records.iter_mut().for_each(|record| footage.reel.encode(record, coder, footage.film));
-        search(footage, &Vec::from_iter(records.iter().map(Record::present)), coder, &mut guess, options)?;
+        search(
+            footage,
+            &Vec::from_iter(records.iter().map(Record::present)),
+            coder,
+            &mut guess,
+            options,
+        )?;
     }
     Ok(guess)
 }
@@ -91,32 +117,46 @@ pub(super) fn start(footage: Footage, coder: &mut Coder, resolution: Resolution,
 fn aim_encoder(footage: Footage, coder: &mut Coder) -> Result<()> {
     let (design, frames) = (&coder.design, &footage.film.frames);
     let layers = &design.encoder[..design.encoder.len() - 1];
-    let mut trunk = Network::new(design.frame(), layers, &mut <crate::options::Random as rand::SeedableRng>::seed_from_u64(0))?;
+    let mut trunk = Network::new(
+        design.frame(),
+        layers,
+        &mut <crate::options::Random as rand::SeedableRng>::seed_from_u64(0),
+    )?;
     let shared = trunk.weights().len();
     trunk.weights_mut().copy_from_slice(&coder.networks[0].weights()[..shared]);
-    let (sample, count, depth) = (coder.pixels(frames).sample(), trunk.output().channels, design.depth);
+    let (sample, count, depth) =
+        (coder.pixels(frames).sample(), trunk.output().channels, design.depth);
     let outputs = trunk.forward(sample.len(), coder.input(frames, &sample));
-    let feature = |index: usize| outputs.iter().skip(index).step_by(count).map(|&value| f64::from(value));
+    let feature =
+        |index: usize| outputs.iter().skip(index).step_by(count).map(|&value| f64::from(value));
     let features: Vec<Vec<f64>> = (0..count).map(|index| feature(index).collect()).collect();
     let places = design.code().width;
     let changes = features.iter().map(|feature| {
-        let usual: Vec<f64> = (0..places).map(|place| mean(feature.iter().copied().skip(place).step_by(places))).collect();
+        let usual: Vec<f64> = (0..places)
+            .map(|place| mean(feature.iter().copied().skip(place).step_by(places)))
+            .collect();
         feature.iter().zip(usual.iter().cycle()).map(|(value, usual)| value - usual).collect()
     });
     let changes: Vec<Vec<f64>> = changes.collect();
     let components = eigen(count, |i, j| dot(&changes[i], &changes[j])).unwrap_or_default();
 
-    let (weights, biases) = coder.networks[0].weights_mut()[shared..].split_at_mut(count * 2 * depth);
+    let (weights, biases) =
+        coder.networks[0].weights_mut()[shared..].split_at_mut(count * 2 * depth);
     weights.fill(0.0);
     biases[depth..].fill(2.0 * FIRST_NOISE.ln() as f32);
     let mut least = 1e-12;
     for (value, (_, direction)) in components.iter().rev().take(depth).enumerate() {
-        let along = (0..features[0].len()).map(|at| features.iter().zip(direction).map(|(feature, weight)| feature[at] * weight).sum());
+        let along = (0..features[0].len()).map(|at| {
+            features.iter().zip(direction).map(|(feature, weight)| feature[at] * weight).sum()
+        });
         let sd = variance(along.clone()).sqrt().max(least);
         // A component with nothing in it is not blown up to the size of the others.
         least = least.max(0.1 * sd);
         biases[value] = (-mean(along) / sd) as f32;
-        weights.chunks_mut(2 * depth).zip(direction).for_each(|(row, weight)| row[value] = (weight / sd) as f32);
+        weights
+            .chunks_mut(2 * depth)
+            .zip(direction)
+            .for_each(|(row, weight)| row[value] = (weight / sd) as f32);
     }
     Ok(())
 }
@@ -137,16 +177,35 @@ fn aim_decoder(coder: &mut Coder) {
 }
 
 /// Scans the constants' priors and climbs from the best points, for each sign of each scale.
-fn search(footage: Footage, records: &[Record], coder: &mut Coder, guess: &mut Guess, options: &Options) -> Result<()> {
+fn search(
+    footage: Footage,
+    records: &[Record],
+    coder: &mut Coder,
+    guess: &mut Guess,
+    options: &Options,
+) -> Result<()> {
     let attempt = |signs: &[f64]| {
         let gauge = Gauge::new(footage, records, guess, &coder.scales, signs)?;
         let space = gauge.space(guess.resolution)?;
-        let (objective, mut open) = (gauge.objective(&space), physical(&gauge.study, &gauge.coordinates));
+        let (objective, mut open) =
+            (gauge.objective(&space), physical(&gauge.study, &gauge.coordinates));
         open.retain(|&coordinate| coordinate < gauge.own());
         let random = &mut options.random(Purpose::Starts, 0);
-        let tried = objective.scan(&gauge.point(&guess.values()), &open, SCAN * open.len().min(4), random)?;
+        let tried = objective.scan(
+            &gauge.point(&guess.values()),
+            &open,
+            SCAN * open.len().min(4),
+            random,
+        )?;
         let peak = objective.climb(&tried[0].point, knob("rounds", 2.0) as usize)?;
-        if knob("verbose", 0.0) > 0.0 { eprintln!("{signs:?} {} {:.5?} from {:.5?}", peak.value, gauge.coordinates.values(&peak.point), gauge.coordinates.values(&tried[0].point)); }
+        if knob("verbose", 0.0) > 0.0 {
+            eprintln!(
+                "{signs:?} {} {:.5?} from {:.5?}",
+                peak.value,
+                gauge.coordinates.values(&peak.point),
+                gauge.coordinates.values(&tried[0].point)
+            );
+        }
         Ok::<_, crate::Error>((gauge, peak))
     };
     let mut signs = vec![1.0; coder.scales.len()];
@@ -165,10 +224,13 @@ fn search(footage: Footage, records: &[Record], coder: &mut Coder, guess: &mut G
     let spread = mean(coder.scales.iter().map(|scale| scale.spread.abs()));
     let study = footage.study;
     guess.resolution = refined.resolution;
-    guess.levels = levels(study, &study.evidence.channels, records, guess.resolution, FIRST_NOISE * spread)?;
+    guess.levels =
+        levels(study, &study.evidence.channels, records, guess.resolution, FIRST_NOISE * spread)?;
     guess.coordinates = Coordinates::new(study.problem(), &guess.levels);
     guess.point = guess.coordinates.point(&values);
     let unknowns = guess.point.iter_mut().zip(&study.problem().unknowns);
-    unknowns.filter(|(_, unknown)| unknown.prior.is_noise()).for_each(|(coordinate, _)| *coordinate = 0.0);
+    unknowns
+        .filter(|(_, unknown)| unknown.prior.is_noise())
+        .for_each(|(coordinate, _)| *coordinate = 0.0);
     Ok(())
 }

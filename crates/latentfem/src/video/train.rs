@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use latentfem_kalman::State;
-use latentfem_lang::Prior;
 use latentfem_nn::Adam;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -13,6 +12,7 @@ use super::checkpoint::Checkpoint;
 use super::coder::Coder;
 use super::elbo::{Elbo, Terms};
 use super::schedule::Schedule;
+use super::walker::Walker;
 use super::{Design, Footage, Guess, cost, knob, windows};
 use crate::Options;
 use crate::error::{Error, Result};
@@ -41,13 +41,14 @@ pub(super) struct Training {
     pub frames_per_second: f64,
 }
 
-/// All that changes as training goes, besides the weights and the optimisers.
+/// All that changes as training goes, besides the weights.
 #[derive(Clone, Serialize, Deserialize)]
 struct Course {
     step: usize,
     schedule: Schedule,
-    /// The unknowns' coordinates.
-    point: Vec<f64>,
+    /// For the encoder and the decoder.
+    optimisers: [Adam; 2],
+    walker: Walker,
     /// A running mean of the pixels' loss for each frame.
     pixels: Option<f64>,
     /// The mean and covariance at which a window starts, if it carries on from another.
@@ -55,38 +56,32 @@ struct Course {
     history: History,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    course: Course,
-    weights: Vec<Vec<f32>>,
-    optimisers: Vec<([Vec<f32>; 2], u64)>,
-}
-
 struct Trainer<'a> {
     coder: &'a mut Coder,
     coordinates: &'a Coordinates,
     options: &'a Options,
     elbo: Elbo<'a>,
-    /// For the encoder, the decoder and the unknowns.
-    optimisers: [Adam; 3],
     course: Course,
     /// The windows to train on, in this epoch's order.
     order: Vec<usize>,
     held_out: Vec<usize>,
     batch: usize,
     rate: f64,
-    /// How much faster than the weights each unknown moves.
-    paces: Vec<f64>,
     /// The pixels' loss of a blind decoder and of a perfect one, if that loss is to be balanced.
     loss_range: Option<[f64; 2]>,
 }
 
 /// Trains the networks and the unknowns together.
-pub(super) fn train(footage: Footage, coder: &mut Coder, guess: &mut Guess, options: &Options) -> Result<Training> {
+pub(super) fn train(
+    footage: Footage,
+    coder: &mut Coder,
+    guess: &mut Guess,
+    options: &Options,
+) -> Result<Training> {
     let mut checkpoint = Checkpoint::new(footage.study, options);
     let mut trainer = Trainer::new(footage, coder, guess, options)?;
     match checkpoint.read() {
-        Some(saved) => trainer.resume(saved)?,
+        Some((course, weights)) => trainer.resume(course, weights),
         None => trainer.prime()?,
     }
     let name = if trainer.course.step > 0 { "training, from the checkpoint" } else { "training" };
@@ -97,18 +92,26 @@ pub(super) fn train(footage: Footage, coder: &mut Coder, guess: &mut Guess, opti
         frames += terms.frames;
         let Course { step, schedule, .. } = &trainer.course;
         stage.show(1000 * step / schedule.steps, format!("ELBO {:.2}", terms.elbo()));
-        checkpoint.write(|| trainer.saved())?;
+        checkpoint.write(&(
+            &trainer.course,
+            Vec::from_iter(trainer.coder.networks.iter().map(|network| network.weights())),
+        ))?;
     }
     let frames_per_second = frames / began.elapsed().as_secs_f64();
     let scored = if trainer.held_out.is_empty() { 0 } else { FRAMES_SCORED };
     let elbos = [trainer.score(false, scored)?, trainer.score(true, scored)?];
-    let Course { point, history, .. } = trainer.course;
-    guess.point = point;
+    let Course { walker, history, .. } = trainer.course;
+    guess.point = walker.point;
     Ok(Training { history, elbos, frames_per_second })
 }
 
 impl<'a> Trainer<'a> {
-    fn new(footage: Footage<'a>, coder: &'a mut Coder, guess: &'a Guess, options: &'a Options) -> Result<Self> {
+    fn new(
+        footage: Footage<'a>,
+        coder: &'a mut Coder,
+        guess: &'a Guess,
+        options: &'a Options,
+    ) -> Result<Self> {
         let (Footage { study, film, reel }, design) = (footage, &coder.design);
         let settings = &study.method().video;
         let (length, batch) = match design.sites.len() {
@@ -119,7 +122,8 @@ impl<'a> Trainer<'a> {
         let (windows, records) = windows::cut(study, film, reel, length);
         let space = StateSpace::new(study, &study.evidence.channels, &records, guess.resolution)?;
         let with_frames = (0..windows.len()).filter(|&window| !windows[window].frames.is_empty());
-        let (held_out, order): (Vec<_>, Vec<_>) = with_frames.partition(|&window| windows[window].held_out);
+        let (held_out, order): (Vec<_>, Vec<_>) =
+            with_frames.partition(|&window| windows[window].held_out);
         if order.is_empty() {
             return Err(crate::error::Fault::NoReadings.at_key(&["data", &film.table]));
         }
@@ -127,56 +131,57 @@ impl<'a> Trainer<'a> {
         let schedule = match settings.epochs {
             Some(epochs) => Schedule::exactly(epochs.0 * order.len().div_ceil(batch)),
             None => {
-                let filter: f64 = cost::gradients(study, &records[order[0]..][..batch], guess.resolution).sum();
-                let step = filter + (batch * windows[order[0]].frames.len()) as f64 * cost::frame(coder);
+                let filter: f64 =
+                    cost::gradients(study, &records[order[0]..][..batch], guess.resolution).sum();
+                let step =
+                    filter + (batch * windows[order[0]].frames.len()) as f64 * cost::frame(coder);
                 let budget = if design.is_geometric() { knob("budget", 40.0) } else { 150.0 };
-                Schedule::at_most(((budget / step) as usize).clamp(600, knob("steps", 6000.0) as usize))
+                Schedule::at_most(
+                    ((budget / step) as usize).clamp(600, knob("steps", 6000.0) as usize),
+                )
             }
         };
         let usual_rate = if design.is_geometric() { knob("rate", 3e-3) } else { 1e-3 };
-        let pace = |&(index, _): &(usize, _)| match study.problem().unknowns[index].prior {
-            Prior::Learn { .. } => 1.0,
-            prior if prior.is_noise() => knob("npace", 5.0),
-            _ if design.is_geometric() => knob("pace", 0.5),
-            _ => 5.0,
+        let course = Course {
+            step: 0,
+            schedule,
+            optimisers: [0, 1].map(|network| Adam::new(coder.networks[network].weights().len())),
+            walker: Walker::new(study.problem(), guess.point.clone()),
+            pixels: None,
+            starts: BTreeMap::new(),
+            history: History::default(),
         };
-        let sizes = [coder.networks[0].weights().len(), coder.networks[1].weights().len(), guess.point.len()];
-        let (point, starts, history) = (guess.point.clone(), BTreeMap::new(), History::default());
         Ok(Self {
             coordinates: &guess.coordinates,
             options,
             elbo: Elbo::new(coder, &film.frames, windows, space),
-            optimisers: sizes.map(Adam::new),
-            course: Course { step: 0, schedule, point, pixels: None, starts, history },
+            course,
             order,
             held_out,
             batch,
             rate: settings.learning_rate.map_or(usual_rate, |rate| rate.0),
-            paces: guess.coordinates.free.iter().map(pace).collect(),
-            loss_range: Design::is_balanced(study, film).then(|| coder.pixels(&film.frames).loss_range(&coder.scene)),
+            loss_range: Design::is_balanced(study, film)
+                .then(|| coder.pixels(&film.frames).loss_range(&coder.scene)),
             coder,
         })
     }
 
-    fn saved(&self) -> Saved {
-        let weights = self.coder.networks.iter().map(|network| network.weights().to_vec()).collect();
-        let optimisers = self.optimisers.iter().map(|adam| (adam.moments().map(<[f32]>::to_vec), adam.steps()));
-        Saved { course: self.course.clone(), weights, optimisers: optimisers.collect() }
-    }
-
-    fn resume(&mut self, Saved { course, weights, optimisers }: Saved) -> Result<()> {
-        for (adam, ([first, second], steps)) in self.optimisers.iter_mut().zip(optimisers) {
-            adam.restore([&first, &second], steps)?;
-        }
+    fn resume(&mut self, course: Course, weights: Vec<Vec<f32>>) {
         for (network, weights) in self.coder.networks.iter_mut().zip(weights) {
-            network.weights_mut().iter_mut().zip(weights).for_each(|(weight, saved)| *weight = saved);
+            network
+                .weights_mut()
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(weight, saved)| *weight = saved);
         }
         for (&window, (mean, covariance)) in &course.starts {
-            self.elbo.space.set_start(window, State { means: vec![mean.clone()], covariance: covariance.clone() });
+            self.elbo.space.set_start(
+                window,
+                State { means: vec![mean.clone()], covariance: covariance.clone() },
+            );
         }
         self.course = course;
         self.shuffle();
-        Ok(())
     }
 
     /// Gives each window that carries on from another its first start.
@@ -194,24 +199,33 @@ impl<'a> Trainer<'a> {
     }
 
     fn shuffle(&mut self) {
-        let random = &mut self.options.random(Purpose::Epoch, self.course.step / self.steps_per_epoch());
+        let random =
+            &mut self.options.random(Purpose::Epoch, self.course.step / self.steps_per_epoch());
         self.order.sort_unstable();
         self.order.shuffle(random);
     }
 
     /// Evaluates a batch, and hands its last states on to the windows that follow.
-    fn visit(&mut self, batch: &[usize], weight: Option<f64>, task: usize) -> Result<(Terms, Vec<f64>)> {
-        let unknowns = &self.coordinates.values(&self.course.point);
+    fn visit(
+        &mut self,
+        batch: &[usize],
+        weight: Option<f64>,
+        task: usize,
+    ) -> Result<(Terms, Vec<f64>)> {
+        let unknowns = &self.coordinates.values(&self.course.walker.point);
         let random = &mut self.options.random(Purpose::Codes, task);
         let result = self.elbo.evaluate(self.coder, unknowns, batch, weight, random)?;
         let starts = self.elbo.hand_on(unknowns, batch)?.into_iter();
-        self.course.starts.extend(starts.map(|(window, mut start)| (window, (start.means.remove(0), start.covariance))));
+        self.course.starts.extend(
+            starts.map(|(window, mut start)| (window, (start.means.remove(0), start.covariance))),
+        );
         Ok(result)
     }
 
     /// The bound on about this many frames, but at least a window, of those held out or not.
     fn score(&mut self, held_out: bool, frames: usize) -> Result<f64> {
-        let (windows, mut terms) = (if held_out { &self.held_out } else { &self.order }.clone(), Terms::default());
+        let (windows, mut terms) =
+            (if held_out { &self.held_out } else { &self.order }.clone(), Terms::default());
         for (task, batch) in windows.chunks(self.batch).enumerate() {
             terms.add(self.visit(batch, None, task)?.0);
             if terms.frames >= frames as f64 {
@@ -223,12 +237,13 @@ impl<'a> Trainer<'a> {
 
     /// The loss that the decoder saves, for each frame, by reading the codes.
     fn explained(&self, pixels: f64) -> Option<f64> {
-        self.loss_range.map(|[blind, perfect]| (blind - pixels).max(0.05 * (blind - perfect)).max(1e-9))
+        self.loss_range
+            .map(|[blind, perfect]| (blind - pixels).max(0.05 * (blind - perfect)).max(1e-9))
     }
 
     /// The balanced loss is −emphasis × ln(explained), whatever the frames' size and contrast.
     fn emphasis(&self) -> f64 {
-        knob("kappa", 4.0) * self.coder.design.latent() as f64
+        knob("kappa", 1.5) * self.coder.design.latent() as f64
     }
 
     fn round(&mut self) -> Result<Terms> {
@@ -238,15 +253,29 @@ impl<'a> Trainer<'a> {
             terms.add(self.step()?);
         }
         let pixels = terms.pixels / terms.frames;
-        let balanced = self.explained(pixels).map_or(pixels, |explained| -self.emphasis() * explained.ln());
+        let balanced =
+            self.explained(pixels).map_or(pixels, |explained| -self.emphasis() * explained.ln());
         let loss = (balanced + terms.physics / terms.frames) / self.coder.design.latent() as f64;
         self.course.schedule.note(end, loss);
         if knob("verbose", 0.0) > 0.0 {
-            eprintln!("{end}/{} loss {loss:.4} pixels {pixels:.3} of {:?} physics {:.4} {:.5?}", self.course.schedule.steps, self.loss_range, terms.physics / terms.frames / self.coder.design.latent() as f64, self.coordinates.values(&self.course.point).iter().take(8).collect::<Vec<_>>());
+            eprintln!(
+                "{end}/{} loss {loss:.4} pixels {pixels:.3} of {:?} physics {:.4} {:.5?}",
+                self.course.schedule.steps,
+                self.loss_range,
+                terms.physics / terms.frames / self.coder.design.latent() as f64,
+                self.coordinates
+                    .values(&self.course.walker.point)
+                    .iter()
+                    .take(8)
+                    .collect::<Vec<_>>()
+            );
         }
         let (epoch, test) = (end as f64 / self.steps_per_epoch() as f64, self.score(true, 0)?);
         let History { epochs, train, test: tests } = &mut self.course.history;
-        [epochs, train, tests].into_iter().zip([epoch, terms.elbo(), test]).for_each(|(list, value)| list.push(value));
+        [epochs, train, tests]
+            .into_iter()
+            .zip([epoch, terms.elbo(), test])
+            .for_each(|(list, value)| list.push(value));
         Ok(terms)
     }
 
@@ -255,34 +284,48 @@ impl<'a> Trainer<'a> {
         if step.is_multiple_of(per_epoch) {
             self.shuffle();
         }
-        let batch = self.order.chunks(self.batch).nth(step % per_epoch).expect("the epoch has this step").to_vec();
+        let batch = self
+            .order
+            .chunks(self.batch)
+            .nth(step % per_epoch)
+            .expect("the epoch has this step")
+            .to_vec();
         let weight = match self.course.pixels.and_then(|pixels| self.explained(pixels)) {
-            Some(explained) => (self.emphasis() / explained).min(knob("wmax", 1e9)),
+            Some(explained) => self.emphasis() / explained,
             None => 1.0,
         };
-        let warm_up = if self.coder.design.is_geometric() { WARM_UP.min(self.course.schedule.steps / 10) } else { 0 };
-        let diverged = Error::Diverged(step / per_epoch + 1);
-        let (terms, by_unknown) = match self.visit(&batch, (step >= warm_up).then_some(weight), step) {
-            Ok(result) if result.0.elbo().is_finite() => result,
-            Err(error) if step == 0 => return Err(error),
-            _ => return Err(diverged),
+        let warm_up = if self.coder.design.is_geometric() {
+            WARM_UP.min(self.course.schedule.steps / 10)
+        } else {
+            0
         };
+        let diverged = Error::Diverged(step / per_epoch + 1);
+        let (terms, by_unknown) =
+            match self.visit(&batch, (step >= warm_up).then_some(weight), step) {
+                Ok(result) if result.0.elbo().is_finite() => result,
+                Err(error) if step == 0 => return Err(error),
+                _ => return Err(diverged),
+            };
         let pixels = terms.pixels / terms.frames;
-        self.course.pixels = Some(self.course.pixels.map_or(pixels, |mean| mean + 0.05 * (pixels - mean)));
+        self.course.pixels =
+            Some(self.course.pixels.map_or(pixels, |mean| mean + 0.05 * (pixels - mean)));
 
         let rate = self.rate * self.course.schedule.rate(step);
-        let [encoder, decoder, unknowns] = &mut self.optimisers;
+        let [encoder, decoder] = &mut self.course.optimisers;
         if step >= warm_up {
             let ease = ((step + 1 - warm_up) as f64 / warm_up as f64).min(1.0);
-            encoder.step(self.coder.networks[0].weights_mut(), &self.elbo.gradients[0], (rate * ease) as f32);
+            encoder.step(
+                self.coder.networks[0].weights_mut(),
+                &self.elbo.gradients[0],
+                (rate * ease) as f32,
+            );
         }
         decoder.step(self.coder.networks[1].weights_mut(), &self.elbo.gradients[1], rate as f32);
-        let ascent = self.coordinates.gradient(&self.course.point, &by_unknown, 1.0 / per_epoch as f64);
-        let mut descent = vec![0.0; ascent.len()];
-        unknowns.step(&mut descent, &Vec::from_iter(ascent.iter().map(|&slope| slope as f32)), rate as f32);
-        for ((coordinate, descent), pace) in self.course.point.iter_mut().zip(descent).zip(&self.paces) {
-            *coordinate -= pace * f64::from(descent);
-        }
+        let walker = &mut self.course.walker;
+        walker.climb(
+            &self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64),
+            rate,
+        );
         self.course.step += 1;
         Ok(terms)
     }

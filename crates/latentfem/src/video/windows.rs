@@ -30,23 +30,48 @@ pub(super) fn first_held_out(study: &Study, record: &Record) -> usize {
 }
 
 /// Cuts each record into even windows of at most `length` frames, with a record for each.
-pub(super) fn cut(study: &Study, film: &Film, reel: &Reel, length: usize) -> (Vec<Window>, Vec<Record>) {
+pub(super) fn cut(
+    study: &Study,
+    film: &Film,
+    reel: &Reel,
+    length: usize,
+) -> (Vec<Window>, Vec<Record>) {
     let (mut windows, mut records) = (Vec::<Window>::new(), vec![]);
     for record in &study.evidence.records {
         let split = first_held_out(study, record);
         for (part, held_out) in [(0..split, false), (split..record.times.len(), true)] {
-            let count = reel.frames(record.run, part.clone()).len().div_ceil(length).max(usize::from(!part.is_empty()));
+            let count = reel
+                .frames(record.run, part.clone())
+                .len()
+                .div_ceil(length)
+                .max(usize::from(!part.is_empty()));
             let edge = |index: usize| part.start + part.len() * index / count;
-            for stops in (0..count).map(|index| edge(index)..edge(index + 1)).filter(|stops| !stops.is_empty()) {
+            for stops in (0..count)
+                .map(|index| edge(index)..edge(index + 1))
+                .filter(|stops| !stops.is_empty())
+            {
                 let stretch = record.stretch(stops.clone());
                 let (mut slots, mut read) = (vec![], 0);
                 for (&channel, value) in stretch.channels.iter().zip(&stretch.values) {
-                    slots.extend(reel.is_latent(channel).then_some(if value.is_nan() { UNREAD } else { read }));
+                    slots.extend(reel.is_latent(channel).then_some(if value.is_nan() {
+                        UNREAD
+                    } else {
+                        read
+                    }));
                     read += u32::from(!value.is_nan());
                 }
-                let shots = reel.frames(record.run, stops.clone()).into_iter().zip(slots.chunks(reel.channels.len()));
-                let (frames, slots): (Vec<_>, Vec<_>) = shots.filter(|shot| !film.frames.is_missing(shot.0)).unzip();
-                windows.push(Window { frames, slots: slots.concat(), leads_on: stops.end < record.times.len(), held_out });
+                let shots = reel
+                    .frames(record.run, stops.clone())
+                    .into_iter()
+                    .zip(slots.chunks(reel.channels.len()));
+                let (frames, slots): (Vec<_>, Vec<_>) =
+                    shots.filter(|shot| !film.frames.is_missing(shot.0)).unzip();
+                windows.push(Window {
+                    frames,
+                    slots: slots.concat(),
+                    leads_on: stops.end < record.times.len(),
+                    held_out,
+                });
                 records.push(stretch.present());
             }
         }
