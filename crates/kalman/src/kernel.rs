@@ -38,6 +38,10 @@ impl Product<'_> {
     pub fn onto(&self, out: &mut [f64], stride: usize, rows: usize) {
         vectorized!(simd => {
             let mut first = 0;
+            while !is_widest(simd) && first + 6 <= rows && first + 8 != rows {
+                self.strip::<_, 6>(simd, out, stride, first);
+                first += 6;
+            }
             while first + 4 <= rows {
                 self.strip::<_, 4>(simd, out, stride, first);
                 first += 4;
@@ -59,8 +63,7 @@ impl Product<'_> {
     ) {
         let lanes = S::f64s::LEN;
         let mut column = 0;
-        // Only the widest vectors come with enough registers for sixteen sums.
-        while (M == 1 || lanes == LANES) && column + 4 * lanes <= self.width {
+        while (M == 1 || is_widest(simd)) && column + 4 * lanes <= self.width {
             self.tile::<S, M, 4>(simd, out, stride, first, column);
             column += 4 * lanes;
         }
@@ -68,7 +71,7 @@ impl Product<'_> {
             self.tile::<S, M, 2>(simd, out, stride, first, column);
             column += 2 * lanes;
         }
-        if lanes == LANES && column < self.width {
+        if is_widest(simd) && column < self.width {
             self.tile::<S, M, 1>(simd, out, stride, first, column);
         }
     }
@@ -83,7 +86,7 @@ impl Product<'_> {
         first: usize,
         column: usize,
     ) {
-        let (lanes, Self { weights, sources, .. }) = (S::f64s::LEN, self);
+        let lanes = S::f64s::LEN;
         let mut sums = [[S::f64s::splat(simd, 0.0); V]; M];
         if self.keep != 0.0 {
             for m in 0..M {
@@ -93,15 +96,7 @@ impl Product<'_> {
                 }
             }
         }
-        for term in 0..self.terms {
-            let source = &sources.data[term * sources.stride + column..][..V * lanes];
-            for m in 0..M {
-                let weight = weights.data[(first + m) * weights.row + term * weights.term];
-                for v in 0..V {
-                    sums[m][v] = load(simd, source, v * lanes).mul_add(weight, sums[m][v]);
-                }
-            }
-        }
+        self.accumulate(simd, &mut sums, first, column);
         for m in 0..M {
             let row = &mut out[(first + m) * stride + column..][..V * lanes];
             for v in 0..V {
@@ -109,6 +104,94 @@ impl Product<'_> {
             }
         }
     }
+
+    /// Adds the tile of weights · sources that starts at this row and column.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "plain loops keep the sums in registers")]
+    #[expect(unsafe_code, reason = "a bounds check for each weight halves the speed")]
+    fn accumulate<S: Simd, const M: usize, const V: usize>(
+        &self,
+        simd: S,
+        sums: &mut [[S::f64s; V]; M],
+        first: usize,
+        column: usize,
+    ) {
+        let (lanes, Self { weights, sources, .. }) = (S::f64s::LEN, self);
+        let Some(last) = self.terms.checked_sub(1) else { return };
+        let values = &sources.data[column..][..last * sources.stride + V * lanes];
+        let factors = &weights.data[first * weights.row..];
+        let factors = &factors[..=(M - 1) * weights.row + last * weights.term];
+        for term in 0..self.terms {
+            let at = term * sources.stride;
+            // SAFETY: both indices grow with `term` and `m`, and the slices were cut to the last.
+            let source = unsafe { values.get_unchecked(at..at + V * lanes) };
+            for m in 0..M {
+                let weight =
+                    unsafe { *factors.get_unchecked(m * weights.row + term * weights.term) };
+                for v in 0..V {
+                    sums[m][v] = load(simd, source, v * lanes).mul_add(weight, sums[m][v]);
+                }
+            }
+        }
+    }
+}
+
+/// Rows whose quadratic forms are worked out together.
+pub const FORMS: usize = 6;
+
+/// zᵀ S z for `FORMS` rows z, from the blocks of the symmetric S on and above its diagonal.
+#[inline(always)]
+pub fn quadratic_forms<S: Simd>(simd: S, z: Rows, square: Rows, size: usize) -> [f64; FORMS] {
+    let (lanes, mut totals) = (S::f64s::LEN, [S::f64s::splat(simd, 0.0); FORMS]);
+    let mut column = 0;
+    if is_widest(simd) && padded(size) % (2 * lanes) != 0 {
+        add_forms::<S, 1>(simd, &mut totals, z, square, column, size);
+        column += lanes;
+    }
+    while column < size {
+        add_forms::<S, 2>(simd, &mut totals, z, square, column, size);
+        column += 2 * lanes;
+    }
+    let mut forms = [0.0; FORMS];
+    for m in 0..FORMS {
+        forms[m] = totals[m].reduce_sum();
+    }
+    forms
+}
+
+/// The share of `V` vectors of columns: twice the rows above their diagonal block, and that once.
+#[inline(always)]
+fn add_forms<S: Simd, const V: usize>(
+    simd: S,
+    totals: &mut [S::f64s; FORMS],
+    z: Rows,
+    square: Rows,
+    column: usize,
+    size: usize,
+) {
+    let (lanes, mut sums) = (S::f64s::LEN, [[S::f64s::splat(simd, 0.0); V]; FORMS]);
+    let above =
+        Product { keep: 0.0, weights: z.weights(), sources: square, terms: column, width: 0 };
+    above.accumulate(simd, &mut sums, 0, column);
+    for m in 0..FORMS {
+        for v in 0..V {
+            sums[m][v] = sums[m][v] + sums[m][v];
+        }
+    }
+    let (weights, sources) = (z.from(0, column).weights(), square.from(column, 0));
+    let block = Product { weights, sources, terms: (V * lanes).min(size - column), ..above };
+    block.accumulate(simd, &mut sums, 0, column);
+    for m in 0..FORMS {
+        for v in 0..V {
+            totals[m] = load(simd, z.row(m), column + v * lanes).mul_add(sums[m][v], totals[m]);
+        }
+    }
+}
+
+/// Only the widest vectors come with enough registers for sixteen sums.
+#[inline(always)]
+fn is_widest<S: Simd>(_: S) -> bool {
+    S::f64s::LEN == LANES
 }
 
 #[inline(always)]

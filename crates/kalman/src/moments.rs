@@ -1,7 +1,9 @@
 //! Smoothed means a + P r, and variances hᵀ P h - (P h)ᵀ N (P h): the one part that is cubic.
 
 use crate::hindsight::Hindsight;
-use crate::kernel::{Product, Rows, dot, gather, padded, sample, vectorized};
+use crate::kernel::{
+    FORMS, Product, Rows, dot, gather, padded, quadratic_forms, sample, vectorized,
+};
 use crate::matrix::Matrix;
 use crate::model::Probe;
 use crate::problem::Problem;
@@ -11,10 +13,7 @@ use crate::tape::Frame;
 const STREAMS: usize = 8;
 
 /// Probes worked on together.
-const GROUP: usize = 32;
-
-/// Columns of N worked on together.
-const PANEL: usize = 32;
+const GROUP: usize = 4 * FORMS;
 
 /// What later readings say.
 #[derive(Clone, Copy)]
@@ -59,7 +58,6 @@ pub struct Spread {
     size: usize,
     /// B h for each probe of a group.
     projected: Matrix,
-    panel: Matrix,
     /// Uᵀ h for each probe of a group, and the same by columns.
     seen: Matrix,
     seen_columns: Matrix,
@@ -71,7 +69,6 @@ impl Spread {
         Self {
             size,
             projected: Matrix::zeros(GROUP, size),
-            panel: Matrix::zeros(GROUP, PANEL),
             seen: Matrix::zeros(GROUP, size),
             seen_columns: Matrix::zeros(size, GROUP),
             spare: Matrix::zeros(GROUP, size),
@@ -147,22 +144,12 @@ impl Spread {
         }
     }
 
-    /// N is symmetric: the blocks above its diagonal count twice, and those below not at all.
-    fn shrink(&mut self, adjoint: Rows, out: &mut [f64]) {
-        let projected = self.projected.rows();
-        // From the right, so that a narrow and slow panel is also the shortest.
-        for end in (1..=padded(self.size)).rev().step_by(PANEL) {
-            let first = end.saturating_sub(PANEL);
-            let width = end - first;
-            for (keep, from, to) in [(0.0, 0, first), (2.0, first, end.min(self.size))] {
-                let (weights, sources) =
-                    (projected.from(0, from).weights(), adjoint.from(from, first));
-                let product = Product { keep, weights, sources, terms: to - from, width };
-                product.onto(self.panel.data_mut(), PANEL, out.len());
-            }
-            vectorized!(simd => for (row, variance) in out.iter_mut().enumerate() {
-                *variance += dot(simd, &self.panel.row(row)[..width], &projected.row(row)[first..]);
-            });
-        }
+    /// Takes (B h)ᵀ N (B h) from each variance.
+    fn shrink(&self, adjoint: Rows, out: &mut [f64]) {
+        vectorized!(simd => for (block, out) in out.chunks_mut(FORMS).enumerate() {
+            let rows = self.projected.rows().from(block * FORMS, 0);
+            let forms = quadratic_forms(simd, rows, adjoint, self.size);
+            out.iter_mut().zip(forms).for_each(|(variance, form)| *variance += form);
+        })
     }
 }
