@@ -154,7 +154,7 @@ fn method(study: &Study) -> Result<Vec<String>> {
             refined(study.method().dt.is_some())
         ));
     }
-    lines.push(format!("size: {} states", study.system.size(resolution.cells)));
+    lines.push(format!("states: {}", study.system.size(resolution.cells)));
     lines.extend(design.map(|design| design.describe()));
     lines.push(format!("memory: about {:.0} MB", (memory + frames as f64) / 1e6 + 10.0));
     lines.extend(

@@ -11,6 +11,8 @@ pub enum Error {
     At { place: Place, fault: Box<Fault> },
     #[error("{}: {source}", .path.display())]
     Read { path: PathBuf, source: std::io::Error },
+    #[error("{0}")]
+    ProblemFile(#[from] latentfem_data::Error),
     #[error("cannot write {}: {source}", .path.display())]
     Write { path: PathBuf, source: std::io::Error },
     #[error("{} exists already; choose another --out, or replace it with --force", .0.display())]

@@ -22,6 +22,8 @@ mod check;
 mod error;
 pub mod examples;
 mod fit;
+#[cfg(test)]
+mod gradients;
 mod guard;
 mod infer;
 mod input;

@@ -61,6 +61,11 @@ pub(super) fn read(path: &Path, decimal: Option<char>) -> Result<Table> {
     Ok(body.finish(if semicolons { Mark::Unknown } else { Mark::PointByDefault }))
 }
 
+/// The text of a file in UTF-8, in UTF-16 with a byte-order mark, or in a Windows encoding.
+pub fn read_text(path: &Path) -> Result<String> {
+    std::io::read_to_string(decoded(path)?).or_damaged(path)
+}
+
 fn decoded(path: &Path) -> Result<impl BufRead> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     let head = files::head(path, SAMPLE_BYTES)?;

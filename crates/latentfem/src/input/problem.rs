@@ -20,7 +20,7 @@ pub struct Problem {
 impl Problem {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(Error::reading(path))?;
+        let text = latentfem_data::read_text(path)?;
         let problem = Self::from_text("", path.parent().unwrap_or(Path::new("")));
         Ok(Self { source: Source::new(path.display().to_string(), text), ..problem })
     }

@@ -36,3 +36,44 @@ fn a_simulation_takes_its_times_from_the_data() {
     let exact = values(&outcome, "t").into_iter().map(|t| (-2.0 * t).exp());
     assert_close(&values(&outcome, "u_mean"), &Vec::from_iter(exact), 1e-4);
 }
+
+#[test]
+fn check_echoes_what_was_understood() {
+    let expected = "\
+Equations
+  u_t + k*u = 0
+    at the start: u = 1
+Unknowns
+  k: uniform(0.1, 5)
+Data
+  log.y = u + noise(0.01): 40 readings, 0 missing
+  runs: 1; times: 40, from t = 0 to 1.95
+Method
+  engine: fem";
+    let printed = decay().succeed("check p.toml");
+    assert!(printed.starts_with(expected), "{printed}");
+}
+
+#[test]
+fn one_seed_repeats_at_any_thread_count_and_another_differs() {
+    let folder = decay();
+    let draws = |arguments: &str| {
+        folder.succeed(&format!("fit p.toml --out run --force --draws 4 {arguments}"));
+        std::fs::read(folder.path("run/fields.npz")).unwrap()
+    };
+    assert!(draws("--seed 1 --threads 1") == draws("--seed 1 --threads 3"));
+    assert!(draws("--seed 1") != draws("--seed 2"));
+}
+
+#[test]
+fn a_saved_run_forecasts_from_anywhere_without_its_files() {
+    let folder = decay();
+    folder.succeed("fit p.toml --out run");
+    let elsewhere = Folder::new();
+    std::fs::rename(folder.path("run"), elsewhere.path("copy")).unwrap();
+    drop(folder);
+    elsewhere.succeed("predict copy --until 3 --out ahead");
+    assert_eq!(elsewhere.summary("ahead")["parameters"], elsewhere.summary("copy")["parameters"]);
+    assert_eq!(elsewhere.array("ahead", "t").last(), Some(&3.0));
+    assert_close(&elsewhere.array("ahead", "u_mean")[60..], &[(-6f64).exp()], 0.15);
+}

@@ -78,6 +78,12 @@ impl Folder {
         exit.stdout
     }
 
+    /// The values of one of the arrays that a run has saved.
+    pub fn array(&self, run: &str, name: &str) -> Vec<f64> {
+        let arrays = latentfem_data::read_npz(self.path(run).join("fields.npz")).unwrap();
+        arrays.into_iter().find(|array| array.0 == name).unwrap().2
+    }
+
     pub fn summary(&self, run: &str) -> serde_json::Value {
         serde_json::from_slice(&std::fs::read(self.path(run).join("summary.json")).unwrap())
             .unwrap()

@@ -1,0 +1,110 @@
+//! The same readings in any layout give the same fit.
+
+use std::fmt::Write;
+
+use crate::support::{Folder, assert_close, normals, values};
+
+const MODEL: &str = r#"
+domain.x = [0, 1]
+method = { cells = 8, dt = 30, checks = false }
+[fields.u]
+equation = "u_t = 1e-3*u_xx + noise(0.1, length=0.3)"
+initial = "noise(1, length=0.3)"
+boundary.all = "u_n = 0"
+"#;
+const SENSORS: &str = "observe = { a = 'u(x=0.3) + noise(0.1)', b = 'u(x=1) + noise(0.1)' }";
+
+/// Sensor `a` each minute, and `b` every third.
+fn readings() -> Vec<(u32, f64, Option<f64>)> {
+    let mut normal = normals(6);
+    (0..13).map(|minute| (minute, normal(), (minute % 3 == 0).then(&mut normal))).collect()
+}
+
+fn lines(header: &str, line: impl Fn(u32, f64, Option<f64>) -> String) -> String {
+    readings().into_iter().fold(header.into(), |text, (minute, a, b)| text + &line(minute, a, b))
+}
+
+fn cell(value: Option<f64>) -> String {
+    value.map_or(String::new(), |value| value.to_string())
+}
+
+fn assert_same_fit(folder: &Folder, data: &str) {
+    folder.write("plain.csv", lines("t,a,b\n", |m, a, b| format!("{},{a},{}\n", 60 * m, cell(b))));
+    let plain = folder.fit(&format!("{MODEL}[data.d]\nfile = 'plain.csv'\n{SENSORS}"));
+    let other = folder.fit(&format!("{MODEL}{data}"));
+    for name in ["t", "u_mean", "u_sd"] {
+        assert_close(&values(&other, name), &values(&plain, name), 1e-10);
+    }
+}
+
+#[test]
+fn a_european_export_with_a_title_units_and_rows_out_of_order() {
+    let row = |m, a, b| {
+        format!("25.03.2024 10:{m:02};") + &format!("{a};{}\r\n", cell(b)).replace('.', ",")
+    };
+    let rows = lines("", row);
+    let text = rows
+        .split_inclusive('\n')
+        .rfold("Versuch 3\r\nZeit;Fühler 1;B\r\n;°C;°C\r\n".to_owned(), |text, row| text + row);
+    let data = format!("[data.d]\nfile = 'd.csv'\nrename.a = 'Fühler 1'\n{SENSORS}");
+    assert_same_fit(Folder::new().write("d.csv", text), &data);
+}
+
+#[test]
+fn a_long_table_by_name_or_by_place() {
+    let folder = Folder::new();
+    let rows = |m, a, b: Option<f64>| format!("{0},a,0.3,{a}\n{0},b,1,{1}\n", 60 * m, cell(b));
+    folder.write("d.csv", lines("time,sensor,x,value\n", rows));
+    let long = "long = { names = 'sensor', values = 'value' }";
+    assert_same_fit(&folder, &format!("[data.d]\nfile = 'd.csv'\n{long}\n{SENSORS}"));
+    assert_same_fit(&folder, "[data.d]\nfile = 'd.csv'\nobserve.value = 'u + noise(0.1)'");
+}
+
+#[test]
+fn a_table_with_no_header_and_no_times() {
+    let text = lines("", |_, a, b| format!("{a}\t{}\n", b.unwrap_or(f64::NAN)));
+    let data =
+        format!("[data.d]\nfile = 'd.txt'\ndt = 60\nrename = {{ a = '1', b = '2' }}\n{SENSORS}");
+    assert_same_fit(Folder::new().write("d.txt", text), &data);
+}
+
+#[test]
+fn two_loggers_at_different_rates_in_different_zones() {
+    let folder = Folder::new();
+    folder.write("a.csv", lines("time,a\n", |m, a, _| format!("2024-03-25T10:{m:02}:00Z,{a}\n")));
+    let slow =
+        |m, _, b: Option<f64>| b.map_or(String::new(), |b| format!("03/25/24 11:{m:02} AM,{b}\n"));
+    folder.write("b.csv", lines("\"Time, GMT+01:00\",b\n", slow));
+    let data = "[data]\nfast = { file = 'a.csv', observe.a = 'u(x=0.3) + noise(0.1)' }
+                slow = { file = 'b.csv', observe.b = 'u(x=1) + noise(0.1)' }";
+    assert_same_fit(&folder, data);
+}
+
+#[test]
+fn runs_share_parameters_and_have_their_own_starts() {
+    let (folder, mut normal, mut text) = (Folder::new(), normals(7), "run,t,y\n".to_owned());
+    for (run, start) in [("warm", 3.0), ("cold", -1.0)] {
+        for t in (0..15).map(|row| f64::from(row) / 10.0) {
+            writeln!(text, "{run},{t},{}", start * (-2.0 * t).exp() + 0.01 * normal()).unwrap();
+        }
+    }
+    let outcome = folder.write("d.csv", text).write("s.csv", "run,u\ncold,-1\nwarm,3\n").fit(
+        "parameters.k = 'uniform(0, 5)'\nfields.u = { equation = 'u_t = -k*u', initial = 's.u' }
+         [data]\nd = { file = 'd.csv', observe.y = 'u + noise(0.01)' }\ns.file = 's.csv'",
+    );
+    assert!((outcome.summary.parameters["k"].estimate.as_f64().unwrap() - 2.0).abs() < 0.03);
+    let u = outcome.array("u_mean").unwrap();
+    assert_eq!((u.shape, u.values[0], u.values[15]), (vec![2, 15], 3.0, -1.0));
+}
+
+#[test]
+fn a_problem_file_from_a_windows_editor_is_read() {
+    let text = "\u{feff}# Kühlung\r\n[fields.u]\r\nequation = \"u_t = -u\"\r\ninitial = 1\r\n";
+    let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let western: Vec<u8> = text.chars().skip(1).map(|letter| letter as u8).collect();
+    for bytes in [text.as_bytes(), &wide, &western] {
+        assert!(
+            Folder::new().write("p.toml", bytes).succeed("check p.toml").contains("u_t + u = 0")
+        );
+    }
+}
