@@ -122,6 +122,7 @@ impl Discretisation {
     ) -> Timeline {
         let settle =
             !continues && !self.assembly.operators[Operator::Constraint as usize].is_empty();
+        let stepping = Stepping { damped_start: stepping.damped_start && !continues, ..stepping };
         Timeline::new(start, times, stepping, self.space.system.problem.discrete, settle)
     }
 

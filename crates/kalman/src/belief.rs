@@ -7,6 +7,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::forward::State;
 use crate::kernel::{mix, vectorized};
 use crate::matrix::Matrix;
 use crate::model::{Model, Probe};
@@ -111,6 +112,19 @@ impl Belief {
             .iter_mut()
             .zip(innovations)
             .for_each(|(misfit, v)| *misfit += v * v * precision);
+    }
+
+    /// Its covariance is empty if none was carried.
+    pub fn into_state(mut self, problem: &Problem) -> State {
+        self.vague.inspect(|vague| vague.add_to(&mut self.state));
+        let (state, states) = (&self.state, 0..problem.model.size);
+        let mean = |run| states.clone().map(|i| state[(i, problem.square + run)]).collect();
+        let covariance = (states.clone().take(problem.square))
+            .flat_map(|i| (0..=i).map(move |j| (i, j)))
+            .filter(|&(i, j)| state[(i, j)] != 0.0 && state[(i, i)] > 0.0 && state[(j, j)] > 0.0)
+            .map(|(i, j)| (i, j, state[(i, j)]))
+            .collect();
+        State { means: (0..problem.runs.len()).map(mean).collect(), covariance }
     }
 
     pub fn log_likelihood(&self) -> Vec<f64> {

@@ -51,15 +51,7 @@ pub fn filter(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Filter
     filter.report = Some(Filtered { innovations, ..Filtered::default() });
     while filter.advance(None)?.is_some() {}
     let log_likelihood = filter.belief.log_likelihood();
-    let Belief { mut state, vague, .. } = filter.belief;
-    vague.inspect(|vague| vague.add_to(&mut state));
-    let states = 0..model.size;
-    let mean = |run| states.clone().map(|i| state[(i, problem.square + run)]).collect();
-    let covariance = (states.clone().flat_map(|i| (0..=i).map(move |j| (i, j))))
-        .filter(|&(i, j)| state[(i, j)] != 0.0 && state[(i, i)] > 0.0 && state[(j, j)] > 0.0)
-        .map(|(i, j)| (i, j, state[(i, j)]))
-        .collect();
-    let end = State { means: (0..runs.len()).map(mean).collect(), covariance };
+    let end = filter.belief.into_state(&problem);
     Ok(Filtered { log_likelihood, end, ..filter.report.unwrap_or_default() })
 }
 

@@ -32,7 +32,7 @@ pub fn gradient(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Grad
     let start = Belief::new(problem, None);
     let mut adjoint = Adjoint::new(problem, Purpose::Gradient);
     let mut sums = Sums::new(problem);
-    let log_likelihood = there_and_back(problem, start.clone(), true, |tape| {
+    let last = there_and_back(problem, start.clone(), true, |tape| {
         while let Some(made) = tape.pop_move() {
             let frame = tape.pop_frame();
             sums.arrive(frame, &mut adjoint);
@@ -46,6 +46,7 @@ pub fn gradient(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Grad
         }
         Ok(())
     })?;
+    let log_likelihood = last.log_likelihood();
     sums.arrive(Frame::of(&start), &mut adjoint);
     Ok(Gradient { log_likelihood, ..sums.finish(&adjoint.state) })
 }

@@ -195,7 +195,7 @@ fn is_widest<S: Simd>(_: S) -> bool {
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, row: &[f64], at: usize) -> S::f64s {
+pub fn load<S: Simd>(simd: S, row: &[f64], at: usize) -> S::f64s {
     S::f64s::from_slice(simd, &row[at..][..S::f64s::LEN])
 }
 
@@ -230,7 +230,7 @@ pub fn mix<S: Simd>(simd: S, out: &mut [f64], keep: f64, weight: f64, source: &[
 }
 
 #[inline(always)]
-fn mix_many<S: Simd, const T: usize>(
+pub fn mix_many<S: Simd, const T: usize>(
     simd: S,
     out: &mut [f64],
     keep: f64,

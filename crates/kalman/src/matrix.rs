@@ -15,7 +15,7 @@ impl Matrix {
     pub fn zeros(rows: usize, columns: usize) -> Self {
         let stride = padded(columns);
         let storage = vec![0.0; padded(rows) * stride + LANES];
-        let first = Self::misalignment(&storage);
+        let first = 1 + Self::misalignment(&storage[1..]).min(LANES - 1);
         Self { stride, storage, first }
     }
 
@@ -45,6 +45,12 @@ impl Matrix {
         &mut self.storage[self.first + i * self.stride..][..self.stride]
     }
 
+    /// Row `i` with the number that is stored before it.
+    #[inline(always)]
+    pub fn shifted_row(&self, i: usize) -> &[f64] {
+        &self.storage[self.first + i * self.stride - 1..][..=self.stride]
+    }
+
     /// The first `rows` rows.
     #[inline(always)]
     pub fn top(&self, rows: usize) -> &[f64] {
@@ -54,6 +60,14 @@ impl Matrix {
     #[inline(always)]
     pub fn rows(&self) -> Rows<'_> {
         Rows { data: self.data(), stride: self.stride }
+    }
+
+    /// Copies what `quadratic_forms` reads of a symmetric matrix.
+    pub fn copy_upper_blocks(&mut self, source: &Self, size: usize) {
+        for i in 0..size {
+            let first = (i - i % LANES).saturating_sub(LANES);
+            self.row_mut(i)[first..].copy_from_slice(&source.row(i)[first..]);
+        }
     }
 
     pub fn transpose(&mut self, side: usize) {

@@ -110,14 +110,14 @@ impl Replayer<'_> {
     }
 }
 
-/// Filters, then hands `undo` every segment from the last to the first. Returns the log
-/// likelihoods. With `steps` the tape holds a frame after each step, and not only after each stop.
+/// Filters, then hands `undo` every segment from the last to the first. Returns the last
+/// belief. With `steps` the tape holds a frame after each step, and not only after each stop.
 pub fn there_and_back(
     problem: &Problem,
     start: Belief,
     steps: bool,
     mut undo: impl FnMut(&mut Unwinder) -> Result<(), Error> + Send,
-) -> Result<Vec<f64>, Error> {
+) -> Result<Belief, Error> {
     let (size, stops, frame) = (problem.model.size, &problem.schedule.stops, frame_length(problem));
     let mut end = Position { steps: stops.last().map_or(0, |stop| stop.steps), stops: stops.len() };
     let cuts = Cuts::new(length(problem, steps, end) as f64, frame as f64);
@@ -129,7 +129,7 @@ pub fn there_and_back(
     let (mut tape, mut spare) = (blank(), None);
     replayer.approach(end, cuts.chapter as usize, true)?;
     let mut first = replayer.record(end, true, &mut tape)?;
-    let log_likelihood = replayer.filter.belief.log_likelihood();
+    let last = replayer.filter.belief.clone();
     while let Some((belief, chapter)) = replayer.kept.pop() {
         replayer.filter.belief = belief;
         let earlier = spare.get_or_insert_with(blank);
@@ -141,5 +141,5 @@ pub fn there_and_back(
         std::mem::swap(&mut tape, earlier);
     }
     undo(&mut tape.unwind(problem, first, end))?;
-    Ok(log_likelihood)
+    Ok(last)
 }

@@ -1,11 +1,13 @@
 //! The matrices L and R of a step, blended and factored when first needed.
 
-use crate::band::{Band, Columns, Factors};
+use crate::band::{Band, Columns};
 use crate::error::Error;
+use crate::factors::Factors;
 use crate::kernel::{LANES, mix, vectorized};
 use crate::matrix::Matrix;
 use crate::model::Blend;
 use crate::problem::Problem;
+use crate::stencil::Stencil;
 
 /// A model with no more steps than this has each factored once.
 const KEPT: usize = 32;
@@ -14,6 +16,8 @@ const KEPT: usize = 32;
 pub struct Transition {
     step: Option<usize>,
     pub right: Band,
+    /// R and Rᵀ, if they are tridiagonal.
+    stencils: Option<[Stencil; 2]>,
     /// None for the identity.
     pub left: Option<Factors>,
 }
@@ -41,6 +45,13 @@ impl Transitions {
         let (left, right) = (&model.steps[step].left, &model.steps[step].right);
         slot.right.reset(model.size, problem.reach(right));
         fill(&mut slot.right, right);
+        if (slot.right.reach.below, slot.right.reach.above) == (1, 1) {
+            let [plain, transposed] = slot.stencils.get_or_insert_default();
+            plain.fill(&slot.right, false);
+            transposed.fill(&slot.right, true);
+        } else {
+            slot.stencils = None;
+        }
         if left.is_empty() {
             slot.left = None;
             return Ok(slot);
@@ -77,6 +88,10 @@ impl Transition {
         whole: bool,
     ) {
         let Problem { square, width, .. } = *problem;
+        if let Some(stencils) = self.stencils.as_ref().filter(|_| square > 0) {
+            stencils[usize::from(transposed)].apply(problem.model.size, state, spare, whole);
+            return state.symmetrize(square);
+        }
         if square > 0 {
             let margin = if whole { square } else { self.right.breadth() + LANES };
             self.right.multiply(

@@ -1,9 +1,9 @@
-use latentfem_kalman::{Wanted, draw, estimate, filter};
+use latentfem_kalman::{Step, Wanted, draw, estimate, filter};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::assert_close;
-use crate::cases::{Case, units};
+use crate::cases::{Case, diagonal, units};
 use crate::oracle::Joint;
 
 fn cases() -> impl Iterator<Item = Case> {
@@ -101,4 +101,35 @@ fn draws_have_the_joint_moments() {
             }
         }
     }
+}
+
+/// Variances are taken from earlier stops only when many are wanted, so a few alone are the truth.
+#[test]
+fn variances_that_repeat_are_those_worked_out_afresh() {
+    let size: usize = 64;
+    // Two states turn a quarter at each step, unseen. Their variances never change, but their
+    // covariance changes sign. Only the first step gives them noise.
+    let turn = [(0, 1, 1.0), (1, 0, -1.0)];
+    let spread = (2..size).flat_map(|i| [(i, i, 0.5), (i, (i + 1).min(size - 1), 0.3)]);
+    let sensors = [(vec![(9, 1.0)], 0.01), (vec![(30, 0.4), (31, 0.6)], 0.1)];
+    let readings = |stop: u32| match stop {
+        _ if stop % 3 == 0 || (300..310).contains(&stop) => vec![],
+        _ if stop > 450 => vec![(1, 0.2)],
+        _ => vec![(0, 0.1), (1, 0.2)],
+    };
+    let (step, stops) = (spread.chain(turn).collect(), Vec::from_iter((0..700).map(readings)));
+    let Case { mut model, mut schedule, runs } =
+        Case::plain(vec![], step, diagonal(size, 0.1).split_off(2), &sensors, &stops);
+    model.covariances.push(vec![(0, 0, 1.0), (1, 1, 1.0), (1, 0, 0.5)]);
+    model.steps.push(Step { noise: vec![(1, 1.0)], ..model.steps[0].clone() });
+    schedule.path[0] = 1;
+    let few = vec![vec![(0, 1.0), (1, 1.0)], vec![(10, 1.0)], vec![(33, 1.0)]];
+    let [few, many] = [few.clone(), [few, units(size)].concat()].map(|probes| {
+        let wanted = Wanted { probes: &probes, smoothed: true, variances: true };
+        estimate(&model, &schedule, &runs, &wanted).unwrap()
+    });
+    let picked = many.variances.chunks(size + 3).flat_map(|row| &row[..3]);
+    let pairs =
+        picked.zip(&few.variances).chain(many.reading_variances.iter().zip(&few.reading_variances));
+    pairs.for_each(|(&found, &truth)| assert_close(found, truth, 1e-11));
 }
