@@ -88,7 +88,7 @@ impl Transition {
         whole: bool,
     ) {
         let Problem { square, width, .. } = *problem;
-        if let Some(stencils) = self.stencils.as_ref().filter(|_| square > 0) {
+        if let Some(stencils) = self.stencils.as_ref().filter(|_| 0 < square && square < width) {
             stencils[usize::from(transposed)].apply(problem.model.size, state, spare, whole);
             return state.symmetrize(square);
         }
