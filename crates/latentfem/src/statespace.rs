@@ -280,8 +280,14 @@ impl StateSpace {
 
     pub fn estimate(&self, unknowns: &[f64], wanted: &Wanted) -> Result<Vec<Moments>> {
         self.each(unknowns, &self.all(), |Batch { model, schedule, runs, .. }| {
-            let Estimates { log_likelihood, means, variances, reading_means, reading_variances } =
-                kalman::estimate(&model, schedule, &runs, wanted)?;
+            let Estimates {
+                log_likelihood,
+                means,
+                variances,
+                reading_means,
+                reading_variances,
+                ..
+            } = kalman::estimate(&model, schedule, &runs, wanted)?;
             let noises = schedule.sensors.iter().filter(|_| wanted.variances);
             let reading_noises =
                 noises.map(|&sensor| model.sensors[sensor as usize & !1].variance).collect();
