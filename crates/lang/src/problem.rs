@@ -165,6 +165,13 @@ impl Problem {
     }
 }
 
+impl Unknown {
+    /// Whether it belongs to a `noise()` in a field's equation.
+    pub fn is_in_equation(&self) -> bool {
+        matches!(&self.place.key[..], [table, _, key] if table == "fields" && key == "equation")
+    }
+}
+
 impl Prior {
     pub fn is_noise(self) -> bool {
         matches!(self, Self::NoiseLevel | Self::NoiseLength)

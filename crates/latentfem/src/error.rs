@@ -29,6 +29,8 @@ pub enum Error {
     Filter(#[from] latentfem_kalman::Error),
     #[error("no values of the unknowns that were tried give a finite likelihood: {0}")]
     NoStart(Box<Error>),
+    #[error("the sampler failed: {0}; narrow the priors, or leave method.posterior unset")]
+    Sampler(String),
     #[error("training diverged in epoch {0}; lower method.video.learning_rate")]
     Diverged(usize),
     #[error("{0}")]
@@ -140,7 +142,11 @@ impl Error {
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::NoStart(cause) => cause.exit_status(),
-            Self::Write { .. } | Self::Filter(_) | Self::Diverged(_) | Self::Report(_) => 1,
+            Self::Write { .. }
+            | Self::Filter(_)
+            | Self::Sampler(_)
+            | Self::Diverged(_)
+            | Self::Report(_) => 1,
             _ => 2,
         }
     }

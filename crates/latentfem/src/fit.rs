@@ -1,14 +1,14 @@
 //! `fit`: the fields and the unknowns, given the data.
 
 use crate::error::{Fault, Result};
-use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior, infer};
+use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior};
 use crate::input::{Needs, Study};
 use crate::output::{Estimates, Grid, Request, Timer, page};
 use crate::predict::SavedRun;
 use crate::progress::Stage;
 use crate::resolution::Resolution;
 use crate::video::{self, Trained};
-use crate::{Options, Outcome, Problem, Summary};
+use crate::{Options, Outcome, Problem, Summary, checks, guard};
 
 /// Infers the fields and the unknown parameters from the problem's data.
 pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
@@ -20,7 +20,9 @@ pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
         let (inference, trained) = video::fit(&mut study, options, &mut timer)?;
         (inference, Some(trained))
     } else {
-        (infer(&study, &vec![None; study.problem().unknowns.len()], options)?, None)
+        let inference;
+        (study, inference) = guard::fit(study, options)?;
+        (inference, None)
     };
     timer.lap("infer");
     conclude(Fitted { command: "fit", study, inference, trained, until: None }, timer, options)
@@ -52,13 +54,19 @@ pub(crate) struct Fitted {
 
 /// Smooths the fields and gathers the results.
 pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> Result<Outcome> {
-    let Fitted { command, study, inference, trained, until } = fitted;
+    let Fitted { command, study, mut inference, trained, until } = fitted;
+    let mut findings = vec![];
+    if command == "fit" && trained.is_none() {
+        let _stage = Stage::new(options, "checking", None);
+        findings.push(checks::run(&study, &mut inference)?);
+        timer.lap("check");
+    }
     let stage = Stage::new(options, "smoothing", None);
     let (posterior, resolution, grid) =
         (&inference.posterior, inference.resolution, &Grid::requested(&study)?);
     let request = Request { study: &study, posterior, resolution, grid, until };
     let Estimates { mut fields, predictions, log_likelihood } = request.estimate(options)?;
-    let (mut findings, mut animation) = (vec![], None);
+    let mut animation = None;
     if let Some(trained) = &trained {
         trained.widen(&request, &mut fields)?;
         (findings, animation) = trained.illustrate(&request, &fields, &predictions)?;

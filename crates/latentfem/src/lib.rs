@@ -19,6 +19,7 @@
 //! ```
 
 mod check;
+mod checks;
 mod error;
 pub mod examples;
 mod fit;

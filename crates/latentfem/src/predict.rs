@@ -109,32 +109,6 @@ impl SavedRun {
         }
         Ok(table)
     }
-
-    /// The saved posterior over a study's unknowns. Those that the run lacks must be noise
-    /// levels, and take their values from `fresh`.
-    fn posterior_for(&self, sources: &[Option<usize>], fresh: &Posterior) -> Posterior {
-        let saved = &self.posterior;
-        let pick = |values: &Vec<f64>| -> Vec<f64> {
-            sources
-                .iter()
-                .enumerate()
-                .map(|(index, source)| source.map_or_else(|| fresh.estimate[index], |s| values[s]))
-                .collect()
-        };
-        let interval = |(index, source): (usize, &Option<usize>)| {
-            source.map_or_else(|| fresh.intervals[index], |s| saved.intervals[s])
-        };
-        Posterior {
-            estimate: pick(&saved.estimate),
-            intervals: sources.iter().enumerate().map(interval).collect(),
-            scenarios: saved
-                .scenarios
-                .iter()
-                .map(|(weight, values)| (*weight, pick(values)))
-                .collect(),
-            sample: saved.sample.iter().map(pick).collect(),
-        }
-    }
 }
 
 /// Applies a run, with its weights and parameters frozen, to a problem's data and start, and
@@ -197,13 +171,16 @@ pub fn predict(
         dt: method.dt.map_or(run.resolution.dt, |dt| dt.0),
         scheme: method.scheme.unwrap_or_default(),
     };
-    let posterior = run.posterior_for(&sources, &fresh);
-    let inference = Inference {
+    let posterior = run.posterior.rearranged(&sources, &fresh);
+    let mut inference = Inference {
         posterior,
         resolution,
         checks: Default::default(),
         warnings: run.warnings.clone(),
     };
+    if data.is_some() && study.film.is_none() {
+        study = crate::guard::screened(study, &mut inference)?;
+    }
     timer.lap("infer");
     conclude(Fitted { command: "predict", study, inference, trained, until }, timer, options)
 }

@@ -84,6 +84,11 @@ impl Resolution {
         }
     }
 
+    /// The finer of two in each direction.
+    pub(crate) fn finest(self, other: Self) -> Self {
+        Self { cells: self.cells.max(other.cells), dt: self.dt.min(other.dt), ..self }
+    }
+
     pub(crate) fn stepping(self, study: &Study) -> Stepping {
         let method = study.method();
         let as_written = method.scheme.is_some() || method.dt.is_some();

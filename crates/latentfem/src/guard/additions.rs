@@ -16,7 +16,7 @@ use latentfem_fem::Discretisation;
 use latentfem_kalman::Probe;
 use latentfem_lang::{
     Component, Derivative, Expr, Field, Formula, Function, Kernel, Kinds, Observation, Place,
-    Prior, Problem, Symbol, Unknown, Wander,
+    Prior, Problem, Quantity, Symbol, Unknown, Wander,
 };
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,8 @@ use crate::input::{Evidence, Study};
 
 /// The shapes φ_k in a discrepancy.
 const MODES: usize = 5;
+/// How far a discrepancy and a drift may differ in size.
+const RATIO: f64 = 5.0;
 const X: Symbol = Symbol::Axis(0);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,8 @@ pub(crate) struct Additions {
     pub drifting: Vec<Drifting>,
     /// The shortest and longest memory of a process. Without time there is none.
     pub memory: Option<[f64; 2]>,
+    /// Whether the equations lose their own noise.
+    pub quiet: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +73,9 @@ pub(super) fn subject(observation: &Observation) -> Option<Derivative> {
 /// Whether a field or an unknown is an addition, which no name in a problem file can be.
 pub(crate) fn is_added(name: &str) -> bool {
     let kinds = [".loss", ".source", ".discrepancy", ".drift"];
-    kinds.iter().any(|kind| name.trim_end_matches("_memory").ends_with(kind))
+    kinds
+        .iter()
+        .any(|kind| name.trim_end_matches("_memory").trim_end_matches("_ratio").ends_with(kind))
 }
 
 fn state(component: usize, time: u8) -> Symbol {
@@ -83,6 +89,17 @@ fn find(problem: &Problem, name: &str) -> Option<usize> {
 fn unknown(problem: &mut Problem, name: String, prior: Prior) -> Expr {
     problem.unknowns.push(Unknown { name, prior, place: Place::of(&["fields"]) });
     Symbol::Unknown(problem.unknowns.len() - 1).into()
+}
+
+/// Lists a formula among the parameters that are reported.
+fn shown(problem: &mut Problem, name: String, value: Expr) -> Expr {
+    problem.quantities.push(Quantity { name, shape: vec![], values: vec![value.clone()] });
+    value
+}
+
+fn stated(problem: &mut Problem, name: String, prior: Prior) -> Expr {
+    let value = unknown(problem, name.clone(), prior);
+    shown(problem, name, value)
 }
 
 fn noise(problem: &mut Problem) -> Expr {
@@ -106,14 +123,17 @@ impl Additions {
     }
 
     pub fn apply(&self, problem: &mut Problem) {
-        self.losses.iter().for_each(|loss| drop(loss.apply(problem)));
-        for name in &self.discrepancies {
-            if let Some(component) = find(problem, name) {
-                self.add_discrepancy(problem, component);
-            }
+        let equations = problem.components.iter_mut().flat_map(|component| &mut component.equation);
+        for Formula { expr, .. } in equations.filter(|_| self.quiet) {
+            *expr = expr.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO));
         }
+        for loss in &self.losses {
+            loss.apply(problem);
+        }
+        let mut kinds = IndexMap::new();
         for (name, sensors) in self.drift_groups(problem) {
-            let states = self.processes(problem, name, &vec![1.0; sensors.len()]);
+            let kind = kinds.entry(name.clone()).or_insert(self.kind(problem, &name));
+            let states = kind.processes(problem, name, &vec![1.0; sensors.len()]);
             for ((index, sensor), drift) in sensors.into_iter().zip(states) {
                 let here = sensor.x.zip(problem.axes.first()).map_or(Expr::ONE, |(x, axis)| {
                     let distance = (Expr::from(X) - x).call(Function::Abs);
@@ -124,6 +144,23 @@ impl Additions {
                 let gain = observation.values[0].derivative(Symbol::Field(read));
                 observation.values[0] += gain * here * drift;
             }
+        }
+        for own in &self.discrepancies {
+            let Some(component) = find(problem, own) else { continue };
+            let name = format!("{own}.discrepancy");
+            // A few sensors cannot tell their own drift from an error in the field. Sizes that are
+            // tied keep both in play, where free ones would leave all to the likelier.
+            let kind = match kinds.get(&format!("{own}.drift")) {
+                Some(Kind { sd, rate }) => {
+                    let ratio = Prior::LogUniform { low: 1.0 / RATIO, high: RATIO };
+                    let sd = sd * unknown(problem, format!("{name}_ratio"), ratio);
+                    Kind { sd: shown(problem, name.clone(), sd), rate: rate.clone() }
+                }
+                None => self.kind(problem, &name),
+            };
+            let sizes: Vec<f64> = (1..=MODES).map(|k| 1.0 / k as f64).collect();
+            let weights = kind.processes(problem, name, &sizes);
+            add_to_sensors(problem, component, &weights);
         }
     }
 
@@ -142,35 +179,45 @@ impl Additions {
         groups
     }
 
-    fn add_discrepancy(&self, problem: &mut Problem, component: usize) {
-        let name = format!("{}.discrepancy", problem.components[component].name);
-        let sizes: Vec<f64> = (1..=MODES).map(|k| 1.0 / k as f64).collect();
-        let weights = self.processes(problem, name, &sizes);
-        for index in 0..problem.observations.len() {
-            let formula = problem.observations[index].values[0].clone();
-            let values = derivatives(&formula)
-                .filter(|read| read.component == component && read.time == 0 && read.space[0] == 0);
-            for read in values {
-                let x = read.site.map_or(X.into(), |site| problem.sites[site][0].clone());
-                let terms = shapes(problem, component, &x).into_iter().zip(&weights);
-                let sum: Expr = terms.map(|(shape, weight)| shape * weight).sum();
-                problem.observations[index].values[0] +=
-                    formula.derivative(Symbol::Field(read)) * sum;
-            }
+    fn kind(&self, problem: &mut Problem, name: &str) -> Kind {
+        let sd = unknown(problem, name.into(), Prior::NoiseLevel);
+        let rate = self.memory.map(|[low, high]| {
+            Expr::ONE / stated(problem, format!("{name}_memory"), Prior::LogUniform { low, high })
+        });
+        Kind { sd, rate }
+    }
+}
+
+/// Makes each sensor of a component's value see its discrepancy too.
+fn add_to_sensors(problem: &mut Problem, component: usize, weights: &[Expr]) {
+    for index in 0..problem.observations.len() {
+        let formula = problem.observations[index].values[0].clone();
+        let values = derivatives(&formula)
+            .filter(|read| read.component == component && read.time == 0 && read.space[0] == 0);
+        for read in values {
+            let x = read.site.map_or(X.into(), |site| problem.sites[site][0].clone());
+            let terms = shapes(problem, component, &x).into_iter().zip(weights);
+            let sum: Expr = terms.map(|(shape, weight)| shape * weight).sum();
+            problem.observations[index].values[0] += formula.derivative(Symbol::Field(read)) * sum;
         }
     }
+}
 
-    /// Adds a stationary process for each of `sizes`, which multiply one unknown sd.
+/// The size of a stationary process, and the rate at which it forgets.
+struct Kind {
+    sd: Expr,
+    rate: Option<Expr>,
+}
+
+impl Kind {
+    /// Adds a process for each of `sizes`, which multiply the sd.
     fn processes(&self, problem: &mut Problem, name: String, sizes: &[f64]) -> Vec<Expr> {
-        let sd = unknown(problem, name.clone(), Prior::NoiseLevel);
-        let rate = self.memory.map(|[low, high]| {
-            Expr::ONE / unknown(problem, format!("{name}_memory"), Prior::LogUniform { low, high })
-        });
+        let Self { sd, rate } = self;
         let (first, place) = (problem.components.len(), Place::of(&["fields"]));
         for (index, &size) in sizes.iter().enumerate() {
-            let start = Formula { expr: &sd * size * noise(problem), place: place.clone() };
+            let start = Formula { expr: sd * size * noise(problem), place: place.clone() };
             let wander = rate.clone().map(|rate| Wander {
-                noise: &sd * size * (&rate * 2.0).call(Function::Sqrt) * noise(problem),
+                noise: sd * size * (&rate * 2.0).call(Function::Sqrt) * noise(problem),
                 rate,
             });
             let (name, initial) = (format!("{name}[{index}]"), [Some(start), None]);
@@ -197,8 +244,8 @@ impl Loss {
         let own = derivatives(&equation).filter(|derivative| derivative.component == component);
         let order = own.map(|derivative| derivative.time).max().filter(|&order| order > 0)?;
         let normal = |sd| Prior::Normal { mean: 0.0, sd };
-        let rate = unknown(problem, format!("{name}.loss"), normal(self.rate));
-        let source = self.source.map(|sd| unknown(problem, format!("{name}.source"), normal(sd)));
+        let rate = stated(problem, format!("{name}.loss"), normal(self.rate));
+        let source = self.source.map(|sd| stated(problem, format!("{name}.source"), normal(sd)));
         let term = rate * (Expr::from(state(component, order - 1)) - self.level)
             - source.unwrap_or_default();
         problem.components[component].equation.as_mut()?.expr +=

@@ -1,15 +1,136 @@
 //! Keeps the physical constants clear of model error and bad readings.
+//!
+//! Suspect readings are set aside, the model is fitted to the rest on a thinned record, and it
+//! gains the [`Additions`] that those readings call for. A model whose noise levels are all numbers
+//! is fitted as written, and its suspects are only named.
 
 mod additions;
+mod discord;
+mod plain;
+mod screen;
+mod select;
+mod suspects;
 
-pub(crate) use additions::{Additions, field_probe};
-use serde::{Deserialize, Serialize};
+pub(crate) use additions::{Additions, field_probe, is_added, shapes};
+pub(crate) use screen::roughness;
+pub(crate) use suspects::Rejected;
+use suspects::Suspects;
 
-/// A reading that a fit left out.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Rejected {
-    pub run: usize,
-    pub time: f64,
-    pub channel: usize,
-    pub value: f64,
+use crate::Options;
+use crate::error::Result;
+use crate::infer::{Inference, Ladder, Role, Trial, Values, infer, roles};
+use crate::input::Study;
+use crate::progress::Stage;
+
+/// Whether there is a noise to estimate, and something to guard. Named levels with no constant
+/// beside them are a textbook exercise, which wants the textbook's answer.
+fn is_wanted(study: &Study) -> bool {
+    let (problem, roles) = (study.problem(), roles(study.problem()));
+    let left_open = problem.unknowns.iter().any(|unknown| unknown.prior.is_noise());
+    let mixed = roles.contains(&Role::Noise) && roles.iter().any(|&role| role != Role::Noise);
+    (left_open || mixed) && study.method().guard != Some(false)
+}
+
+/// The inference, with the study that it holds for: with its additions, and without bad readings.
+pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)> {
+    let mut suspects = Suspects::find(&study.evidence);
+    let guarded = is_wanted(&study);
+    let (study, mut inference) = if guarded {
+        fit_guarded(&study, &mut suspects, options)?
+    } else {
+        let inference = infer(&study, &vec![None; study.problem().unknowns.len()], options)?;
+        suspects.review(&study, &inference)?;
+        (study, inference)
+    };
+    suspects.report(&study, guarded, &mut inference);
+    Ok((study, inference))
+}
+
+/// Treats new readings as the fit treated its own.
+pub(crate) fn screened(study: Study, inference: &mut Inference) -> Result<Study> {
+    let (mut suspects, guarded) = (Suspects::find(&study.evidence), is_wanted(&study));
+    suspects.review(&study, inference)?;
+    suspects.report(&study, guarded, inference);
+    if guarded && !suspects.is_empty() { suspects.without(&study) } else { Ok(study) }
+}
+
+fn fit_guarded(
+    study: &Study,
+    suspects: &mut Suspects,
+    options: &Options,
+) -> Result<(Study, Inference)> {
+    const ROUNDS: usize = 4;
+    let _stage = Stage::new(options, "fitting", None);
+    let as_written = |suspects: &Suspects| -> Result<Trial> {
+        Ladder::new(&suspects.without(study)?).first(&Values::new(), options)
+    };
+    let mut trial = as_written(suspects)?;
+    // A pulse in an input is real if the sensors respond to it.
+    if let Some(trusting) = suspects.trusting_inputs()
+        && let Ok(other) = as_written(&trusting)
+        && other.peak.value > trial.peak.value + 3.0
+    {
+        (*suspects, trial) = (trusting, other);
+    }
+    let mut round = 0;
+    let (trial, plain) = loop {
+        let extended = extend(trial, &suspects.without(study)?, options)?;
+        let plain =
+            if extended.whiteness()?.is_adequate() { None } else { extended.plain(options)? };
+        let (before, judge) = (suspects.count(), plain.as_ref().unwrap_or(&extended));
+        let clean = suspects.without(study)?.adding(&judge.study.evidence.additions)?;
+        suspects.clear_expected(&clean, Ladder::new(&clean).finest(judge), &judge.values())?;
+        let many_cleared = 20 * (before - suspects.count()) > study.evidence.readings();
+        round += 1;
+        match if round < ROUNDS { judge.discordant()? } else { None } {
+            Some(sensor) => suspects.add_discordant(&study.evidence, sensor),
+            None if many_cleared && round < ROUNDS => {}
+            None => break (extended, plain),
+        }
+        trial = as_written(suspects)?;
+    };
+    let clean = suspects.without(study)?;
+    if let Some(plain) = plain {
+        return trial.beside(plain, clean, options);
+    }
+    let clean = clean.adding(&trial.study.evidence.additions)?;
+    let inference = Ladder::new(&clean).ascend(trial, true, options)?;
+    Ok((clean, inference))
+}
+
+/// Chooses the additions on the first rung, and again on all of the time that `clean` spans if a
+/// sound beginning was deceptive.
+fn extend(trial: Trial, clean: &Study, options: &Options) -> Result<Trial> {
+    let (extended, ladder) = (trial.extended(options)?, Ladder::new(clean));
+    match ladder.above(&extended).find(|&rung| !ladder.is_denser(rung)) {
+        Some(rung) if extended.whiteness()?.is_adequate() => {
+            let whole = ladder.lift(&extended, rung)?;
+            if whole.whiteness()?.is_adequate() { Ok(whole) } else { whole.extended(options) }
+        }
+        _ => Ok(extended),
+    }
+}
+
+impl Suspects {
+    fn without(&self, study: &Study) -> Result<Study> {
+        study.with(self.removed_from(&study.evidence))
+    }
+
+    /// Clears those that a finished fit expects.
+    fn review(&mut self, study: &Study, inference: &Inference) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        self.clear_expected(
+            &self.without(study)?,
+            inference.resolution,
+            &inference.posterior.estimate,
+        )
+    }
+
+    fn report(&self, study: &Study, left_out: bool, inference: &mut Inference) {
+        let (warnings, entries) = self.describe(study, left_out);
+        inference.warnings.splice(0..0, warnings);
+        inference.checks.insert("suspect_readings".into(), entries);
+    }
 }

@@ -9,6 +9,8 @@ pub(crate) struct Coordinates {
     pub free: Vec<(usize, Transform)>,
     /// The values of the unknowns that are not free.
     base: Vec<f64>,
+    /// The unknowns whose density is taken over their stated scale, and not over z.
+    untilted: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +81,8 @@ impl Transform {
         }
     }
 
-    /// The log prior density of z up to a constant, its derivative, and minus its second.
+    /// The log prior density of z up to a constant, its derivative, and the curvature that the
+    /// prior and the bend of the transform give to a mode at z.
     pub fn log_prior(self, z: f64) -> [f64; 3] {
         let normal = |sd: f64| [-0.5 * (z / sd).powi(2), -z / (sd * sd), 1.0 / (sd * sd)];
         match self {
@@ -87,13 +90,41 @@ impl Transform {
             Self::Linear { .. } => [0.0; 3],
             Self::Logistic { .. } => {
                 let (up, down) = (logistic(z), logistic(-z));
-                [-z.abs() - 2.0 * (-z.abs()).exp().ln_1p(), down - up, 2.0 * up * down]
+                [-z.abs() - 2.0 * (-z.abs()).exp().ln_1p(), down - up, 1.0 - 2.0 * up * down]
             }
             Self::Gamma { shape, .. } => {
                 [shape * (z - z.exp()), shape * (1.0 - z.exp()), shape * z.exp()]
             }
             Self::Level { .. } => normal(LEVEL_SPREAD),
         }
+    }
+
+    /// The part of the log prior, and of its derivative, that the user did not state.
+    fn tilt(self, z: f64) -> [f64; 2] {
+        match self {
+            Self::Linear { .. } => [0.0; 2],
+            Self::Gamma { shape, .. } => [shape.min(1.0) * z, shape.min(1.0)],
+            Self::Logistic { .. } | Self::Level { .. } => {
+                let [value, slope, _] = self.log_prior(z);
+                [value, slope]
+            }
+        }
+    }
+
+    /// The variance of z under the prior.
+    pub fn prior_variance(self) -> f64 {
+        match self {
+            Self::Linear { prior: true, .. } => 1.0,
+            Self::Linear { .. } => f64::INFINITY,
+            Self::Logistic { .. } => std::f64::consts::PI.powi(2) / 3.0,
+            Self::Gamma { shape, .. } => (1.0 + 0.6 / shape) / shape,
+            Self::Level { .. } => LEVEL_SPREAD * LEVEL_SPREAD,
+        }
+    }
+
+    /// Whether it is a `learn`, whose scale is only a guess.
+    pub fn is_free(self) -> bool {
+        matches!(self, Self::Linear { prior: false, .. })
     }
 
     /// A coordinate that lies about this share of the way through the prior.
@@ -114,7 +145,7 @@ impl Coordinates {
         let extent = problem.axes.first().map_or(1.0, |axis| axis.high - axis.low);
         let priors = problem.unknowns.iter().zip(levels);
         let free = priors.map(|(unknown, &level)| Transform::new(unknown.prior, level, extent));
-        Self { free: free.enumerate().collect(), base: vec![0.0; levels.len()] }
+        Self { free: free.enumerate().collect(), base: vec![0.0; levels.len()], untilted: vec![] }
     }
 
     /// The middle of each prior, with noise levels of one.
@@ -130,6 +161,18 @@ impl Coordinates {
             value(index).inspect(|&value| fixed.base[index] = value).is_none()
         });
         fixed
+    }
+
+    /// With these coordinates' priors as they were stated, so that under a flat prior the mode is
+    /// the maximum of the likelihood.
+    pub fn untilted(&self, coordinates: impl Iterator<Item = usize>) -> Self {
+        Self { untilted: coordinates.map(|i| self.free[i].0).collect(), ..self.clone() }
+    }
+
+    fn prior_at(&self, (index, transform): (usize, Transform), z: f64) -> [f64; 2] {
+        let [value, slope, _] = transform.log_prior(z);
+        let tilt = if self.untilted.contains(&index) { transform.tilt(z) } else { [0.0; 2] };
+        [value - tilt[0], slope - tilt[1]]
     }
 
     pub fn len(&self) -> usize {
@@ -150,13 +193,18 @@ impl Coordinates {
     }
 
     pub fn log_prior(&self, point: &[f64]) -> f64 {
-        self.free.iter().zip(point).map(|((_, transform), &z)| transform.log_prior(z)[0]).sum()
+        self.free.iter().zip(point).map(|(&free, &z)| self.prior_at(free, z)[0]).sum()
+    }
+
+    pub fn prior_gradient(&self, point: &[f64]) -> Vec<f64> {
+        self.free.iter().zip(point).map(|(&free, &z)| self.prior_at(free, z)[1]).collect()
     }
 
     /// The gradient in z of a function of the values, plus `weight` times that of the log prior.
     pub fn gradient(&self, point: &[f64], by_unknown: &[f64], weight: f64) -> Vec<f64> {
         let one = |(&(index, transform), &z): (&(usize, Transform), &f64)| {
-            by_unknown[index] * transform.value(z).1 + weight * transform.log_prior(z)[1]
+            by_unknown[index] * transform.value(z).1
+                + weight * self.prior_at((index, transform), z)[1]
         };
         self.free.iter().zip(point).map(one).collect()
     }

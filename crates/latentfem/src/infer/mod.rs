@@ -1,25 +1,38 @@
 //! The unknowns from readings, by the filter's marginal likelihood.
+//!
+//! A [`Trial`] finds the mode on the first rung of a [`Ladder`] of records, refines its mesh, and
+//! is carried up to the whole record, where it gives the [`Posterior`].
 
 mod coordinates;
+mod horizon;
+mod intervals;
 mod levels;
+mod nuts;
 mod objective;
 mod posterior;
 mod prior;
+mod refine;
+mod roles;
 mod search;
+mod trial;
+mod undecided;
+mod widen;
 
 pub(crate) use coordinates::{Coordinates, Transform};
+pub(crate) use horizon::{Ladder, beginnings, longest, series};
+use latentfem_lang::schema::Sampler;
 pub(crate) use levels::{levels, spread_of_readings};
-pub(crate) use objective::{Axes, Objective};
+pub(crate) use objective::{Axes, Objective, covariance};
 pub(crate) use posterior::{Posterior, Z95};
-pub(crate) use search::MOST_FOR_CURVATURE;
+pub(crate) use roles::{Role, physical, roles};
+pub(crate) use search::{MOST_FOR_CURVATURE, Peak};
+use serde_json::{Map, Value, json};
+pub(crate) use trial::{Trial, Values};
 
 use crate::error::Result;
-use crate::input::{Record, Study};
-use crate::linalg::dot;
-use crate::options::Purpose;
+use crate::input::Study;
 use crate::progress::Stage;
-use crate::resolution::{Resolution, check_memory};
-use crate::statespace::StateSpace;
+use crate::resolution::Resolution;
 use crate::{Options, Warning};
 
 pub(crate) const FIRST_CELLS: usize = 16;
@@ -29,74 +42,73 @@ pub(crate) const FIRST_CELLS: usize = 16;
 pub(crate) struct Inference {
     pub posterior: Posterior,
     pub resolution: Resolution,
-    pub checks: serde_json::Map<String, serde_json::Value>,
+    pub checks: Map<String, Value>,
     pub warnings: Vec<Warning>,
 }
 
-/// The coordinates of the unknowns that are not noise levels or lengths.
-pub(crate) fn physical(study: &Study, coordinates: &Coordinates) -> Vec<usize> {
-    let is_physical =
-        |&i: &usize| !study.problem().unknowns[coordinates.free[i].0].prior.is_noise();
-    (0..coordinates.len()).filter(is_physical).collect()
+/// Estimates the unknowns for which `fixed` has no value, from all of the study's readings and
+/// with its model as it stands.
+pub(crate) fn infer(study: &Study, fixed: &[Option<f64>], options: &Options) -> Result<Inference> {
+    let unknowns = study.problem().unknowns.iter().zip(fixed);
+    let fixed: Values =
+        unknowns.filter_map(|(unknown, &value)| Some((unknown.name.clone(), value?))).collect();
+    if study.problem().unknowns.is_empty() && Resolution::open_directions(study).is_empty() {
+        let records = &study.evidence.records;
+        let (resolution, warning) =
+            Resolution::first(study, records, FIRST_CELLS).stabilised(study, &records[0], &[])?;
+        let (posterior, warnings) = (Posterior::default(), Vec::from_iter(warning));
+        return Ok(Inference { posterior, resolution, checks: Map::new(), warnings });
+    }
+    let _stage = Stage::new(options, "fitting", None);
+    let ladder = Ladder::new(study);
+    ladder.ascend(ladder.first(&fixed, options)?, false, options)
 }
 
-/// Estimates the unknowns for which `fixed` has no value, from the study's records.
-pub(crate) fn infer(study: &Study, fixed: &[Option<f64>], options: &Options) -> Result<Inference> {
-    let channels = &study.evidence.channels;
-    let records: Vec<Record> = study.evidence.records.iter().map(Record::present).collect();
-    let first = Resolution::first(study, &records, FIRST_CELLS);
-    check_memory(first.memory(study, &records, 0, true))?;
-    let typical = Coordinates::typical(study.problem());
-    let (mut resolution, warning) = first.stabilised(study, &records[0], &typical)?;
-    let spread = spread_of_readings(&records, channels.len());
-    let levels = levels(study, channels, &records, resolution, 0.1 * spread)?;
-    let coordinates = &Coordinates::new(study.problem(), &levels).fixing(|index| fixed[index]);
-    let physical = physical(study, coordinates);
+impl Ladder<'_> {
+    /// The mode on the first rung.
+    pub fn first(&self, fixed: &Values, options: &Options) -> Result<Trial> {
+        let study = self.study.with(self.evidence(0))?;
+        let typical = Coordinates::typical(study.problem());
+        let (resolution, _) =
+            self.resolution().stabilised(&study, &study.evidence.records[0], &typical)?;
+        let mut trial = Trial::new(study, resolution, fixed)?;
+        trial.search(options)?;
+        Ok(trial)
+    }
 
-    let _stage = Stage::new(options, "fitting", None);
-    let mut space = StateSpace::new(study, channels, &records, resolution)?;
-    let objective = Objective { space: &space, coordinates };
-    let centre = vec![0.0; coordinates.len()];
-    let starts = objective.scan(&centre, &physical, 16, &mut options.random(Purpose::Starts, 0))?;
-    let mut point = objective.climb(&starts[0].point, 10)?.point;
-    let mut axes = vec![];
-    if (1..=MOST_FOR_CURVATURE).contains(&point.len()) {
-        for _ in 0..4 {
-            let objective = Objective { space: &space, coordinates };
-            let sensitivity = objective.sensitivity(&point)?;
-            axes = sensitivity.widened(&objective.axes(&point, &sensitivity, 1e-6), 30);
-            let mut finer = resolution;
-            for direction in Resolution::open_directions(study) {
-                let space =
-                    StateSpace::new(study, channels, &records, resolution.refined(direction, 2))?;
-                let (_, gradient) = Objective { space: &space, coordinates }.gradient(&point)?;
-                if objective
-                    .axes(&point, &sensitivity, 1e-6)
-                    .iter()
-                    .any(|axis| dot(axis, &gradient).abs() > 1.0)
-                {
-                    finer = finer.refined(direction, 2);
-                }
-            }
-            if finer == resolution || finer.cells > 64 {
+    /// Carries a trial on the first rung to the last. A `wary` one takes in readings that are
+    /// closer together only while the model's errors stay white.
+    pub fn ascend(&self, mut trial: Trial, wary: bool, options: &Options) -> Result<Inference> {
+        let (mut remainder, mut checks) = (trial.refine()?, Map::new());
+        let has_unknowns = trial.coordinates.len() > 0;
+        for rung in self.above(&trial).filter(|_| has_unknowns) {
+            let doubtful = wary && self.is_denser(rung);
+            if doubtful && !trial.whiteness()?.is_adequate() {
                 break;
             }
-            resolution = finer;
-            space = StateSpace::new(study, channels, &records, resolution)?;
-            point = Objective { space: &space, coordinates }.climb(&point, 3)?.point;
+            let mut next = self.lift(&trial, rung)?;
+            if doubtful && !next.whiteness()?.is_adequate() {
+                break;
+            }
+            (remainder, trial) = (next.refine()?, next);
         }
+        let mut warnings = Vec::from_iter(remainder.warning());
+        checks.insert("discretisation_error".into(), remainder.error.into());
+        let (mut posterior, axes) = trial.posterior(remainder, &mut warnings, options)?;
+        if trial.study.method().posterior == Some(Sampler::Nuts) && !axes.is_empty() {
+            let diagnostics = trial.sample(&axes, &mut posterior, options)?;
+            warnings.extend(diagnostics.warning());
+            checks.insert("sampler".into(), json!(diagnostics));
+        }
+        if has_unknowns {
+            checks.insert("readings_for_parameters".into(), trial.study.evidence.readings().into());
+        }
+        let (resolution, unstable) = self.finest(&trial).stabilised(
+            &trial.study,
+            &trial.study.evidence.records[0],
+            &posterior.estimate,
+        )?;
+        warnings.extend(unstable);
+        Ok(Inference { posterior, resolution, checks, warnings })
     }
-    let posterior = Posterior::gaussian(
-        coordinates,
-        &point,
-        &axes,
-        &physical,
-        &mut options.random(Purpose::Posterior, 0),
-    );
-    Ok(Inference {
-        posterior,
-        resolution,
-        checks: Default::default(),
-        warnings: Vec::from_iter(warning),
-    })
 }

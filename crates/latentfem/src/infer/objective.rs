@@ -1,10 +1,13 @@
 //! The log posterior density over the coordinates, and its curvature.
 
+use std::cmp::Ordering;
+use std::f64::consts::SQRT_2;
+
 use rayon::prelude::*;
 
 use super::Coordinates;
 use crate::error::Result;
-use crate::linalg::{dot, eigen};
+use crate::linalg::{dot, eigen, moved};
 use crate::statespace::StateSpace;
 
 #[derive(Clone, Copy)]
@@ -49,10 +52,11 @@ impl Objective<'_> {
         let centre = innovations(point)?;
         let slopes = (0..point.len()).into_par_iter().map(|coordinate| {
             let mut moved = point.to_vec();
-            moved[coordinate] += STEP;
+            let step = STEP * point[coordinate].abs().max(1.0);
+            moved[coordinate] += step;
             let slope = |((v, s), &(v0, s0)): ((f64, f64), &(f64, f64))| match s0 {
                 0.0 => [0.0; 2],
-                _ => [(v - v0) / s0.sqrt() / STEP, (s - s0) / s0 / 2f64.sqrt() / STEP],
+                _ => [(v - v0) / s0.sqrt() / step, (s - s0) / s0 / SQRT_2 / step],
             };
             Ok(innovations(&moved)?.into_iter().zip(&centre).flat_map(slope).collect())
         });
@@ -64,22 +68,55 @@ impl Objective<'_> {
 
     /// The Gaussian whose precision is the Fisher information plus the prior's, plus `damping`.
     pub fn axes(&self, point: &[f64], sensitivity: &Sensitivity, damping: f64) -> Axes {
-        let (slopes, size) = (&sensitivity.slopes, point.len());
-        let prior = |i: usize| self.coordinates.free[i].1.log_prior(point[i])[2] + damping;
-        let precision =
-            |i: usize, j: usize| dot(&slopes[i], &slopes[j]) + if i == j { prior(i) } else { 0.0 };
+        let slopes = &sensitivity.slopes;
+        self.axes_of(point, |i, j| dot(&slopes[i], &slopes[j]), damping)
+    }
+
+    /// The same, for any information.
+    pub fn axes_of(
+        &self,
+        point: &[f64],
+        information: impl Fn(usize, usize) -> f64,
+        damping: f64,
+    ) -> Axes {
+        let size = point.len();
+        let diagonal = |i: usize| match (self.coordinates.free[i].1, information(i, i)) {
+            (transform, own) if transform.is_free() && own > 0.0 => {
+                own + 1e-3 * damping * own.min(1.0)
+            }
+            (transform, own) => own + transform.log_prior(point[i])[2] + damping,
+        };
         // Scaling first keeps the small eigenvalues accurate.
-        let scales: Vec<f64> = (0..size).map(|i| precision(i, i).sqrt().recip()).collect();
-        let scaled = |i, j| if i < j { 0.0 } else { precision(i, j) * scales[i] * scales[j] };
+        let scales: Vec<f64> = (0..size).map(|i| diagonal(i).sqrt().recip()).collect();
+        let scaled = |i: usize, j: usize| match i.cmp(&j) {
+            Ordering::Less => 0.0,
+            Ordering::Equal => 1.0,
+            Ordering::Greater => information(i, j) * scales[i] * scales[j],
+        };
         let unit = |i| (1.0, (0..size).map(|j| f64::from(i == j)).collect());
         let parts = eigen(size, scaled).unwrap_or_else(|| (0..size).map(unit).collect());
         let axis = |(value, vector): (f64, Vec<f64>)| {
-            vector
-                .iter()
-                .zip(&scales)
-                .map(|(entry, scale)| entry * scale / value.max(1e-14).sqrt())
-                .collect()
+            let length = value.max(1e-14).sqrt().recip();
+            vector.iter().zip(&scales).map(|(entry, scale)| entry * scale * length).collect()
         };
         parts.into_iter().map(axis).collect()
     }
+}
+
+impl Sensitivity {
+    /// Each reading's part of the likelihood's derivative along a coordinate.
+    pub fn scores(&self, coordinate: usize) -> impl Iterator<Item = f64> {
+        let parts = self.residuals.iter().zip(self.slopes[coordinate].chunks(2));
+        parts.map(|(e, slope)| -e * slope[0] + (e * e - 1.0) * slope[1] / SQRT_2)
+    }
+}
+
+pub(crate) fn covariance(axes: &Axes, i: usize, j: usize) -> f64 {
+    axes.iter().map(|axis| axis[i] * axis[j]).sum()
+}
+
+/// The step to the top of a Gaussian with these axes, from where it has this gradient.
+pub(crate) fn newton_step(axes: &Axes, gradient: &[f64]) -> Vec<f64> {
+    axes.iter()
+        .fold(vec![0.0; gradient.len()], |step, axis| moved(&step, axis, dot(axis, gradient)))
 }

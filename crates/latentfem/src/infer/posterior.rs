@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Coordinates;
-use super::objective::{Axes, Sensitivity};
-use crate::linalg::{dot, eigen, moved};
+use super::objective::{Axes, covariance};
+use crate::linalg::{eigen, moved};
 use crate::options::{Random, normal};
 
 pub(crate) const Z95: f64 = 1.959_963_984_540_054;
@@ -27,6 +27,29 @@ impl Posterior {
         Self { intervals: vec![None; estimate.len()], estimate, ..Self::default() }
     }
 
+    /// The same over other unknowns, each with its index here if it has one. The rest are as in
+    /// `fresh`.
+    pub fn rearranged(&self, sources: &[Option<usize>], fresh: &Self) -> Self {
+        fn pick<T: Copy>(sources: &[Option<usize>], own: &[T], fresh: &[T]) -> Vec<T> {
+            let sources = sources.iter().enumerate();
+            sources.map(|(index, source)| source.map_or_else(|| fresh[index], |s| own[s])).collect()
+        }
+        let values = |own: &Vec<f64>| pick(sources, own, &fresh.estimate);
+        Self {
+            estimate: values(&self.estimate),
+            intervals: pick(sources, &self.intervals, &fresh.intervals),
+            scenarios: self.scenarios.iter().map(|(weight, own)| (*weight, values(own))).collect(),
+            sample: self.sample.iter().map(values).collect(),
+        }
+    }
+
+    /// Stretches each interval to hold these values.
+    pub fn include(&mut self, values: &[f64]) {
+        for (interval, &value) in self.intervals.iter_mut().zip(values) {
+            *interval = interval.map(|[low, high]| [low.min(value), high.max(value)]);
+        }
+    }
+
     /// The Gaussian in the coordinates with this centre and these axes, of which there may be
     /// more than coordinates. Fields are mixed over the coordinates that are `physical`.
     pub fn gaussian(
@@ -40,8 +63,7 @@ impl Posterior {
         if axes.is_empty() {
             return posterior;
         }
-        let covariance =
-            |i: usize, j: usize| axes.iter().map(|axis| axis[i] * axis[j]).sum::<f64>();
+        let covariance = |i, j| covariance(axes, i, j);
         for (i, &(index, transform)) in coordinates.free.iter().enumerate() {
             let reach = Z95 * covariance(i, i).sqrt();
             posterior.intervals[index] =
@@ -49,54 +71,21 @@ impl Posterior {
         }
         let parts =
             eigen(physical.len(), |i, j| covariance(physical[i], physical[j])).unwrap_or_default();
+        // Each scenario costs a pass of the smoother.
+        let sides: &[f64] = if parts.len() > 3 { &[1.0] } else { &[-1.0, 1.0] };
         for ((variance, direction), side) in
-            parts.iter().flat_map(|part| [(part, -1.0), (part, 1.0)])
+            parts.iter().flat_map(|part| sides.iter().map(move |side| (part, side)))
         {
             let mut shifted = point.to_vec();
             physical
                 .iter()
                 .zip(direction)
                 .for_each(|(&i, entry)| shifted[i] += side * variance.max(0.0).sqrt() * entry);
-            posterior.scenarios.push((0.5, coordinates.values(&shifted)));
+            posterior.scenarios.push((1.0 / sides.len() as f64, coordinates.values(&shifted)));
         }
         let mut draw =
             || axes.iter().fold(point.to_vec(), |draw, axis| moved(&draw, axis, normal(random)));
         posterior.sample = (0..SAMPLE_SIZE).map(|_| coordinates.values(&draw())).collect();
         posterior
-    }
-}
-
-impl Sensitivity {
-    /// Widens the axes wherever the gradient varies between `blocks` of readings more than the
-    /// model allows, as it does when the residuals are correlated (the sandwich estimate).
-    pub fn widened(&self, axes: &Axes, blocks: usize) -> Axes {
-        let length = self.residuals.len().div_ceil(blocks).max(1);
-        let block_scores = |slopes: &Vec<f64>| -> Vec<f64> {
-            let score =
-                |(e, slope): (&f64, &[f64])| -e * slope[0] + (e * e - 1.0) * slope[1] / 2f64.sqrt();
-            let blocks = self.residuals.chunks(length).zip(slopes.chunks(2 * length));
-            blocks
-                .map(|(residuals, slopes)| residuals.iter().zip(slopes.chunks(2)).map(score).sum())
-                .collect()
-        };
-        let scores: Vec<Vec<f64>> = self.slopes.iter().map(block_scores).collect();
-        let along = |axis: &Vec<f64>| {
-            let zero = vec![0.0; scores[0].len()];
-            scores
-                .iter()
-                .zip(axis)
-                .fold(zero, |total, (scores, &weight)| moved(&total, scores, weight))
-        };
-        let projected: Vec<Vec<f64>> = axes.iter().map(along).collect();
-        let Some(parts) = eigen(axes.len(), |i, j| dot(&projected[i], &projected[j])) else {
-            return axes.clone();
-        };
-        let axis = |(variance, mix): (f64, Vec<f64>)| {
-            let scale = variance.max(1.0).sqrt();
-            axes.iter().zip(mix).fold(vec![0.0; axes.len()], |total, (axis, weight)| {
-                moved(&total, axis, scale * weight)
-            })
-        };
-        parts.into_iter().map(axis).collect()
     }
 }

@@ -7,7 +7,8 @@ use basin::{CostFunction, Executor, FirstOrderState, Gradient, Lbfgs};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::objective::{Axes, Objective};
+use super::Transform;
+use super::objective::{Axes, Objective, newton_step};
 use crate::error::{Error, Result};
 use crate::linalg::{dot, moved};
 use crate::options::Random;
@@ -15,7 +16,11 @@ use crate::options::Random;
 /// With more unknowns than this, the curvature costs more than it saves.
 pub(crate) const MOST_FOR_CURVATURE: usize = 300;
 /// The search ends this many standard deviations from the mode.
-const TOLERANCE: f64 = 0.01;
+pub(super) const TOLERANCE: f64 = 0.1;
+/// A gain in log density that is not worth measuring the curvature again for.
+const CLOSE: f64 = 0.5;
+/// How far a logarithm may move in one step.
+const LONGEST_STEP: f64 = 2.0;
 
 #[derive(Clone)]
 pub(crate) struct Peak {
@@ -43,10 +48,7 @@ impl Objective<'_> {
                     .spread((stratum as f64 + 0.5) / count as f64);
             }
         }
-        let tried: Vec<Result<Peak>> = points
-            .into_par_iter()
-            .map(|point| Ok(Peak { value: self.value(&point)?, point }))
-            .collect();
+        let tried: Vec<Result<Peak>> = points.into_par_iter().map(|point| self.at(point)).collect();
         let (mut peaks, mut failure) = (vec![], None);
         for result in tried {
             match result {
@@ -62,29 +64,85 @@ impl Objective<'_> {
         }
     }
 
-    /// Quasi-Newton steps in coordinates that the Fisher information makes round, which is
-    /// measured again after each of at most `rounds` stretches.
+    /// Fisher scoring, whose long steps suit a poor start. It ends after `steps`, close to a mode,
+    /// or when `enough` says so. Also gives the last curvature that it measured.
+    pub fn approach(
+        &self,
+        mut peak: Peak,
+        steps: usize,
+        enough: impl Fn(&Peak, f64) -> bool,
+    ) -> (Peak, Option<Axes>) {
+        let mut last = None;
+        for _ in 0..if (1..=MOST_FOR_CURVATURE).contains(&peak.point.len()) { steps } else { 0 } {
+            let Ok(sensitivity) = self.sensitivity(&peak.point) else { break };
+            let prior = self.coordinates.prior_gradient(&peak.point);
+            let slope = |(i, prior): (usize, f64)| prior + sensitivity.scores(i).sum::<f64>();
+            let gradient: Vec<f64> = prior.into_iter().enumerate().map(slope).collect();
+            let axes = last.insert(self.axes(&peak.point, &sensitivity, 0.1));
+            let before = peak.value;
+            peak = self.along(peak, &newton_step(axes, &gradient));
+            for damping in [1e1, 1e3, 1e5] {
+                if peak.value == before && dot(&newton_step(axes, &gradient), &gradient) > CLOSE {
+                    let axes = self.axes(&peak.point, &sensitivity, damping);
+                    peak = self.along(peak, &newton_step(&axes, &gradient));
+                }
+            }
+            if peak.value - before < CLOSE || enough(&peak, peak.value - before) {
+                break;
+            }
+        }
+        (peak, last)
+    }
+
+    /// The best of a few multiples of a step, or the start if none gains.
+    fn along(&self, start: Peak, step: &[f64]) -> Peak {
+        let bent = |i: &usize| !matches!(self.coordinates.free[*i].1, Transform::Linear { .. });
+        let at = |scale: f64| {
+            let mut point = moved(&start.point, step, scale);
+            for i in (0..step.len()).filter(bent) {
+                let reach = LONGEST_STEP * scale.min(1.0);
+                point[i] = point[i].clamp(start.point[i] - reach, start.point[i] + reach);
+            }
+            Peak { value: self.value(&point).unwrap_or(f64::NEG_INFINITY), point }
+        };
+        let mut best = at(1.0);
+        for scale in if best.value > start.value { [2.0, 4.0] } else { [0.3, 0.05] } {
+            let other = at(scale);
+            if other.value > best.value {
+                best = other;
+            } else if best.value > start.value {
+                break;
+            }
+        }
+        if best.value > start.value { best } else { start }
+    }
+
+    /// At most `steps` quasi-Newton steps on the exact gradient, in coordinates that `axes` make
+    /// round, until the mode is within `tolerance` standard deviations.
+    pub fn polish(&self, peak: Peak, axes: Option<Axes>, steps: usize, tolerance: f64) -> Peak {
+        let (origin, size) = (peak.point.clone(), peak.point.len());
+        if size == 0 {
+            return peak;
+        }
+        let rounded = Rounded { objective: self, origin, axes, best: RefCell::new(peak) };
+        let solver = Lbfgs::new().with_absolute_gradient_l2_tolerance(tolerance);
+        let start = FirstOrderState::new(vec![0.0; size]);
+        let Ok(_) = Executor::new(&rounded, solver, start).max_iter(steps as u64).run();
+        rounded.best.into_inner()
+    }
+
+    pub fn at(&self, point: Vec<f64>) -> Result<Peak> {
+        Ok(Peak { value: self.value(&point)?, point })
+    }
+
+    /// Climbs to a mode, measuring the curvature afresh in each of at most `rounds` stretches.
     pub fn climb(&self, start: &[f64], rounds: usize) -> Result<Peak> {
-        let mut peak = Peak { value: self.value(start)?, point: start.to_vec() };
-        for _ in 0..if start.is_empty() { 0 } else { rounds } {
-            let axes = (start.len() <= MOST_FOR_CURVATURE).then(|| {
-                self.sensitivity(&peak.point)
-                    .map(|sensitivity| self.axes(&peak.point, &sensitivity, 0.25))
-            });
-            let (before, iterations) = (peak.value, 10 + start.len().min(200) as u64);
-            let rounded = Rounded {
-                objective: self,
-                origin: peak.point.clone(),
-                axes: axes.transpose()?,
-                best: RefCell::new(peak),
-            };
-            let solver = Lbfgs::new().with_absolute_gradient_l2_tolerance(TOLERANCE);
-            let Ok(_) =
-                Executor::new(&rounded, solver, FirstOrderState::new(vec![0.0; start.len()]))
-                    .max_iter(iterations)
-                    .run();
-            peak = rounded.best.into_inner();
-            if peak.value - before < TOLERANCE {
+        let mut peak = self.at(start.to_vec())?;
+        for _ in 0..rounds {
+            let (near, axes) = self.approach(peak, 3, |_, _| false);
+            let before = near.value;
+            peak = self.polish(near, axes, 10 + start.len().min(200) / 2, TOLERANCE);
+            if peak.value - before < CLOSE {
                 break;
             }
         }

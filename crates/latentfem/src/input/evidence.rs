@@ -73,6 +73,14 @@ impl Evidence {
             .formula())
     }
 
+    /// The same sensors, inputs and additions, with other records.
+    pub fn with_records(&self, records: Vec<Record>) -> Self {
+        let Self { runs, origin, inputs, channels, additions, .. } = self;
+        let (runs, inputs, channels) = (runs.clone(), inputs.clone(), channels.clone());
+        let (origin, additions) = (*origin, additions.clone());
+        Self { runs, origin, inputs, channels, records, additions, ..Self::default() }
+    }
+
     pub fn readings(&self) -> usize {
         self.records
             .iter()
@@ -151,7 +159,7 @@ impl Record {
         self.ends.push(self.values.len());
     }
 
-    fn emptied(&self) -> Self {
+    pub fn emptied(&self) -> Self {
         Self { run: self.run, start: self.start, continues: self.continues, ..Self::default() }
     }
 
@@ -166,6 +174,12 @@ impl Record {
             record.push(time, self.copy_of(stop).filter(|(_, value)| !value.is_nan()));
         }
         record
+    }
+
+    /// With the readings missing for which `hidden(stop, channel)` holds.
+    pub fn hiding(&self, hidden: impl Fn(usize, usize) -> bool) -> Self {
+        let value = |(stop, channel, value)| if hidden(stop, channel) { f64::NAN } else { value };
+        Self { values: self.readings().map(value).collect(), ..self.clone() }
     }
 
     /// Some of the times, carrying on from the one before them.

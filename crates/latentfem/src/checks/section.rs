@@ -1,0 +1,192 @@
+//! The checks in plain words.
+
+use indexmap::IndexMap;
+use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, number};
+
+use super::{HeldOut, Score, Verdict, Whiteness};
+use crate::Warning;
+use crate::guard::is_added;
+use crate::infer::Inference;
+use crate::input::Study;
+use crate::output::band;
+
+const MOST_ROWS: usize = 24;
+
+pub(super) struct Findings<'a> {
+    pub study: &'a Study,
+    pub whiteness: Whiteness,
+    pub held_out: HeldOut,
+    pub misfit: Option<f64>,
+    pub verdict: Verdict,
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+impl Findings<'_> {
+    pub fn warnings(&self, inference: &Inference) -> Vec<Warning> {
+        let (Whiteness { spread, white, calibrated, .. }, mut warnings) = (self.whiteness, vec![]);
+        let mut warn = |code, message: String| warnings.push(Warning::new(code, message));
+        if self.verdict == Verdict::DoesNotFit {
+            let evidence = match self.misfit.filter(|_| spread <= 3.0) {
+                Some(misfit) => format!(
+                    "it misses readings that it is not shown by {} of their variation",
+                    percent(misfit)
+                ),
+                None => format!("its errors are {} times what its noise allows", number(spread, 2)),
+            };
+            warn(
+                "model-does-not-fit",
+                format!(
+                    "the model does not fit: {evidence}; treat its constants with caution, and check the equation, the boundaries and the sensors' places"
+                ),
+            );
+        }
+        let added = self.additions(inference);
+        if !added.is_empty() {
+            warn(
+                "model-error",
+                format!(
+                    "the readings call for more than the model as written, so the fit allows for {}",
+                    added.join("; ")
+                ),
+            );
+        } else if !white {
+            warn("correlated-errors", "the model's errors are not white, so something is missing from it; intervals of parameters are widened to allow for that".into());
+        }
+        if !calibrated && self.study.evidence.additions.is_empty() {
+            warn(
+                "noise-level",
+                format!(
+                    "the errors are {} times what the noise levels say; write `noise()` to have them estimated",
+                    number(spread, 2)
+                ),
+            );
+        }
+        if let Some(share) =
+            self.held_out.coverage().filter(|&share| share < 0.8 && self.verdict != Verdict::Fits)
+        {
+            warn(
+                "low-coverage",
+                format!(
+                    "only {} of held-out readings lie in their 95% bands, so the bands are too narrow",
+                    percent(share)
+                ),
+            );
+        }
+        warnings
+    }
+
+    /// Each addition to the model, with its size.
+    fn additions(&self, inference: &Inference) -> Vec<String> {
+        let (problem, values) = (self.study.problem(), &inference.posterior.estimate);
+        let quantities =
+            problem.quantities.iter().map(|own| (&own.name, own.values[0].given(values).number()));
+        let unknowns =
+            problem.unknowns.iter().zip(values).map(|(own, &value)| (&own.name, Some(value)));
+        let sizes: IndexMap<_, _> =
+            quantities.chain(unknowns).filter(|(name, _)| is_added(name)).collect();
+        let describe = |(name, value): (&String, Option<f64>)| {
+            let ((field, kind), size) = (name.rsplit_once('.')?, number(value?, 2));
+            Some(match kind {
+                "loss" => format!("a loss from {field} at the rate {size}"),
+                "discrepancy" => format!("a smooth error in {field} of about {size}"),
+                "drift" => format!("offset or drift of about {size} in each sensor of {field}"),
+                _ => return None,
+            })
+        };
+        sizes.into_iter().filter_map(describe).collect()
+    }
+
+    pub fn section(&self, inference: &Inference) -> Section {
+        let Whiteness { spread, correlation, white, .. } = self.whiteness;
+        let mut lines = vec![match self.verdict {
+            Verdict::Fits => "The model fits: what it cannot predict looks like the noise that it allows for.",
+            Verdict::Approximate => "The model is approximate: its errors have a pattern, and the intervals allow for that.",
+            Verdict::DoesNotFit => "The model does not fit: its errors have a pattern and are large.",
+        }.to_owned()];
+        lines.push(format!(
+            "Errors in predicting the next reading are {} times the expected size and {} (correlation {correlation:.2} from one to the next).",
+            number(spread, 2),
+            if white { "white" } else { "not white" },
+        ));
+        let (used, all) = (
+            inference.checks.get("readings_for_parameters").and_then(|used| used.as_u64()),
+            self.study.evidence.readings(),
+        );
+        if let Some(used) = used.filter(|&used| 3 * used < 2 * all as u64) {
+            lines.push(format!("So the parameters come from {used} of the {all} readings, spaced at the pace of the signal. The fields use them all."));
+        }
+        if let Some(share) = self.held_out.coverage() {
+            lines.push(format!(
+                "Readings were then hidden and predicted, with the parameters kept; {} of them fell in their 95% bands. The tables give rms errors beside two baselines: the equation alone, started from the first tenth of the record, and a reading that never changes.",
+                percent(share)
+            ));
+        }
+        if let Some(sampler) = inference.checks.get("sampler") {
+            let figure = |key: &str| number(sampler[key].as_f64().unwrap_or(f64::NAN), 4);
+            lines.push(format!(
+                "Intervals come from {} draws of the No-U-Turn sampler: R-hat at most {}, at least {} effective samples, {} divergences.",
+                sampler["samples"], figure("r_hat"), figure("effective_samples"), sampler["divergences"]
+            ));
+        }
+        let parts = [
+            ("Each sensor hidden", &self.held_out.sensors),
+            ("The last fifth hidden", &self.held_out.final_block),
+        ];
+        let parts = parts.into_iter().filter(|(_, scores)| !scores.is_empty());
+        let mut blocks: Vec<Block> =
+            parts.clone().map(|(title, scores)| table(title, scores)).collect();
+        blocks.extend(parts.filter_map(|(title, scores)| self.worst(title, scores)));
+        Section { heading: "Checks".into(), text: lines.join("\n"), blocks }
+    }
+
+    /// A chart of the sensor that is predicted worst.
+    fn worst(&self, title: &str, scores: &[Score]) -> Option<Block> {
+        let share = |score: &Score| score.error / score.variation;
+        let score = scores.iter().max_by(|a, b| share(a).total_cmp(&share(b)))?;
+        let guesses = score.trace.0.chunk_by(|a, b| a.record == b.record).next()?;
+        let column = |pick: &dyn Fn(&super::Guess) -> f64| Vec::from_iter(guesses.iter().map(pick));
+        let x = Some(column(&|guess| guess.time))
+            .filter(|x| x.len() > 1 && x.is_sorted_by(|a, b| a < b))?;
+        let line = |label: &str, y, style, colour| Series {
+            label: label.into(),
+            x: x.clone(),
+            y,
+            band: None,
+            style,
+            colour,
+        };
+        let series = vec![
+            line("readings", column(&|guess| guess.reading), Style::Dots, DARK_GREY),
+            line(
+                "equation alone",
+                column(&|guess| self.held_out.alone[guess.record][guess.index].0),
+                Style::Dashed,
+                1,
+            ),
+            band(
+                "predicted",
+                x.clone(),
+                column(&|guess| guess.mean),
+                &column(&|guess| guess.sd),
+                0,
+            ),
+        ];
+        let title = format!("{title}, at worst: {}", score.sensor);
+        Some(Block::Chart(Chart { title, x_label: "t".into(), series, ..Chart::default() }))
+    }
+}
+
+fn table(title: &str, scores: &[Score]) -> Block {
+    let row = |score: &Score| {
+        let errors = [score.error, score.physics_only_error, score.persistence_error];
+        let errors =
+            errors.map(|error| if error.is_nan() { String::new() } else { number(error, 2) });
+        [&[score.sensor.clone()][..], &errors, &[percent(score.coverage)]].concat()
+    };
+    let header =
+        [title, "Fit", "Equation alone", "No change", "In the band"].map(Into::into).into();
+    Block::Table(Table { header, rows: scores.iter().take(MOST_ROWS).map(row).collect() })
+}

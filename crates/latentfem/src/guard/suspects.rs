@@ -1,0 +1,294 @@
+//! Readings and inputs that look wrong, and a study without them.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use latentfem_lang::Series;
+use latentfem_report::number;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::screen::{FEWEST, Flags, is_code, screen};
+use crate::Warning;
+use crate::checks::{expected, sensor_name};
+use crate::error::Result;
+use crate::input::{Along, Evidence, Study};
+use crate::linalg::{mean, quantile};
+use crate::resolution::Resolution;
+
+/// A suspect reading is cleared if the model, without it, expects it within this many sd.
+const EXPECTED: f64 = 4.0;
+
+/// A reading that a fit left out.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Rejected {
+    pub run: usize,
+    pub time: f64,
+    pub channel: usize,
+    pub value: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Sentinel,
+    Spike,
+    Stuck,
+    /// So full of spikes that the values between them are not trusted.
+    Erratic,
+    /// At odds with the other sensors.
+    Discordant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Source {
+    Channel(usize),
+    Input(usize),
+}
+
+/// One value: of a record, or among an input's knots.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    run: usize,
+    index: usize,
+    time: f64,
+    value: f64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Suspects(IndexMap<(Source, Kind), Vec<Item>>);
+
+fn items(evidence: &Evidence) -> Vec<Vec<Item>> {
+    let mut items = vec![vec![]; evidence.channels.len()];
+    for (run, record) in evidence.records.iter().enumerate() {
+        for (index, (stop, channel, value)) in record.readings().enumerate() {
+            let item = Item { run, index, time: record.times[stop], value };
+            items[channel].extend((!value.is_nan()).then_some(item));
+        }
+    }
+    items
+}
+
+/// Screens values by their times, or by their order where those repeat.
+fn screen_items(items: &[Item]) -> Flags {
+    let timed = items.is_sorted_by(|a, b| a.time < b.time);
+    let knot = |(i, item): (usize, &Item)| (if timed { item.time } else { i as f64 }, item.value);
+    screen(&Vec::from_iter(items.iter().enumerate().map(knot)))
+}
+
+impl Suspects {
+    pub fn find(evidence: &Evidence) -> Self {
+        let (mut suspects, all) = (Self::default(), items(evidence));
+        let mut scattered = IndexMap::<usize, Vec<(usize, Item)>>::new();
+        for (channel, items) in all.iter().enumerate() {
+            for run in items.chunk_by(|a, b| a.run == b.run) {
+                if run.len() >= FEWEST {
+                    suspects.add(screen_items(run), |i| (Source::Channel(channel), run[i]));
+                } else {
+                    let column =
+                        scattered.entry(evidence.channels[channel].observation).or_default();
+                    column.extend(run.iter().map(|&item| (channel, item)));
+                }
+            }
+        }
+        // Places that are read only a few times are compared with the places beside them.
+        for mut column in scattered.into_values() {
+            let x = |channel: usize| evidence.channels[channel].x.unwrap_or_default();
+            column.sort_by(|a, b| x(a.0).total_cmp(&x(b.0)));
+            let flags = screen_items(&Vec::from_iter(column.iter().map(|pair| pair.1)));
+            let flags =
+                Flags { sentinels: flags.sentinels, spikes: flags.spikes, ..Flags::default() };
+            suspects.add(flags, |i| (Source::Channel(column[i].0), column[i].1));
+        }
+        suspects.drop_erratic_sensors(&all);
+        for (input, found) in evidence.inputs.iter().enumerate() {
+            for run in (0..found.series.runs()).filter(|_| found.along == Along::Time) {
+                let knots = found.series.knots(run);
+                let item =
+                    |index: usize| Item { run, index, time: knots[index].0, value: knots[index].1 };
+                // An input may well be held at one value.
+                suspects.add(Flags { stuck: vec![], ..screen(knots) }, |i| {
+                    (Source::Input(input), item(i))
+                });
+            }
+        }
+        suspects
+    }
+
+    fn add(&mut self, flags: Flags, item: impl Fn(usize) -> (Source, Item)) {
+        let Flags { sentinels, spikes, stuck, erratic } = flags;
+        let kinds = [Kind::Sentinel, Kind::Spike, Kind::Stuck, Kind::Erratic];
+        for (kind, indices) in kinds.into_iter().zip([sentinels, spikes, stuck, erratic]) {
+            for (source, item) in indices.into_iter().map(&item) {
+                self.0.entry((source, kind)).or_default().push(item);
+            }
+        }
+    }
+
+    /// An erratic sensor is not used at all, if most of the others are far better.
+    fn drop_erratic_sensors(&mut self, all: &[Vec<Item>]) {
+        let spikes =
+            |channel| self.0.get(&(Source::Channel(channel), Kind::Spike)).map_or(0, Vec::len);
+        let shares =
+            Vec::from_iter((0..all.len()).map(|c| spikes(c) as f64 / all[c].len().max(1) as f64));
+        let usual = quantile(shares.clone(), 0.5);
+        for (channel, share) in shares.into_iter().enumerate() {
+            if self.0.contains_key(&(Source::Channel(channel), Kind::Erratic))
+                && all.len() > 2
+                && share > 5.0 * usual
+            {
+                self.drop_sensor(channel, Kind::Erratic, all[channel].clone());
+            }
+        }
+    }
+
+    fn drop_sensor(&mut self, channel: usize, kind: Kind, items: Vec<Item>) {
+        self.0.retain(|key, _| key.0 != Source::Channel(channel));
+        self.0.insert((Source::Channel(channel), kind), items);
+    }
+
+    pub(super) fn add_discordant(&mut self, evidence: &Evidence, channel: usize) {
+        self.drop_sensor(channel, Kind::Discordant, items(evidence).swap_remove(channel));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The same, but trusting the inputs except for their codes. `None` if that changes nothing.
+    pub(super) fn trusting_inputs(&self) -> Option<Self> {
+        let mut trusting = self.clone();
+        trusting.retain(|(source, _), item| {
+            matches!(source, Source::Channel(_)) || is_code(item.value)
+        });
+        (trusting.count() < self.count()).then_some(trusting)
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
+    }
+
+    fn retain(&mut self, keep: impl Fn((Source, Kind), &Item) -> bool) {
+        self.0.retain(|&key, items| {
+            items.retain(|item| keep(key, item));
+            !items.is_empty()
+        });
+    }
+
+    /// The evidence without the suspects. An input is interpolated across them.
+    pub fn removed_from(&self, evidence: &Evidence) -> Evidence {
+        let mut clean = evidence.clone();
+        for (&(source, _), items) in &self.0 {
+            let Source::Channel(channel) = source else { continue };
+            for &Item { run, index, time, value } in items {
+                if !std::mem::replace(&mut clean.records[run].values[index], f64::NAN).is_nan() {
+                    clean.rejected.push(Rejected { run, time, channel, value });
+                }
+            }
+        }
+        for (index, input) in clean.inputs.iter_mut().enumerate() {
+            let own = self.0.iter().filter(|(key, _)| key.0 == Source::Input(index));
+            let series = &input.series;
+            let mut runs = Vec::from_iter((0..series.runs()).map(|run| series.knots(run).to_vec()));
+            own.flat_map(|(_, items)| items)
+                .for_each(|item| runs[item.run][item.index].1 = f64::NAN);
+            // The ends stay, so that the input spans what it did.
+            for knots in &mut runs {
+                let mut sound = knots.iter().map(|knot| knot.1).filter(|value| !value.is_nan());
+                if let (Some(first), Some(last)) = (sound.clone().next(), sound.next_back()) {
+                    let end = knots.len() - 1;
+                    (knots[0].1, knots[end].1) = (first, last);
+                }
+            }
+            input.series = Series::new(series.name.clone(), runs).map_or(series.clone(), Arc::new);
+        }
+        clean
+    }
+
+    /// Clears the readings that the model expects. `clean` is the study without the suspects.
+    pub fn clear_expected(
+        &mut self,
+        clean: &Study,
+        resolution: Resolution,
+        values: &[f64],
+    ) -> Result<()> {
+        let on_trial = |(source, kind): (Source, Kind), item: &Item| {
+            let judged = matches!(kind, Kind::Spike | Kind::Stuck | Kind::Sentinel);
+            judged && matches!(source, Source::Channel(_)) && !is_code(item.value)
+        };
+        if !self.0.iter().any(|(&key, items)| items.iter().any(|item| on_trial(key, item))) {
+            return Ok(());
+        }
+        let expected = expected(clean, &clean.evidence.records, resolution, values)?;
+        let surprise = |item: &Item| {
+            let (mean, sd) = expected[item.run][item.index];
+            ((item.value - mean) / sd).powi(2)
+        };
+        let overall: IndexMap<_, _> = self
+            .0
+            .iter()
+            .filter(|(key, _)| matches!(key, (Source::Channel(_), Kind::Stuck)))
+            .map(|(&key, items)| (key, mean(items.iter().map(surprise))))
+            .collect();
+        self.retain(|key, item| {
+            !on_trial(key, item)
+                || overall.get(&key).map_or_else(|| surprise(item), |all| 4.0 * all)
+                    > EXPECTED * EXPECTED
+        });
+        Ok(())
+    }
+
+    /// A warning and an entry of `checks` for each column and kind of fault.
+    pub fn describe(&self, study: &Study, left_out: bool) -> (Vec<Warning>, Value) {
+        let mut groups = IndexMap::<_, Vec<Item>>::new();
+        for (&(source, kind), items) in &self.0 {
+            let erratic = kind == Kind::Spike && self.0.contains_key(&(source, Kind::Erratic));
+            let name = match source {
+                Source::Input(input) => study.evidence.inputs[input].series.name.clone(),
+                Source::Channel(channel) => sensor_name(study, channel),
+            };
+            let key = (
+                name,
+                matches!(source, Source::Input(_)),
+                if erratic { Kind::Erratic } else { kind },
+            );
+            groups.entry(key).or_default().extend(items);
+        }
+        let describe = |((name, is_input, kind), mut items): ((String, bool, Kind), Vec<Item>)| {
+            items.sort_by(|a, b| a.time.total_cmp(&b.time));
+            let (count, value) = (items.len(), number(items[0].value, 5));
+            let when = match study.is_timed() {
+                true => format!(" at t = {}", number(items[0].time, 7)),
+                false => String::new(),
+            };
+            let (code, fault) = match kind {
+                Kind::Sentinel => (
+                    "sentinel",
+                    format!("has values far from all its others, the first {value}{when}"),
+                ),
+                Kind::Spike => ("spike", format!("has spikes, the first {value}{when}")),
+                Kind::Stuck => ("failing-sensor", format!("sticks at {value}{when}")),
+                Kind::Erratic => {
+                    ("failing-sensor", "is failing: it jumps about erratically".into())
+                }
+                Kind::Discordant => (
+                    "failing-sensor",
+                    "is failing or misplaced: it contradicts the other sensors".into(),
+                ),
+            };
+            let action = match (left_out, is_input) {
+                (true, true) => "replaced by interpolation",
+                (true, false) => "left out",
+                (false, _) => "used all the same, because the model is fitted as written",
+            };
+            let readings = if count == 1 { "reading was" } else { "readings were" };
+            let times: Vec<f64> = items.iter().take(100).map(|item| item.time).collect();
+            (
+                Warning::new(code, format!("{name} {fault}; {count} {readings} {action}")),
+                json!({ "sensor": name, "kind": kind, "count": count, "first_times": times, "left_out": left_out }),
+            )
+        };
+        let (warnings, entries): (Vec<_>, Vec<_>) = groups.into_iter().map(describe).unzip();
+        (warnings, entries.into())
+    }
+}

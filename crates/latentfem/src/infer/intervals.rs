@@ -1,0 +1,139 @@
+//! From a mode to estimates and intervals.
+
+use super::objective::{Axes, Objective, covariance};
+use super::refine::Remainder;
+use super::roles::{Role, physical, roles};
+use super::widen::stretch;
+use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial};
+use crate::error::Result;
+use crate::options::Purpose;
+use crate::{Options, Warning};
+
+const TIME_BLOCKS: usize = 20;
+/// More sensors than this are left out in groups.
+const SENSOR_GROUPS: usize = 16;
+
+impl Trial {
+    /// The posterior's axes if the model is right, and those that allow for its errors.
+    pub fn shapes(&self) -> Result<(Axes, Axes)> {
+        let (objective, point) = (self.objective(), &self.peak.point);
+        let sensitivity = objective.sensitivity(point)?;
+        let axes = objective.axes(point, &sensitivity, 1e-6);
+        let (evidence, adequate) = (&self.study.evidence, self.whiteness()?.is_adequate());
+        if adequate && evidence.additions.drifting.is_empty() {
+            return Ok((axes.clone(), axes));
+        }
+        let mut wide =
+            if adequate { axes.clone() } else { sensitivity.widened(&axes, TIME_BLOCKS) };
+        let sensors = evidence.channels.len();
+        let channels = evidence.records.iter().flat_map(|record| &record.channels);
+        let group = |&channel: &u32| channel as usize * SENSOR_GROUPS / sensors.max(SENSOR_GROUPS);
+        let variances =
+            objective.jackknife(point, &sensitivity, &Vec::from_iter(channels.map(group)));
+        let roles = roles(self.study.problem());
+        for i in (0..point.len()).filter(|&i| roles[self.coordinates.free[i].0] == Role::Law) {
+            // No interval need be wider than the prior.
+            let widest = self.coordinates.free[i].1.prior_variance();
+            stretch(&mut wide, i, variances[i].min(widest));
+        }
+        Ok((axes, wide))
+    }
+
+    /// The mode under the priors as they were stated, wherever the data decide.
+    fn estimate(&self, axes: &Axes) -> Result<Vec<f64>> {
+        let point = &self.peak.point;
+        let decided = (0..point.len()).filter(|&i| match self.coordinates.free[i].1 {
+            Transform::Logistic { .. } if point[i].abs() > 3.0 => true,
+            _ => covariance(axes, i, i) < 0.7,
+        });
+        let coordinates = &self.coordinates.untilted(decided);
+        let objective = Objective { coordinates, ..self.objective() };
+        // A large model's noise levels are not worth the last digits.
+        let steps = if point.len() <= 8 { 40 } else { 6 };
+        let peak = objective.polish(objective.at(point.clone())?, Some(axes.clone()), steps, 1e-4);
+        Ok(coordinates.values(&peak.point))
+    }
+
+    /// Climbs the rival modes, moves to the highest, and keeps those that the data cannot rule out.
+    fn weigh_rivals(&mut self) -> Vec<Vec<f64>> {
+        const RULED_OUT: f64 = 3.0;
+        let climb = |values| self.objective().climb(&self.point_of(values), 2).ok();
+        let mut peaks: Vec<_> = self.rivals.iter().filter_map(climb).collect();
+        peaks.push(self.peak.clone());
+        peaks.sort_by(|a, b| a.value.total_cmp(&b.value));
+        self.peak = peaks.pop().expect("one was pushed");
+        peaks.retain(|peak| peak.value > self.peak.value - RULED_OUT);
+        peaks.into_iter().map(|peak| peak.point).collect()
+    }
+
+    /// The posterior, and its axes if the model is right.
+    pub(super) fn posterior(
+        &mut self,
+        remainder: Remainder,
+        warnings: &mut Vec<Warning>,
+        options: &Options,
+    ) -> Result<(Posterior, Axes)> {
+        let rivals = self.weigh_rivals();
+        let (coordinates, point) = (&self.coordinates, &self.peak.point);
+        if !(1..=MOST_FOR_CURVATURE).contains(&point.len()) {
+            return Ok((Posterior::exactly(self.values()), vec![]));
+        }
+        let (axes, mut wide) = self.shapes()?;
+        wide.extend(remainder.shifts);
+        let physical = physical(&self.study, coordinates);
+        let mut mixed = physical.clone();
+        mixed.retain(|&i| !coordinates.free[i].1.is_free());
+        let random = &mut options.random(Purpose::Posterior, 0);
+        let mut posterior = Posterior::gaussian(coordinates, point, &wide, &mixed, random);
+        posterior.estimate = self.estimate(&axes)?;
+        self.restore_signs(&mut posterior);
+        posterior.include(&posterior.estimate.clone());
+        for &i in
+            physical.iter().filter(|&&i| covariance(&axes, i, i) > 0.01 && physical.len() <= 12)
+        {
+            for end in self.objective().reach(point, self.peak.value, &axes, i) {
+                let mut values = posterior.estimate.clone();
+                let (index, transform) = coordinates.free[i];
+                values[index] = transform.value(end).0;
+                posterior.include(&values);
+            }
+        }
+        for rival in rivals {
+            let apart =
+                |&&i: &&usize| (rival[i] - point[i]).abs() > 3.0 * covariance(&wide, i, i).sqrt();
+            if let Some(&i) = physical.iter().find(apart) {
+                let other = Posterior::gaussian(coordinates, &rival, &wide, &[], random);
+                for side in 0..2 {
+                    let end = |interval: &Option<[f64; 2]>| interval.map_or(0.0, |ends| ends[side]);
+                    posterior.include(&Vec::from_iter(other.intervals.iter().map(end)));
+                }
+                let value = latentfem_report::number(other.estimate[coordinates.free[i].0], 3);
+                posterior.scenarios.push((0.3, other.estimate));
+                posterior.sample.extend(other.sample);
+                let message = format!(
+                    "the data fit about as well with {} = {value}; the intervals span both answers, and a narrower prior would choose one",
+                    self.name(i)
+                );
+                warnings.push(Warning::new("several-modes", message));
+            }
+        }
+        warnings.extend(self.undecided(&axes, &wide, &posterior));
+        Ok((posterior, axes))
+    }
+
+    /// A `learn` that is only ever squared, as a noise level is, may have crossed zero.
+    fn restore_signs(&self, posterior: &mut Posterior) {
+        let fit = |values: &[f64]| self.space.log_likelihood(values).ok();
+        for &(index, transform) in &self.coordinates.free {
+            let mut mirrored = posterior.estimate.clone();
+            mirrored[index] *= -1.0;
+            let crossed = transform.is_free() && transform.value(0.0).0 * mirrored[index] > 0.0;
+            if crossed && fit(&mirrored) == fit(&posterior.estimate) {
+                posterior.estimate = mirrored;
+                posterior.intervals[index] =
+                    posterior.intervals[index].map(|[low, high]| [-high, -low]);
+                posterior.sample.iter_mut().for_each(|values| values[index] *= -1.0);
+            }
+        }
+    }
+}

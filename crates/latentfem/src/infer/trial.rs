@@ -1,0 +1,183 @@
+//! One model on one set of records and one mesh, with the best values found for its unknowns.
+
+use indexmap::IndexMap;
+use latentfem_lang::Prior;
+
+use super::objective::{Axes, Objective};
+use super::roles::{Role, constants, physical, roles};
+use super::search::Peak;
+use super::{Coordinates, levels, spread_of_readings};
+use crate::Options;
+use crate::checks::Whiteness;
+use crate::error::Result;
+use crate::input::{Evidence, Study};
+use crate::options::Purpose;
+use crate::resolution::{Resolution, check_memory};
+use crate::statespace::StateSpace;
+
+/// Values of unknowns by name, which carry over from one model to another.
+pub(crate) type Values = IndexMap<String, f64>;
+
+/// Modes within this much log density of the best are kept in mind.
+const RIVALRY: f64 = 8.0;
+
+pub(crate) struct Trial {
+    /// Its records hold no missing readings.
+    pub study: Study,
+    pub resolution: Resolution,
+    pub coordinates: Coordinates,
+    pub space: StateSpace,
+    pub peak: Peak,
+    /// Other modes that are nearly as high.
+    pub rivals: Vec<Values>,
+    fixed: Values,
+}
+
+impl Trial {
+    /// At the middle of the priors, as yet with no value.
+    pub fn new(study: Study, resolution: Resolution, fixed: &Values) -> Result<Self> {
+        let Evidence { channels, records, .. } = &study.evidence;
+        check_memory(resolution.memory(&study, records, 0, true))?;
+        let spread = spread_of_readings(records, channels.len());
+        let levels = levels(&study, channels, records, resolution, 0.1 * spread)?;
+        let problem = study.problem();
+        let coordinates = Coordinates::new(problem, &levels)
+            .fixing(|index| fixed.get(&problem.unknowns[index].name).copied());
+        let space = StateSpace::new(&study, channels, records, resolution)?;
+        let peak = Peak { point: vec![0.0; coordinates.len()], value: f64::NEG_INFINITY };
+        Ok(Self {
+            study,
+            resolution,
+            coordinates,
+            space,
+            peak,
+            rivals: vec![],
+            fixed: fixed.clone(),
+        })
+    }
+
+    /// The same values of the unknowns, on other evidence.
+    pub fn on(&self, evidence: Evidence, resolution: Resolution) -> Result<Self> {
+        let mut trial = Self::new(self.study.with(evidence)?, resolution, &self.fixed)?;
+        trial.settle(trial.point_of(&self.named(&self.peak.point)));
+        Ok(Self { rivals: self.rivals.clone(), ..trial })
+    }
+
+    /// Stands at a point, whether or not the model holds there.
+    pub fn settle(&mut self, point: Vec<f64>) {
+        let value = self.objective().value(&point).unwrap_or(f64::NEG_INFINITY);
+        self.peak = Peak { point, value };
+    }
+
+    pub fn objective(&self) -> Objective<'_> {
+        Objective { space: &self.space, coordinates: &self.coordinates }
+    }
+
+    pub fn values(&self) -> Vec<f64> {
+        self.coordinates.values(&self.peak.point)
+    }
+
+    pub fn named(&self, point: &[f64]) -> Values {
+        let names = self.study.problem().unknowns.iter().map(|unknown| unknown.name.clone());
+        names.zip(self.coordinates.values(point)).collect()
+    }
+
+    pub fn name(&self, coordinate: usize) -> &str {
+        &self.study.problem().unknowns[self.coordinates.free[coordinate].0].name
+    }
+
+    /// Unknowns that have no value take the middle of their priors.
+    pub fn point_of(&self, values: &Values) -> Vec<f64> {
+        let coordinate = |i: usize| {
+            values
+                .get(self.name(i))
+                .map_or(0.0, |&value| self.coordinates.free[i].1.coordinate(value))
+        };
+        (0..self.coordinates.len()).map(coordinate).collect()
+    }
+
+    pub fn log_likelihood(&self) -> f64 {
+        self.peak.value - self.coordinates.log_prior(&self.peak.point)
+    }
+
+    pub fn whiteness(&self) -> Result<Whiteness> {
+        Whiteness::of(&self.space, &self.study.evidence, &self.values())
+    }
+
+    /// The shape of the posterior at the peak, if the model is right.
+    pub fn axes(&self) -> Result<Axes> {
+        let (objective, point) = (self.objective(), &self.peak.point);
+        Ok(objective.axes(point, &objective.sensitivity(point)?, 1e-6))
+    }
+
+    pub fn climb(&mut self) -> Result<()> {
+        self.peak = self.objective().climb(&self.peak.point, 8)?;
+        Ok(())
+    }
+
+    /// Climbs from the present point, if the model holds there, and from the best of a scan of
+    /// the priors.
+    pub fn search(&mut self, options: &Options) -> Result<()> {
+        let (objective, physical) = (self.objective(), physical(&self.study, &self.coordinates));
+        let present = Some(self.peak.clone()).filter(|peak| peak.value.is_finite());
+        let mut peaks: Vec<(Peak, Option<Axes>)> = vec![];
+        for start in present.into_iter().chain(self.starts(options)?) {
+            // A climb ends early once it has joined an earlier one, or cannot catch up.
+            let joined = |peak: &Peak| peaks.iter().any(|known| is_near(peak, known, &physical));
+            let best = peaks.iter().map(|known| known.0.value).fold(f64::MIN, f64::max);
+            let enough = |peak: &Peak, gain: f64| {
+                joined(peak) && peak.value < best || peak.value + 5.0 * gain < best - RIVALRY
+            };
+            let (peak, axes) = objective.approach(start, 25, enough);
+            if peak.value > best || !joined(&peak) {
+                peaks.retain(|known| !is_near(&peak, known, &physical));
+                peaks.push((peak, axes));
+            }
+        }
+        peaks.sort_by(|a, b| b.0.value.total_cmp(&a.0.value));
+        let (best, _) = peaks.remove(0);
+        let close = peaks.iter().filter(|(peak, _)| peak.value > best.value - RIVALRY);
+        self.rivals = close.map(|(peak, _)| self.named(&peak.point)).collect();
+        self.peak = best;
+        self.climb()
+    }
+
+    /// The best points of two scans: with little noise in the equations, which tells values apart
+    /// sharply, and with much, which leaves fewer false modes.
+    fn starts(&self, options: &Options) -> Result<Vec<Peak>> {
+        const MOST_SCANNED: usize = 12;
+        let (problem, free) = (self.study.problem(), &self.coordinates.free);
+        let roles = roles(problem);
+        let mut open = constants(&self.study, &self.coordinates);
+        open.extend((0..free.len()).filter(|&i| {
+            let prior = problem.unknowns[free[i].0].prior;
+            roles[free[i].0] == Role::Setting && !matches!(prior, Prior::Normal { .. })
+        }));
+        open.retain(|&i| !free[i].1.is_free());
+        open.truncate(MOST_SCANNED);
+        let drives = |i: usize| {
+            let unknown = &problem.unknowns[free[i].0];
+            unknown.prior == Prior::NoiseLevel && unknown.is_in_equation()
+        };
+        let (mut starts, count) = (vec![], 8 + 8 * open.len().min(4));
+        for (scan, (level, taken)) in [(-2.0, 2), (2.0, 1)].into_iter().enumerate() {
+            let centre =
+                Vec::from_iter((0..free.len()).map(|i| if drives(i) { level } else { 0.0 }));
+            if scan == 0 || !open.is_empty() {
+                let random = &mut options.random(Purpose::Starts, scan);
+                match self.objective().scan(&centre, &open, count, random) {
+                    Ok(peaks) => starts.extend(peaks.into_iter().take(taken)),
+                    Err(error) if scan == 0 => return Err(error),
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(starts)
+    }
+}
+
+/// Whether a point is within a few standard deviations of a mode, in these coordinates.
+fn is_near(peak: &Peak, (known, axes): &(Peak, Option<Axes>), coordinates: &[usize]) -> bool {
+    let sd = |i| axes.as_ref().map_or(0.0, |axes| super::objective::covariance(axes, i, i).sqrt());
+    coordinates.iter().all(|&i| (peak.point[i] - known.point[i]).abs() <= 3.0 * sd(i))
+}

@@ -1,0 +1,105 @@
+//! Names the unknowns, and the combinations of them, that the data do not decide.
+
+use latentfem_report::number;
+
+use super::objective::{Axes, covariance};
+use super::roles::{constants, physical};
+use super::{Posterior, Transform, Trial};
+use crate::Warning;
+use crate::guard::is_added;
+use crate::linalg::eigen;
+
+/// Unknowns are inseparable if a combination of them has only this share of their own variance.
+const SHARP: f64 = 0.01;
+/// An unknown is left open if it keeps this share of its prior's variance.
+const OPEN: f64 = 0.1;
+
+impl Trial {
+    pub(super) fn undecided(
+        &self,
+        axes: &Axes,
+        wide: &Axes,
+        posterior: &Posterior,
+    ) -> Vec<Warning> {
+        let free = &self.coordinates.free;
+        let mut named = physical(&self.study, &self.coordinates);
+        named.retain(|&i| !is_added(self.name(i)) && !self.name(i).contains(".mode["));
+        let share = |axes, i: usize| match free[i].1 {
+            Transform::Linear { prior: false, centre, scale } => {
+                covariance(axes, i, i) / (self.peak.point[i] + centre / scale).powi(2).max(1.0)
+            }
+            transform => covariance(axes, i, i) / transform.prior_variance(),
+        };
+        let open: Vec<usize> =
+            named.iter().copied().filter(|&i| share(axes, i) > OPEN / 10.0).collect();
+        let constants = constants(&self.study, &self.coordinates);
+        let mut groups = inseparable(axes, &open);
+        // Offsets are bound to trade against an added drift.
+        groups.retain(|group| {
+            self.study.evidence.additions.is_empty() || group.iter().any(|i| constants.contains(i))
+        });
+        let mut warnings: Vec<Warning> =
+            groups.iter().map(|group| self.combination(group, axes)).collect();
+        for &i in named.iter().filter(|i| !groups.iter().flatten().any(|member| member == *i)) {
+            let ((index, transform), name) = (free[i], self.name(i));
+            let value = posterior.estimate[index];
+            let pressed = matches!(transform, Transform::Logistic { .. })
+                && transform.coordinate(value).abs() > self.peak.point[i].abs().max(3.0) + 1.0;
+            if pressed {
+                let message = format!(
+                    "{name} presses against the end of its prior, at {}; widen the prior, or look for a fault in the model",
+                    number(value, 3)
+                );
+                warnings.push(Warning::new("at-bound", message));
+            } else if constants.contains(&i) && share(wide, i) > 3.0 * OPEN {
+                let message =
+                    format!("the data say little about {name}: its interval is mostly its prior's");
+                warnings.push(Warning::new("undecided", message));
+            }
+        }
+        warnings
+    }
+
+    /// For two positive unknowns that trade off as powers, it says which product is known.
+    fn combination(&self, group: &[usize], axes: &Axes) -> Warning {
+        let names: Vec<&str> = group.iter().map(|&i| self.name(i)).collect();
+        let (last, others) = names.split_last().expect("a group has members");
+        let mut known = "a combination of them".to_owned();
+        if let &[a, b] = group {
+            let [(u, du), (v, dv)] =
+                [a, b].map(|i| self.coordinates.free[i].1.value(self.peak.point[i]));
+            let slope = -covariance(axes, a, b) / covariance(axes, b, b) * du / dv;
+            let near = |found: f64, whole: f64| (found - whole).abs() < 0.03;
+            let forms = [(slope * v / u, ["*", "/"]), (slope, [" + ", " - "])];
+            for (found, [plus, minus]) in forms.into_iter().rev() {
+                if near(found.abs(), 1.0) {
+                    known = names.join(if found > 0.0 { plus } else { minus });
+                }
+            }
+        }
+        let message = format!(
+            "the data cannot separate {} and {last}: they decide only {known}; fix one of them, or measure something that tells them apart",
+            others.join(", ")
+        );
+        Warning::new("inseparable", message)
+    }
+}
+
+/// The groups of these coordinates that some sharply known combination ties together.
+fn inseparable(axes: &Axes, open: &[usize]) -> Vec<Vec<usize>> {
+    let sds: Vec<f64> = open.iter().map(|&i| covariance(axes, i, i).sqrt()).collect();
+    let correlation = |a: usize, b: usize| covariance(axes, open[a], open[b]) / (sds[a] * sds[b]);
+    let mut sharp = eigen(open.len(), correlation).unwrap_or_default();
+    sharp.retain(|(variance, _)| *variance < SHARP);
+    let tied = |a: usize, b: usize| {
+        sharp.iter().map(|(_, direction)| direction[a] * direction[b]).sum::<f64>().abs() > 0.05
+    };
+    let mut groups: Vec<Vec<usize>> = vec![];
+    for a in 0..open.len() {
+        let joined: Vec<_> =
+            groups.extract_if(.., |group| group.iter().any(|&b| tied(a, b))).collect();
+        groups.push([joined.concat(), vec![a]].concat());
+    }
+    groups.retain(|group| group.len() > 1);
+    groups.iter().map(|group| group.iter().map(|&a| open[a]).collect()).collect()
+}
