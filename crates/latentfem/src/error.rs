@@ -25,6 +25,10 @@ pub enum Error {
     NoExample { name: String, choices: String },
     #[error("--until {until} is not after the last reading, at t = {last}; give a later time")]
     Until { until: f64, last: f64 },
+    #[error("there is nothing new after t = {}, where the run ends; give later rows, within domain.t", time(*.0))]
+    NothingNew(f64),
+    #[error("`{name}` is not a sensor with a fixed place or an input; {choices}")]
+    NoSensor { name: String, choices: String },
     #[error("{0}")]
     Filter(#[from] latentfem_kalman::Error),
     #[error("no values of the unknowns that were tried give a finite likelihood: {0}")]
@@ -60,10 +64,10 @@ pub enum Fault {
              and no more than one coordinate"
     )]
     AmbiguousInput(String),
-    #[error("`{name}` is known from t = {} to {}, but is needed from {} to {}; give a file that \
-             covers those times (leave the readings blank where there are none), or set domain.t",
+    #[error("`{name}` is known from t = {} to {}, but is needed from {} to {}; give it for those \
+             times. A forecast takes its future values with --set data.{table}.file=FILE",
              time(.known[0]), time(.known[1]), time(.needed[0]), time(.needed[1]))]
-    Uncovered { name: String, known: [f64; 2], needed: [f64; 2] },
+    Uncovered { name: String, table: String, known: [f64; 2], needed: [f64; 2] },
     #[error("the data have {0} runs, so this table needs a `run` column")]
     NoRunColumn(usize),
     #[error(

@@ -1,10 +1,10 @@
 //! `fit`: the fields and the unknowns, given the data.
 
+use crate::SavedRun;
 use crate::error::{Fault, Result};
 use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior};
 use crate::input::{Needs, Study};
 use crate::output::{Estimates, Grid, Request, Timer, page};
-use crate::predict::SavedRun;
 use crate::progress::Stage;
 use crate::resolution::Resolution;
 use crate::video::{self, Trained};
@@ -65,7 +65,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     let (posterior, resolution, grid) =
         (&inference.posterior, inference.resolution, &Grid::requested(&study)?);
     let request = Request { study: &study, posterior, resolution, grid, until };
-    let Estimates { mut fields, predictions, log_likelihood } = request.estimate(options)?;
+    let Estimates { mut fields, predictions, log_likelihood, ends } = request.estimate(options)?;
     let mut animation = None;
     if let Some(trained) = &trained {
         trained.widen(&request, &mut fields)?;
@@ -77,6 +77,6 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     let summary = Summary { log_likelihood: Some(log_likelihood), ..summary };
     let predictions = predictions.has_sensors().then_some(predictions);
     let page = page(&study, &summary, &fields, predictions.as_ref(), findings);
-    let run = Some(SavedRun::new(study, inference, trained));
+    let run = Some(SavedRun::new(study, inference, trained, ends));
     Ok(Outcome { summary, fields, predictions, page, animation, run })
 }

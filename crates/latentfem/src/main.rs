@@ -55,15 +55,20 @@ enum Command {
         output: Output,
     },
     /// Apply a fitted run to a problem's data, or carry it on in time
-    Predict {
-        run: PathBuf,
-        problem: Option<PathBuf>,
-        /// Forecast up to this time
-        #[arg(long, value_name = "T", allow_negative_numbers = true)]
-        until: Option<f64>,
-        #[command(flatten)]
-        output: Output,
-    },
+    Predict(Sequel),
+    /// Add new rows to a run, at the cost of those rows alone
+    Update(Sequel),
+}
+
+#[derive(Args)]
+struct Sequel {
+    run: PathBuf,
+    problem: Option<PathBuf>,
+    /// Forecast up to this time
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    until: Option<f64>,
+    #[command(flatten)]
+    output: Output,
 }
 
 #[derive(Args)]
@@ -107,6 +112,7 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
         draws: draws as usize,
         progress: !arguments.quiet,
         checkpoint: Some(destination.checkpoint()),
+        scratch: Some(destination.staging()),
     };
     let produce = |output: &Output, work: &dyn Fn(&Options) -> Result<Outcome, Error>| {
         let destination = Destination::new(&output.out, output.force)?;
@@ -138,11 +144,12 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
             *problem = open(path)?;
             produce(output, &|options| latentfem::fit(problem, options))
         }
-        Command::Predict { run, problem: path, until, output } => {
+        command @ (Command::Predict(sequel) | Command::Update(sequel)) => {
+            let Sequel { run, problem: path, until, output } = sequel;
+            let is_update = matches!(command, Command::Update(_));
+            let work = if is_update { latentfem::update } else { latentfem::predict };
             *problem = path.as_deref().map_or_else(|| Ok(with_settings(problem.clone())), open)?;
-            produce(output, &|options| {
-                latentfem::predict(&SavedRun::open(run)?, problem, *until, options)
-            })
+            produce(output, &|options| work(&SavedRun::open(run)?, problem, *until, options))
         }
     }
 }

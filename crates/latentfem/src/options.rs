@@ -14,6 +14,8 @@ pub struct Options {
     pub progress: bool,
     /// A file in which training keeps its state, to carry on after an interruption.
     pub checkpoint: Option<PathBuf>,
+    /// A folder for results that are too large for memory. By default, the system's temporary one.
+    pub scratch: Option<PathBuf>,
 }
 
 pub(crate) type Random = Xoshiro256PlusPlus;

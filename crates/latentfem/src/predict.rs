@@ -1,97 +1,29 @@
 //! `predict`: a fitted run applied to other data, or carried on in time.
 
-use std::fs::File;
-use std::io::{BufReader, Write};
-use std::path::Path;
-
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Fault, Result};
 use crate::fit::{Fitted, conclude};
 use crate::infer::{Inference, Posterior, infer};
 use crate::input::{Evidence, Needs, Study};
-use crate::output::{FORMAT, STATE, SUMMARY, Timer, WEIGHTS, write_file};
-use crate::resolution::Resolution;
+use crate::output::Timer;
 use crate::video::Trained;
-use crate::{Options, Outcome, Problem, Warning};
-
-/// All that `predict` needs of a fit. It holds the readings, so it works without the data files.
-#[derive(Serialize, Deserialize)]
-pub struct SavedRun {
-    /// As TOML.
-    problem: String,
-    evidence: Evidence,
-    hashes: IndexMap<String, String>,
-    /// The names of the unknowns.
-    unknowns: Vec<String>,
-    posterior: Posterior,
-    resolution: Resolution,
-    warnings: Vec<Warning>,
-    trained: Option<Trained>,
-}
+use crate::{Options, Outcome, Problem, SavedRun};
 
 impl SavedRun {
-    pub(crate) fn new(study: Study, inference: Inference, trained: Option<Trained>) -> Self {
-        let unknowns =
-            study.problem().unknowns.iter().map(|unknown| unknown.name.clone()).collect();
-        let (
-            Study { table, evidence, hashes, .. },
-            Inference { posterior, resolution, warnings, .. },
-        ) = (study, inference);
-        Self {
-            problem: table.to_string(),
-            evidence,
-            hashes,
-            unknowns,
-            posterior,
-            resolution,
-            warnings,
-            trained,
-        }
+    /// The run's own study, with these inputs and settings.
+    pub(crate) fn study(&self, table: toml::Table, evidence: Evidence) -> Result<Study> {
+        Ok(Study { hashes: self.hashes.clone(), ..Study::restore(table, evidence)? })
     }
 
-    /// Reads a folder that `fit` or `predict` wrote.
-    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = folder.as_ref();
-        let broken = |name: &str, reason: &dyn ToString| Error::NotARun {
-            path: folder.into(),
-            reason: format!("{name}: {}", reason.to_string()),
-        };
-        let open = |name| {
-            File::open(folder.join(name)).map(BufReader::new).map_err(|error| broken(name, &error))
-        };
-        let summary: serde_json::Value =
-            serde_json::from_reader(open(SUMMARY)?).map_err(|error| broken(SUMMARY, &error))?;
-        match summary["format"].as_u64() {
-            Some(FORMAT) => {}
-            Some(found) if found > FORMAT => {
-                return Err(Error::NewerFormat { path: folder.into(), found });
-            }
-            _ => return Err(broken(SUMMARY, &"it has no format")),
+    /// The run's study with its inputs carried on, if the problem's tables state only those.
+    fn with_future_inputs(&self, problem: &Problem) -> Result<Option<Study>> {
+        let (saved, names) = (self.evidence()?, problem.tables()?);
+        let problem = problem.with_defaults(self.table()?);
+        let read = Study::read(&problem, Needs::Sequel(saved, &names))?;
+        let is_read = |input: &crate::input::Input| names.iter().any(|name| name == input.table());
+        if read.film.is_some() || read.evidence.readings() > 0 || !read.drivers().any(is_read) {
+            return Ok(None);
         }
-        let mut run: Self =
-            rmp_serde::from_read(open(STATE)?).map_err(|error| broken(STATE, &error))?;
-        if let Some(trained) = &mut run.trained {
-            let weights =
-                std::fs::read(folder.join(WEIGHTS)).map_err(|error| broken(WEIGHTS, &error))?;
-            trained.load(&weights).map_err(|error| broken(WEIGHTS, &error))?;
-        }
-        Ok(run)
-    }
-
-    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
-        if let Some(trained) = &self.trained {
-            let weights = trained.weights()?;
-            write_file(folder, WEIGHTS, |file| file.write_all(&weights))?;
-        }
-        write_file(folder, STATE, |file| {
-            rmp_serde::encode::write_named(file, self).map_err(std::io::Error::other)
-        })
-    }
-
-    fn table(&self) -> Result<toml::Table> {
-        Problem::from_text(&self.problem, "").table()
+        self.study(read.table, Evidence { inputs: read.evidence.inputs, ..saved.clone() }).map(Some)
     }
 
     /// What a problem with data of its own need not repeat: all but the output, the span of time
@@ -111,8 +43,17 @@ impl SavedRun {
     }
 }
 
+pub(crate) fn check_until(study: &Study, until: Option<f64>) -> Result<()> {
+    let last = study.evidence.records.iter().map(|record| record.end()).fold(f64::MIN, f64::max);
+    match until.filter(|&until| !(until > last && until.is_finite() && study.is_timed())) {
+        Some(until) => Err(Error::Until { until, last }),
+        None => Ok(()),
+    }
+}
+
 /// Applies a run, with its weights and parameters frozen, to a problem's data and start, and
-/// carries it on to `until`. A problem that has no `[data]` of its own keeps the run's readings.
+/// carries it on to `until`. The run keeps its own readings if the problem has no `[data]`, or if
+/// that states only the inputs of the forecast.
 pub fn predict(
     run: &SavedRun,
     problem: &Problem,
@@ -120,18 +61,19 @@ pub fn predict(
     options: &Options,
 ) -> Result<Outcome> {
     let mut timer = Timer::start();
-    let data = problem.table()?.remove("data");
+    let mut data = problem.table()?.remove("data");
     let mut trained = run.trained.clone();
-    let mut study = match &data {
-        Some(data) => {
+    // Tables that cannot follow the run may still stand alone.
+    let ahead = data.as_ref().and(until).and_then(|_| run.with_future_inputs(problem).ok()?);
+    data = data.filter(|_| ahead.is_none());
+    let mut study = match (&data, ahead) {
+        (_, Some(study)) => study,
+        (Some(data), _) => {
             let framing = trained.as_ref().map(Trained::framing);
             Study::read(&problem.with_defaults(run.defaults(data)?), Needs::Readings(framing))?
-                .adding(&run.evidence.additions)?
+                .adding(&run.ending.recent.additions)?
         }
-        None => {
-            let table = problem.with_defaults(run.table()?).table()?;
-            Study { hashes: run.hashes.clone(), ..Study::restore(table, run.evidence.clone())? }
-        }
+        _ => run.study(problem.with_defaults(run.table()?).table()?, run.evidence()?.clone())?,
     };
     match &trained {
         Some(trained) if study.film.is_some() => trained.encode(&mut study)?,
@@ -142,12 +84,7 @@ pub fn predict(
         _ if data.is_some() => trained = None,
         _ => {}
     }
-    let last = study.evidence.records.iter().map(|record| record.end()).fold(f64::MIN, f64::max);
-    if let Some(until) =
-        until.filter(|&until| !(until > last && until.is_finite() && study.is_timed()))
-    {
-        return Err(Error::Until { until, last });
-    }
+    check_until(&study, until)?;
     timer.lap("read");
 
     let mut sources = vec![];
@@ -165,12 +102,7 @@ pub fn predict(
     } else {
         Posterior::default()
     };
-    let method = study.method();
-    let resolution = Resolution {
-        cells: method.cells.map_or(run.resolution.cells, |cells| cells.0),
-        dt: method.dt.map_or(run.resolution.dt, |dt| dt.0),
-        scheme: method.scheme.unwrap_or_default(),
-    };
+    let resolution = run.resolution.unless_stated(&study);
     let posterior = run.posterior.rearranged(&sources, &fresh);
     let mut inference = Inference {
         posterior,
@@ -179,8 +111,13 @@ pub fn predict(
         warnings: run.warnings.clone(),
     };
     if data.is_some() && study.film.is_none() {
-        study = crate::guard::screened(study, &mut inference)?;
+        study = crate::guard::screened(study, None, &mut inference)?;
     }
     timer.lap("infer");
-    conclude(Fitted { command: "predict", study, inference, trained, until }, timer, options)
+    let fitted = Fitted { command: "predict", study, inference, trained, until };
+    let mut outcome = conclude(fitted, timer, options)?;
+    if let Some(next) = outcome.run.as_mut().filter(|_| data.is_none()) {
+        next.ending.follow(&run.ending);
+    }
+    Ok(outcome)
 }

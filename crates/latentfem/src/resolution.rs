@@ -57,10 +57,15 @@ impl Resolution {
         let usual = usual_interval(records).unwrap_or(1.0);
         // The margin leaves a jittering clock at one step for each reading.
         let dt = if study.problem().discrete { common_step(records, usual) } else { 1.5 * usual };
+        Self { cells, dt, scheme: Scheme::default() }.unless_stated(study)
+    }
+
+    /// The same, but for what `[method]` states.
+    pub(crate) fn unless_stated(self, study: &Study) -> Self {
         let method = study.method();
         Self {
-            cells: method.cells.map_or(cells, |cells| cells.0),
-            dt: method.dt.map_or(dt, |dt| dt.0),
+            cells: method.cells.map_or(self.cells, |cells| cells.0),
+            dt: method.dt.map_or(self.dt, |dt| dt.0),
             scheme: method.scheme.unwrap_or_default(),
         }
     }

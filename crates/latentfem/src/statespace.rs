@@ -4,17 +4,19 @@
 //! schedule, and so one covariance recursion.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use latentfem_fem::{Discretisation, Timeline};
 use latentfem_kalman::{
-    self as kalman, Estimates, Filtered, Model, Probe, Run, Schedule, Sensor, State, Stop, Wanted,
+    self as kalman, Estimates, Filtered, Keep, Model, Probe, Run, Schedule, Sensor, Sparse, State,
+    Stop, Wanted,
 };
 use latentfem_lang::{Expr, Kinds, Tape};
 use rayon::prelude::*;
 
 use crate::error::{Error, Fault, Result};
-use crate::input::{Channel, Record, Study};
+use crate::input::{Carried, Channel, Record, Study};
 use crate::options::Random;
 use crate::resolution::Resolution;
 
@@ -35,6 +37,29 @@ struct Member {
     tape: Tape,
     /// In place of `initial`.
     start: Option<State>,
+    carried: Arc<[Carried]>,
+}
+
+impl Member {
+    fn has_start(&self) -> bool {
+        self.start.is_some() || !self.carried.is_empty()
+    }
+
+    /// What was carried under these unknowns, or else under the estimate.
+    fn carried(&self, unknowns: &[f64]) -> Option<&Carried> {
+        self.carried.iter().find(|carried| carried.unknowns == unknowns).or(self.carried.first())
+    }
+
+    fn ending(
+        &self,
+        unknowns: &[f64],
+        mean: Vec<f64>,
+        covariance: Arc<Sparse>,
+        gained: f64,
+    ) -> Carried {
+        let before = self.carried(unknowns).map_or(0.0, |carried| carried.log_likelihood);
+        Carried { unknowns: unknowns.into(), mean, covariance, log_likelihood: before + gained }
+    }
 }
 
 /// The records that share a model, while it is being built.
@@ -72,7 +97,7 @@ pub(crate) struct Score {
 /// Estimates for one record: at the probes (stop by probe), and of each reading.
 #[derive(Clone, Default)]
 pub(crate) struct Moments {
-    pub log_likelihood: f64,
+    pub end: Carried,
     pub means: Vec<f64>,
     pub variances: Vec<f64>,
     pub reading_means: Vec<f64>,
@@ -145,7 +170,13 @@ impl StateSpace {
                 readings: readings.collect(),
                 ..discretisation.run(&family.timeline, record.run)
             };
-            members.push(Member { schedule, tape: Tape::new(run.numbers()), run, start: None });
+            let (tape, carried) = (Tape::new(run.numbers()), record.carried.clone());
+            if let Some(other) = carried.iter().find(|other| other.mean.len() != run.start.len()) {
+                let [trained, given] =
+                    [other.mean.len(), run.start.len()].map(|n| format!("{n} states"));
+                return Err(Fault::Differs { trained, given }.at_key(&["method", "cells"]));
+            }
+            members.push(Member { schedule, tape, run, start: None, carried });
         }
         let compiled = |Family { model, .. }| {
             let tape = Tape::new(model.numbers());
@@ -183,7 +214,7 @@ impl StateSpace {
         for &record in records {
             let member = &self.members[record];
             groups
-                .entry((member.schedule, member.start.as_ref().map(|_| record)))
+                .entry((member.schedule, member.has_start().then_some(record)))
                 .or_default()
                 .push(record);
         }
@@ -211,6 +242,8 @@ impl StateSpace {
         let mut runs: Vec<Run> = members.iter().map(run).collect();
         if let Some(State { means, covariance }) = &first.start {
             (model.start, runs[0].start) = (covariance.clone(), means[0].clone());
+        } else if let Some(Carried { mean, covariance, .. }) = first.carried(unknowns) {
+            (model.start, runs[0].start) = (covariance.to_vec(), mean.clone());
         }
         let twins = model.sensors.len() / 2;
         if model
@@ -250,7 +283,7 @@ impl StateSpace {
             let mut gradient = kalman::gradient(&model, schedule, &runs)?;
             let (first, mut by_unknown) = (&self.members[members[0]], vec![0.0; unknowns.len()]);
             let (formulas, tape) = &self.models[self.schedules[first.schedule].0];
-            if first.start.is_some() {
+            if first.has_start() {
                 gradient.model.start =
                     formulas.start.iter().map(|&(i, j, _)| (i, j, 0.0)).collect();
                 gradient.runs[0].start.fill(0.0);
@@ -278,32 +311,52 @@ impl StateSpace {
         Ok(score)
     }
 
+    /// Where each record's readings leave the state.
+    pub fn ends(&self, unknowns: &[f64]) -> Result<Vec<Carried>> {
+        let end = |(found, member): (Innovations, &Member)| {
+            let State { mut means, covariance } = found.end;
+            member.ending(unknowns, means.remove(0), covariance.into(), found.log_likelihood)
+        };
+        Ok(self.filter(unknowns, &self.all())?.into_iter().zip(&self.members).map(end).collect())
+    }
+
     pub fn estimate(&self, unknowns: &[f64], wanted: &Wanted) -> Result<Vec<Moments>> {
-        self.each(unknowns, &self.all(), |Batch { model, schedule, runs, .. }| {
-            let Estimates {
-                log_likelihood,
-                means,
-                variances,
-                reading_means,
-                reading_variances,
-                ..
-            } = kalman::estimate(&model, schedule, &runs, wanted)?;
-            let noises = schedule.sensors.iter().filter(|_| wanted.variances);
-            let reading_noises =
-                noises.map(|&sensor| model.sensors[sensor as usize & !1].variance).collect();
-            let shared =
-                Moments { variances, reading_variances, reading_noises, ..Moments::default() };
-            let own = log_likelihood.into_iter().zip(means).zip(reading_means);
-            let parts = own.zip(std::iter::repeat_n(shared, runs.len()));
-            Ok(parts
-                .map(|(((log_likelihood, means), reading_means), shared)| Moments {
-                    log_likelihood,
-                    means,
-                    reading_means,
-                    ..shared
-                })
-                .collect())
+        self.each(unknowns, &self.all(), |batch| {
+            let found = kalman::estimate(&batch.model, batch.schedule, &batch.runs, wanted)?;
+            Ok(self.moments(unknowns, &batch, found))
         })
+    }
+
+    /// As `estimate`, for the first record, with the probes' results handed to `keep`.
+    pub fn stream(&self, unknowns: &[f64], wanted: &Wanted, keep: Keep) -> Result<Moments> {
+        let batch = self.batch(unknowns, &[0])?;
+        let found = kalman::stream(&batch.model, batch.schedule, &batch.runs, wanted, keep);
+        let found = Estimates { means: vec![vec![]], ..found.map_err(blame)? };
+        Ok(self.moments(unknowns, &batch, found).remove(0))
+    }
+
+    fn moments(&self, unknowns: &[f64], batch: &Batch, found: Estimates) -> Vec<Moments> {
+        let Estimates { log_likelihood, means, variances, reading_means, reading_variances, end } =
+            found;
+        let noises = batch.schedule.sensors.iter().take(reading_variances.len());
+        let reading_noises =
+            noises.map(|&sensor| batch.model.sensors[sensor as usize & !1].variance).collect();
+        let shared = Moments { variances, reading_variances, reading_noises, ..Moments::default() };
+        let covariance = Arc::new(end.covariance);
+        let ends = batch.members.iter().zip(end.means).zip(log_likelihood).map(
+            |((&member, mean), gained)| {
+                self.members[member].ending(unknowns, mean, covariance.clone(), gained)
+            },
+        );
+        let own = ends.zip(means).zip(reading_means);
+        own.zip(std::iter::repeat_n(shared, batch.runs.len()))
+            .map(|(((end, means), reading_means), shared)| Moments {
+                end,
+                means,
+                reading_means,
+                ..shared
+            })
+            .collect()
     }
 
     /// Joint draws for one record, each stop by probe.

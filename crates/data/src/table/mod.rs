@@ -131,6 +131,20 @@ impl Table {
         }
     }
 
+    /// The first rows as text.
+    pub fn opening(&self, rows: usize) -> Vec<String> {
+        let mut lines = vec![String::new(); rows.min(self.rows)];
+        for column in &self.columns {
+            for (row, line) in lines.iter_mut().enumerate() {
+                *line += &match column {
+                    Column::Text(text) => format!("{},", cells(text).nth(row).unwrap_or_default()),
+                    Column::Numbers(values) | Column::Stamps(values) => format!("{},", values[row]),
+                };
+            }
+        }
+        lines
+    }
+
     /// The column that passes a test, if just one does.
     fn only(&self, test: impl Fn(usize) -> bool) -> Option<usize> {
         let mut passing = (0..self.columns.len()).filter(|&column| test(column));

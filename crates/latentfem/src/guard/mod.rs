@@ -19,7 +19,7 @@ use suspects::Suspects;
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Inference, Ladder, Role, Trial, Values, infer, roles};
-use crate::input::Study;
+use crate::input::{Ending, Study};
 use crate::progress::Stage;
 
 /// Whether there is a noise to estimate, and something to guard. Named levels with no constant
@@ -46,9 +46,17 @@ pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)>
     Ok((study, inference))
 }
 
-/// Treats new readings as the fit treated its own.
-pub(crate) fn screened(study: Study, inference: &mut Inference) -> Result<Study> {
-    let (mut suspects, guarded) = (Suspects::find(&study.evidence), is_wanted(&study));
+/// Treats new readings as the fit treated its own. They may follow an `earlier` run's.
+pub(crate) fn screened(
+    study: Study,
+    earlier: Option<&Ending>,
+    inference: &mut Inference,
+) -> Result<Study> {
+    let (evidence, guarded) = (&study.evidence, is_wanted(&study));
+    let mut suspects = earlier.map_or_else(
+        || Suspects::find(evidence),
+        |earlier| Suspects::find_after(evidence, earlier),
+    );
     suspects.review(&study, inference)?;
     suspects.report(&study, guarded, inference);
     if guarded && !suspects.is_empty() { suspects.without(&study) } else { Ok(study) }

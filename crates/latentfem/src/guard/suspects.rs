@@ -12,7 +12,7 @@ use super::screen::{FEWEST, Flags, is_code, screen};
 use crate::Warning;
 use crate::checks::{expected, sensor_name};
 use crate::error::Result;
-use crate::input::{Along, Evidence, Study};
+use crate::input::{Along, Ending, Evidence, Study};
 use crate::linalg::{mean, quantile};
 use crate::resolution::Resolution;
 
@@ -110,6 +110,32 @@ impl Suspects {
                 suspects.add(Flags { stuck: vec![], ..screen(knots) }, |i| {
                     (Source::Input(input), item(i))
                 });
+            }
+        }
+        suspects
+    }
+
+    /// In rows that follow a run: they are judged beside its last ones, and a sensor that failed
+    /// there stays out.
+    pub fn find_after(evidence: &Evidence, earlier: &Ending) -> Self {
+        let records = evidence.records.iter().map(|own| earlier.leading(own)).collect();
+        let joined = evidence.with_records(records);
+        let mut suspects = Self::find(&joined);
+        let lead =
+            |run: usize| joined.records[run].values.len() - evidence.records[run].values.len();
+        suspects.retain(|(source, _), item| match source {
+            Source::Channel(_) => item.index >= lead(item.run),
+            // A step in an input looks like a spike until the next row.
+            Source::Input(_) => is_code(item.value),
+        });
+        for (_, items) in
+            suspects.0.iter_mut().filter(|(key, _)| matches!(key.0, Source::Channel(_)))
+        {
+            items.iter_mut().for_each(|item| item.index -= lead(item.run));
+        }
+        for (channel, items) in items(evidence).into_iter().enumerate() {
+            if earlier.failed.contains(&(channel as u32)) && !items.is_empty() {
+                suspects.drop_sensor(channel, Kind::Discordant, items);
             }
         }
         suspects

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+use latentfem_kalman::Sparse;
 use latentfem_lang::{Expr, Fault as Mistake, Series, Symbol};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,10 @@ pub(crate) struct Evidence {
     /// The timestamp that is t = 0, in seconds since 1970.
     pub origin: Option<f64>,
     pub inputs: Vec<Input>,
+    /// Where each table's file was read.
+    pub files: IndexMap<String, String>,
+    /// The first and the latest file of each table that has no times of its own.
+    pub counts: Vec<Counted>,
     pub channels: Vec<Channel>,
     /// One for each run.
     pub records: Vec<Record>,
@@ -41,6 +47,16 @@ pub(crate) enum Along {
     Nothing,
 }
 
+/// How the rows of a file were given times, so that a later file can follow or extend it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Counted {
+    pub table: String,
+    /// Its first rows, by which it is known again.
+    pub opening: Vec<String>,
+    /// For each run, the rows before its own, and those up to its end.
+    pub rows: Vec<[usize; 2]>,
+}
+
 /// One sensor: a formula of the problem's observations, at a place if the data give one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Channel {
@@ -56,12 +72,23 @@ pub(crate) struct Record {
     pub start: f64,
     /// Whether it carries on from an earlier stretch, and not from `initial`.
     pub continues: bool,
+    /// Where that stretch ended, under the estimate and then each scenario, if it is in a saved run.
+    pub carried: Arc<[Carried]>,
     pub times: Vec<f64>,
     /// How many readings there are up to and including each time.
     pub ends: Vec<usize>,
     pub channels: Vec<u32>,
     /// NaN is a reading that is missing, but still predicted.
     pub values: Vec<f64>,
+}
+
+/// All that the readings up to some time say of the state then, given these unknowns.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Carried {
+    pub unknowns: Vec<f64>,
+    pub mean: Vec<f64>,
+    pub covariance: Arc<Sparse>,
+    pub log_likelihood: f64,
 }
 
 impl Evidence {
@@ -75,10 +102,17 @@ impl Evidence {
 
     /// The same sensors, inputs and additions, with other records.
     pub fn with_records(&self, records: Vec<Record>) -> Self {
-        let Self { runs, origin, inputs, channels, additions, .. } = self;
-        let (runs, inputs, channels) = (runs.clone(), inputs.clone(), channels.clone());
-        let (origin, additions) = (*origin, additions.clone());
-        Self { runs, origin, inputs, channels, records, additions, ..Self::default() }
+        Self {
+            runs: self.runs.clone(),
+            origin: self.origin,
+            inputs: self.inputs.clone(),
+            files: self.files.clone(),
+            counts: self.counts.clone(),
+            channels: self.channels.clone(),
+            records,
+            additions: self.additions.clone(),
+            rejected: vec![],
+        }
     }
 
     pub fn readings(&self) -> usize {
@@ -100,6 +134,10 @@ impl Input {
         Expr::lookup(self.series.clone(), place)
     }
 
+    pub fn table(&self) -> &str {
+        self.series.name.split('.').next().unwrap_or_default()
+    }
+
     /// The mean time between its rows.
     pub fn spacing(&self, run: usize) -> f64 {
         let knots = self.series.knots(run);
@@ -118,9 +156,8 @@ impl Input {
         {
             return Ok(());
         }
-        let name = self.series.name.clone();
-        let table = name.split('.').next().unwrap_or_default().to_owned();
-        Err(Fault::Uncovered { name, known, needed }.at_key(&["data", &table, "file"]))
+        let (name, table) = (self.series.name.clone(), self.table().to_owned());
+        Err(Fault::Uncovered { name, table, known, needed }.at_key(&["data", self.table(), "file"]))
     }
 }
 
@@ -160,7 +197,8 @@ impl Record {
     }
 
     pub fn emptied(&self) -> Self {
-        Self { run: self.run, start: self.start, continues: self.continues, ..Self::default() }
+        let Self { run, start, continues, .. } = *self;
+        Self { run, start, continues, carried: self.carried.clone(), ..Self::default() }
     }
 
     fn copy_of(&self, stop: usize) -> impl Iterator<Item = (u32, f64)> {
@@ -187,6 +225,7 @@ impl Record {
         let mut record = self.emptied();
         if let Some(before) = stops.start.checked_sub(1) {
             (record.start, record.continues) = (self.times[before], true);
+            record.carried = Arc::default();
         }
         stops.for_each(|stop| record.push(self.times[stop], self.copy_of(stop)));
         record

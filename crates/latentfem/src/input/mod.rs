@@ -1,5 +1,6 @@
 //! From a problem file and its data files to a [`Study`].
 
+mod ending;
 mod evidence;
 mod film;
 mod problem;
@@ -14,7 +15,8 @@ use latentfem_fem::System;
 use latentfem_lang::schema::{Method, ProblemFile};
 use latentfem_lang::{Expr, Kinds, lower};
 
-pub(crate) use evidence::{Along, Channel, Evidence, Input, Record};
+pub(crate) use ending::Ending;
+pub(crate) use evidence::{Along, Carried, Channel, Evidence, Input, Record};
 pub(crate) use film::{Film, Framing};
 pub use problem::Problem;
 use tables::Tables;
@@ -34,12 +36,14 @@ pub(crate) struct Study {
 }
 
 /// Which of the data files to read.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Needs<'a> {
     /// Those that the equations look up, and the rest only if they must give the times.
     Inputs,
     /// All. A video is brought to the framing that a network was trained on, if there is one.
     Readings(Option<&'a Framing>),
+    /// The tables of these names, which follow a saved run and share its clock, runs and sensors.
+    Sequel(&'a Evidence, &'a [String]),
 }
 
 impl Study {
@@ -57,13 +61,18 @@ impl Study {
             Tables::placeholder(&file, table)
         })?)?;
         let has_times = draft.problem.span.is_some() || file.output.grid.contains_key("t");
-        if needs == Needs::Inputs && (has_times || !draft.has_time()) {
+        if matches!(needs, Needs::Inputs) && (has_times || !draft.has_time()) {
             file.data.retain(|name, _| inputs.iter().any(|(table, _)| table == name));
             file.data.values_mut().for_each(|table| table.observe.clear());
         }
         let framing = if let Needs::Readings(framing) = needs { framing } else { None };
-        let film = Film::read(&file, &draft, problem.folder(), framing)?;
-        let mut tables = Tables::read(&file, &draft, problem.folder(), film.as_ref())?;
+        let (mut wanted, mut earlier) = (file.clone(), None);
+        if let Needs::Sequel(evidence, names) = needs {
+            wanted.data.retain(|name, _| names.contains(name));
+            earlier = Some(evidence);
+        }
+        let film = Film::read(&wanted, &draft, problem.folder(), framing)?;
+        let mut tables = Tables::read(&wanted, &draft, problem.folder(), film.as_ref(), earlier)?;
         let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
         let system = Arc::new(System::new(lowered)?);
         let hashes = tables.hashes()?;
@@ -91,6 +100,18 @@ impl Study {
 
     pub fn method(&self) -> &Method {
         &self.file.method
+    }
+
+    /// Of the unknowns, and of the observed columns.
+    pub fn names(&self) -> (Vec<String>, Vec<String>) {
+        let problem = self.problem();
+        let sensors =
+            problem.observations.iter().map(|own| format!("{}.{}", own.table, own.column));
+        (problem.unknowns.iter().map(|unknown| unknown.name.clone()).collect(), sensors.collect())
+    }
+
+    pub fn has_video(&self) -> bool {
+        self.problem().observations.iter().any(|observation| observation.decoded)
     }
 
     /// Whether the results have a time axis.

@@ -47,6 +47,12 @@ impl Problem {
         &self.folder
     }
 
+    /// The names of the data tables that it mentions.
+    pub(crate) fn tables(&self) -> Result<Vec<String>> {
+        let data = self.source.table()?.remove("data");
+        Ok(data.iter().filter_map(Value::as_table).flat_map(Table::keys).cloned().collect())
+    }
+
     pub(crate) fn with_defaults(&self, defaults: Table) -> Self {
         Self { defaults, ..self.clone() }
     }

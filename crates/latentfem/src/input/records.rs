@@ -11,14 +11,15 @@ use super::{Channel, Evidence, Film, Record, is_timed};
 use crate::error::{Fault, Result};
 
 /// (time, channel, value).
-type Reading = (f64, u32, f64);
+pub(super) type Reading = (f64, u32, f64);
 
 /// Marks a time at which estimates are wanted although no sensor is read.
-const NO_CHANNEL: u32 = u32::MAX;
+pub(super) const NO_CHANNEL: u32 = u32::MAX;
 
 pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Result<Evidence> {
     let mut readings: Vec<Vec<Reading>> = vec![vec![]; tables.run_count()];
-    let (mut channels, timed) = (vec![], is_timed(system));
+    let mut channels = tables.earlier.map_or(vec![], |earlier| earlier.channels.clone());
+    let timed = is_timed(system);
     for (index, observation) in system.problem.observations.iter().enumerate() {
         if let Some(film) = film.filter(|_| observation.decoded) {
             for (run, readings) in readings.iter_mut().enumerate() {
@@ -26,7 +27,17 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
             }
             continue;
         }
-        let sheet = &tables.sheets[&observation.table];
+        // A table that follows a run may state inputs alone.
+        let sheet = tables.sheets.get(&observation.table);
+        let Some(sheet) = sheet.filter(|sheet| tables.earlier.is_none() || sheet.has_readings())
+        else {
+            continue;
+        };
+        // In a long table a sensor with no new rows leaves no trace.
+        if tables.earlier.is_some() && sheet.spec.long.is_some() && !sheet.has(&observation.column)
+        {
+            continue;
+        }
         if timed && sheet.times.is_none() {
             return Err(sheet.no_time().at(&sheet.place.child("file")));
         }
@@ -43,7 +54,8 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
             .iter_mut()
             .for_each(|readings| readings.extend(times.iter().filter(|r| r.0.is_finite())));
     }
-    let Tables { runs, origin, inputs, .. } = tables;
+    let files = tables.locations();
+    let Tables { runs, origin, inputs, counts, .. } = tables;
     let span = system.problem.span.filter(|_| timed);
     let records =
         readings.into_iter().enumerate().map(|(run, readings)| record(run, readings, span));
@@ -51,6 +63,8 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
         runs,
         origin,
         inputs,
+        files,
+        counts,
         channels,
         records: records.collect(),
         ..Evidence::default()
@@ -65,7 +79,9 @@ fn add_column(
     readings: &mut [Vec<Reading>],
 ) -> Result<()> {
     let column = sheet.column(&observation.column).map_err(|fault| fault.at(&observation.place))?;
-    let mut known = HashMap::new();
+    let own = channels.iter().zip(0..).filter(|(channel, _)| channel.observation == index);
+    let mut known: HashMap<_, u32> =
+        own.map(|(channel, i)| (channel.x.map(f64::to_bits), i)).collect();
     for (row, value) in column {
         let time = sheet.times.as_ref().map_or(0.0, |times| times[row]);
         let x = sheet.places.as_ref().map(|places| places[row]);
@@ -95,10 +111,10 @@ fn add_column(
     Ok(())
 }
 
-fn record(run: usize, mut readings: Vec<Reading>, span: Option<[f64; 2]>) -> Record {
+pub(super) fn record(run: usize, mut readings: Vec<Reading>, span: Option<[f64; 2]>) -> Record {
     if let Some([low, high]) = span {
-        let slack = 1e-12 * low.abs().max(high.abs());
-        readings.retain(|reading| (low - slack..=high + slack).contains(&reading.0));
+        let inside = low - 1e-12 * low.abs()..=high + 1e-12 * high.abs();
+        readings.retain(|reading| inside.contains(&reading.0));
     }
     readings
         .sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)).then(a.2.total_cmp(&b.2)));

@@ -6,6 +6,7 @@ use latentfem_data::{Table, TableOptions, Times, read_table};
 use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Place, choices};
 
+use super::evidence::Counted;
 use crate::error::{Fault, Result};
 
 pub(super) struct Sheet {
@@ -31,6 +32,7 @@ impl Sheet {
         folder: &Path,
         axis: Option<&str>,
         timed: bool,
+        follows: bool,
     ) -> Result<Self> {
         let (spec, place) = (file.data[name].clone(), Place::of(&["data", name]));
         let framing = [
@@ -68,9 +70,12 @@ impl Sheet {
             find(&long.values)?;
             sheet.sensors = sheet.table.labels(find(&long.names)?);
         }
-        for (ours, theirs) in &sheet.spec.rename {
-            if !sheet.is_sensor(theirs) {
-                sheet.find(theirs).map_err(|fault| fault.at(&place.child("rename").child(ours)))?;
+        for (ours, theirs) in sheet.spec.rename.clone() {
+            match sheet.find(&theirs) {
+                Err(_) if sheet.is_sensor(&theirs) => {}
+                // A later file may lack some columns, or hold them under our names.
+                Err(_) if follows => drop(sheet.spec.rename.shift_remove(&ours)),
+                found => drop(found.map_err(|fault| fault.at(&place.child("rename").child(ours)))?),
             }
         }
         sheet.labels = sheet.coordinate("run", file).map(|column| sheet.table.labels(column));
@@ -118,6 +123,15 @@ impl Sheet {
             .or_else(|| self.table.find(name).filter(unclaimed))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        let header = self.spec.rename.get(name).map_or(name, String::as_str);
+        self.is_sensor(header) || self.table.find(header).is_some()
+    }
+
+    pub fn has_readings(&self) -> bool {
+        self.spec.observe.keys().any(|name| self.has(name))
+    }
+
     fn is_sensor(&self, name: &str) -> bool {
         self.sensors.iter().any(|sensor| sensor == name)
     }
@@ -141,15 +155,27 @@ impl Sheet {
         Ok(values.into_iter().enumerate().filter(wanted).collect())
     }
 
-    /// Numbers the rows of each run, `dt` apart. Rows at other places share their time.
-    pub fn count_times(&mut self, dt: f64) {
+    /// Numbers the rows of each run, `dt` apart. Rows at other places share their time. They follow
+    /// those of the `earlier` files, unless this is one of those grown longer.
+    pub fn count_times(&mut self, dt: f64, runs: usize, earlier: &[Counted]) -> Counted {
+        const OPENING: usize = 16;
+        let (table, opening) = (self.place.key[1].clone(), self.table.opening(OPENING));
+        let grown = earlier.iter().rfind(|file| opening.starts_with(&file.opening));
+        let before = |run: usize| match grown {
+            Some(file) => file.rows.get(run).map_or(0, |rows| rows[0]),
+            None => earlier.last().and_then(|file| file.rows.get(run)).map_or(0, |rows| rows[1]),
+        };
+        let mut rows = Vec::from_iter((0..runs).map(|run| [before(run); 2]));
         let mut counts = std::collections::HashMap::new();
         let time = |row: usize| {
-            let run = self.runs.as_ref().map(|runs| runs[row]);
+            let run = self.runs.as_ref().map_or(0, |runs| runs[row] as usize);
             let x = self.places.as_ref().map(|places| places[row].to_bits());
-            let count = counts.entry((run, x, self.sensors.get(row))).or_insert(0.0);
-            std::mem::replace(count, *count + 1.0) * dt
+            let count = counts.entry((run, x, self.sensors.get(row))).or_insert(before(run));
+            *count += 1;
+            rows.get_mut(run).into_iter().for_each(|rows| rows[1] = rows[1].max(*count));
+            (*count - 1) as f64 * dt
         };
         self.times = Some((0..self.rows()).map(time).collect());
+        Counted { table, opening, rows }
     }
 }

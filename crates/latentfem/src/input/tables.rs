@@ -9,12 +9,15 @@ use latentfem_fem::System;
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Expr, Fault as Mistake, Series, Symbol};
 
-use super::evidence::{Along, Input};
+use super::evidence::{Along, Counted, Evidence, Input};
 use super::sheet::Sheet;
 use super::{Film, is_timed};
 use crate::error::{Fault, Result};
 
-pub(super) struct Tables {
+pub(super) struct Tables<'a> {
+    /// What a saved run holds, if these tables follow it.
+    pub earlier: Option<&'a Evidence>,
+    pub counts: Vec<Counted>,
     pub sheets: IndexMap<String, Sheet>,
     pub runs: Option<Vec<String>>,
     pub origin: Option<f64>,
@@ -25,7 +28,7 @@ pub(super) struct Tables {
 /// The run of a row whose label is blank.
 pub(super) const NO_RUN: u32 = u32::MAX;
 
-impl Tables {
+impl<'a> Tables<'a> {
     /// Stands for a column before its file is read.
     pub fn placeholder(file: &ProblemFile, table: &str) -> std::result::Result<Expr, Mistake> {
         if !file.data.contains_key(table) {
@@ -39,34 +42,56 @@ impl Tables {
         system: &System,
         folder: &Path,
         film: Option<&Film>,
+        earlier: Option<&'a Evidence>,
     ) -> Result<Self> {
         let axis = system.problem.axes.first().map(|axis| axis.name.as_str());
         let (mut sheets, timed) = (IndexMap::new(), is_timed(system));
         for name in file.data.keys().filter(|name| film.is_none_or(|film| film.table != **name)) {
-            sheets.insert(name.clone(), Sheet::read(name, file, folder, axis, timed)?);
+            sheets.insert(
+                name.clone(),
+                Sheet::read(name, file, folder, axis, timed, earlier.is_some())?,
+            );
         }
         let stamps = sheets.values().filter(|sheet| sheet.stamped).flat_map(|sheet| &sheet.times);
         let origin = stamps.flatten().copied().filter(|time| time.is_finite()).reduce(f64::min);
-        let runs = number_runs(&mut sheets, film)?;
-        for sheet in sheets.values_mut().filter(|_| timed) {
+        let origin = earlier.and_then(|earlier| earlier.origin).or(origin);
+        let named = earlier.and_then(|earlier| earlier.runs.as_deref()).unwrap_or_default();
+        let runs = number_runs(&mut sheets, film, named)?;
+        let run_count = runs.as_ref().map_or(1, Vec::len);
+        let mut counts = earlier.map_or(vec![], |earlier| earlier.counts.clone());
+        for (name, sheet) in sheets.iter_mut().filter(|_| timed) {
             if let (Some(times), Some(origin), true) = (&mut sheet.times, origin, sheet.stamped) {
                 // Seconds since 1970 hold about a quarter of a microsecond, so drop the noise.
                 times.iter_mut().for_each(|time| *time = ((*time - origin) * 1e6).round() / 1e6);
             }
-            let one_for_each_run = sheet.rows() <= runs.as_ref().map_or(1, Vec::len);
-            let counted =
-                system.problem.discrete && (!sheet.spec.observe.is_empty() || !one_for_each_run);
-            let dt = sheet.spec.dt.map(|dt| dt.0).or(counted.then_some(1.0));
+            let mut own = Vec::from_iter(counts.extract_if(.., |file| file.table == *name));
+            let is_series =
+                !sheet.spec.observe.is_empty() || sheet.rows() > run_count || !own.is_empty();
+            let dt = sheet.spec.dt.map(|dt| dt.0);
+            let dt = dt.or((system.problem.discrete && is_series).then_some(1.0));
             if let Some(dt) = dt.filter(|_| sheet.times.is_none()) {
-                sheet.count_times(dt);
+                let counted = sheet.count_times(dt, run_count, &own);
+                own.truncate(1);
+                own.push(counted);
             }
+            counts.append(&mut own);
         }
         let files = file.data.iter().map(|(name, table)| (name.clone(), folder.join(&table.file)));
-        Ok(Self { sheets, runs, origin, inputs: vec![], files: files.collect() })
+        Ok(Self { earlier, counts, sheets, runs, origin, inputs: vec![], files: files.collect() })
     }
 
     pub fn run_count(&self) -> usize {
         self.runs.as_ref().map_or(1, Vec::len)
+    }
+
+    /// Where each file is, from any folder.
+    pub fn locations(&self) -> IndexMap<String, String> {
+        let mut all = self.earlier.map_or_else(IndexMap::new, |earlier| earlier.files.clone());
+        for (name, path) in &self.files {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+            all.insert(name.clone(), path.to_string_lossy().into());
+        }
+        all
     }
 
     pub fn hashes(&self) -> Result<IndexMap<String, String>> {
@@ -86,8 +111,15 @@ impl Tables {
         if let Some(input) = self.inputs.iter().find(|input| input.series.name == name) {
             return Ok(input.formula());
         }
-        let sheet = self.sheets.get(table).ok_or(Fault::Unsuited("a video cannot be an input"));
-        let input = sheet.and_then(|sheet| self.series(sheet, column, name));
+        let mut saved = self.earlier.iter().flat_map(|earlier| &earlier.inputs);
+        let saved = saved.find(|input| input.series.name == name);
+        let input = match (self.sheets.get(table), saved) {
+            (sheet, Some(saved)) if !sheet.is_some_and(|sheet| sheet.has(column)) => {
+                Ok(saved.clone())
+            }
+            (Some(sheet), _) => self.series(sheet, column, name, saved),
+            (None, _) => Err(Fault::Unsuited("an input must come from a table that is read")),
+        };
         self.inputs.push(input.map_err(|fault| Mistake::Column(Box::new(fault)))?);
         Ok(self.inputs[self.inputs.len() - 1].formula())
     }
@@ -97,18 +129,20 @@ impl Tables {
         sheet: &Sheet,
         column: &str,
         name: String,
+        saved: Option<&Input>,
     ) -> std::result::Result<Input, Fault> {
         let mut rows = sheet.column(column)?;
         rows.retain(|(_, value)| !value.is_nan());
         let varying =
             |values: &&Vec<f64>| rows.iter().any(|&(row, _)| values[row] != values[rows[0].0]);
-        let (along, places) =
-            match (sheet.times.as_ref().filter(varying), sheet.places.as_ref().filter(varying)) {
-                (Some(_), Some(_)) => return Err(Fault::AmbiguousInput(name)),
-                (Some(times), None) => (Along::Time, Some(times)),
-                (None, Some(places)) => (Along::Space, Some(places)),
-                (None, None) => (Along::Nothing, None),
-            };
+        let goes_on = saved.is_some_and(|saved| saved.along == Along::Time);
+        let times = sheet.times.as_ref().filter(|times| goes_on || varying(times));
+        let (along, places) = match (times, sheet.places.as_ref().filter(varying)) {
+            (Some(_), Some(_)) => return Err(Fault::AmbiguousInput(name)),
+            (Some(times), None) => (Along::Time, Some(times)),
+            (None, Some(places)) => (Along::Space, Some(places)),
+            (None, None) => (Along::Nothing, None),
+        };
         let mut knots = vec![vec![]; if sheet.runs.is_some() { self.run_count() } else { 1 }];
         for (row, value) in rows {
             let run = sheet.runs.as_ref().map_or(0, |runs| runs[row] as usize);
@@ -121,15 +155,20 @@ impl Tables {
         {
             return Err(Fault::AmbiguousInput(name));
         }
-        let series = Series::new(name.clone(), knots).ok_or(Fault::EmptyInput(name))?;
-        Ok(Input { series: Arc::new(series), along })
+        let input = match saved.filter(|saved| saved.along == along) {
+            Some(saved) => saved.continued(knots),
+            None => Series::new(name.clone(), knots)
+                .map(|series| Input { series: Arc::new(series), along }),
+        };
+        input.ok_or(Fault::EmptyInput(name))
     }
 }
 
-/// Gives each labelled row the index of its run, and returns the runs' names.
+/// Gives each labelled row the index of its run, and returns the runs' names, the `earlier` first.
 fn number_runs(
     sheets: &mut IndexMap<String, Sheet>,
     film: Option<&Film>,
+    earlier: &[String],
 ) -> Result<Option<Vec<String>>> {
     // `1` and `1.0` are one run.
     let canonical =
@@ -142,6 +181,7 @@ fn number_runs(
         let number = |name: &String| name.parse::<f64>().unwrap_or_default();
         names.sort_by(|a, b| number(a).total_cmp(&number(b)));
     }
+    let names: IndexSet<String> = earlier.iter().cloned().chain(names).collect();
     let clips = film.map(Film::clip_names);
     let stems = clips.iter().flatten().map(|clip| Path::new(clip).file_stem().unwrap_or_default());
     let stems: IndexSet<String> = stems.map(|stem| stem.to_string_lossy().into()).collect();

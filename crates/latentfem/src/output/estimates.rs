@@ -4,17 +4,21 @@ use latentfem_kalman::{Probe, Wanted};
 use rayon::prelude::*;
 
 use super::grid::{Grid, probes};
+use super::spill::Spill;
 use super::{Fields, Predictions};
 use crate::Options;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::infer::Posterior;
-use crate::input::{Record, Study};
+use crate::input::{Carried, Record, Study};
 use crate::options::Purpose;
 use crate::resolution::{Resolution, check_memory};
 use crate::statespace::{Moments, StateSpace};
 
 /// Runs are smoothed this many at a time, which bounds the memory beside the results.
 const RUNS_AT_ONCE: usize = 256;
+
+/// Means and sds of more than this many values at the sensors' times are kept in files.
+const MOST_HELD: usize = 1 << 23;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -30,22 +34,28 @@ pub(crate) struct Estimates {
     pub fields: Fields,
     pub predictions: Predictions,
     pub log_likelihood: f64,
+    /// For each run: where it ends under the estimate, then under each scenario.
+    pub ends: Vec<Vec<Carried>>,
 }
+
+/// For each record, its moments and its ends.
+type Mixed = (Vec<Moments>, Vec<Vec<Carried>>);
 
 impl Request<'_> {
     /// The record with the times that are wanted, and the stop of each of those.
     fn extended(&self, record: &Record) -> (Record, Vec<usize>) {
-        let times = match (&self.grid.t, self.until) {
-            (Some(times), _) => times
-                .iter()
-                .copied()
-                .filter(|&time| time >= record.start - 1e-9 * time.abs())
-                .collect(),
-            (None, Some(until)) => {
-                [&record.times[..], &forecast_times(self.study, record, until)].concat()
+        let mut times = match &self.grid.t {
+            Some(times) => {
+                let begun = |&time: &f64| time >= record.start - 1e-9 * time.abs();
+                times.iter().copied().filter(begun).collect()
             }
-            (None, None) => return (record.clone(), (0..record.times.len()).collect()),
+            None if self.until.is_some() => record.times.clone(),
+            None => return (record.clone(), (0..record.times.len()).collect()),
         };
+        let last = times.last().copied().unwrap_or(f64::MIN);
+        let ahead =
+            self.until.into_iter().flat_map(|until| forecast_times(self.study, record, until));
+        times.extend(ahead.filter(|&time| time > last));
         let sensors: indexmap::IndexSet<u32> = record.channels.iter().copied().collect();
         let mut sensors = Vec::from_iter(sensors);
         sensors.sort_unstable();
@@ -53,6 +63,12 @@ impl Request<'_> {
         let stay = (0..record.times.len()).any(|stop| 2 * record.at(stop).len() >= sensors.len())
             || sensors.len() <= 256;
         record.with_times(&times, if stay { &sensors } else { &[] })
+    }
+
+    fn is_long(&self) -> bool {
+        let (study, records) = (self.study, &self.study.evidence.records);
+        let stops: usize = records.iter().map(|record| record.times.len()).sum();
+        !study.has_video() && stops * self.grid.outputs(study, self.resolution.cells) > MOST_HELD
     }
 
     pub fn check_memory(&self) -> Result<()> {
@@ -69,40 +85,49 @@ impl Request<'_> {
                 .map_or(record.times.len() as f64 + more(record), |t| t.len() as f64)
         };
         let results = 16.0 * outputs as f64 * records.iter().map(own).sum::<f64>();
+        let results = if self.is_long() { 0.0 } else { results };
         check_memory(results + self.resolution.memory(self.study, records, 0, true))
     }
 
     pub fn estimate(&self, options: &Options) -> Result<Estimates> {
         self.check_memory()?;
-        let (study, values) = (self.study, &self.posterior.estimate);
+        let study = self.study;
         let mut fields = Fields::new(study, self.grid.places(study, self.resolution.cells));
         fields.draws = vec![vec![]; options.draws];
-        let (mut predictions, mut log_likelihood) = (Predictions::new(study), 0.0);
-        for chunk in study.evidence.records.chunks(RUNS_AT_ONCE) {
+        let (mut predictions, mut log_likelihood, mut ends) =
+            (Predictions::new(study), 0.0, vec![]);
+        let layers = [(true, ["mean", "sd"]), (false, ["filtered_mean", "filtered_sd"])];
+        let layers = &layers[..1 + usize::from(study.file.output.filtered)];
+        let scratch = &options.scratch.clone().unwrap_or_else(std::env::temp_dir);
+        let spills = (0..2 * layers.len()).filter(|_| self.is_long());
+        let spills =
+            spills.map(|_| Spill::new(scratch, fields.width).map_err(Error::writing(scratch)));
+        let mut spills = spills.collect::<Result<Vec<_>>>()?;
+        for chunk in study.evidence.records.chunks(if self.is_long() { 1 } else { RUNS_AT_ONCE }) {
             let (records, stops): (Vec<_>, Vec<_>) =
                 chunk.iter().map(|record| self.extended(record)).unzip();
             study.check_inputs(&records)?;
             let space =
                 StateSpace::new(study, &study.evidence.channels, &records, self.resolution)?;
             let probes = probes(study, &space.discretisation, &fields.places);
-            let mut smoothed = self.mixed(&space, &probes, true)?;
-            // Stops between the readings change the steps, and with them the likelihood a little.
-            log_likelihood += match self.grid.t {
-                Some(_) => {
-                    StateSpace::new(study, &study.evidence.channels, chunk, self.resolution)?
-                        .log_likelihood(values)?
+            let mut layer = |index: usize, (smoothed, suffixes)| {
+                let wanted = Wanted { probes: &probes, smoothed, variances: true };
+                if let Some(pair) = spills.as_chunks_mut().0.get_mut(index) {
+                    let first = fields.times.iter().map(Vec::len).sum();
+                    return self.spilled(&space, wanted, pair, first, &stops[0]);
                 }
-                None => smoothed.iter().map(|moments| moments.log_likelihood).sum(),
+                let (mut moments, ends) = self.mixed(&space, wanted)?;
+                add_layers(&mut fields, suffixes, &mut moments, &stops);
+                Ok((moments, ends))
             };
-            add_layers(&mut fields, ["mean", "sd"], &mut smoothed, &stops);
-            if study.file.output.filtered {
-                add_layers(
-                    &mut fields,
-                    ["filtered_mean", "filtered_sd"],
-                    &mut self.mixed(&space, &probes, false)?,
-                    &stops,
-                );
+            let (smoothed, mut reached) = layer(0, layers[0])?;
+            layers.get(1).map(|&filtered| layer(1, filtered)).transpose()?;
+            // Other stops change the steps, and with them the likelihood a little.
+            if records.iter().zip(chunk).any(|(more, own)| more.times.len() != own.times.len()) {
+                reached = self.ends(chunk)?;
             }
+            log_likelihood += reached.iter().map(|ends| ends[0].log_likelihood).sum::<f64>();
+            ends.extend(reached.into_iter().filter(|_| !study.has_video()));
             for (index, ((record, moments), stops)) in
                 records.into_iter().zip(smoothed).zip(&stops).enumerate()
             {
@@ -117,34 +142,78 @@ impl Request<'_> {
                 predictions.add(record, moments);
             }
         }
-        Ok(Estimates { fields, predictions, log_likelihood })
+        if self.is_long() {
+            spills.iter_mut().try_for_each(Spill::finish).map_err(Error::writing(scratch))?;
+            fields.adopt(layers.iter().flat_map(|layer| layer.1).zip(spills).collect());
+        }
+        Ok(Estimates { fields, predictions, log_likelihood, ends })
     }
 
-    fn mixed(&self, space: &StateSpace, probes: &[Probe], smoothed: bool) -> Result<Vec<Moments>> {
-        let mut moments = space
-            .estimate(&self.posterior.estimate, &Wanted { probes, smoothed, variances: true })?;
-        let wanted = Wanted { probes, smoothed, variances: false };
+    /// Where these records end under the estimate, then under each scenario.
+    pub fn ends(&self, records: &[Record]) -> Result<Vec<Vec<Carried>>> {
+        let Posterior { estimate, scenarios, .. } = self.posterior;
+        let space =
+            StateSpace::new(self.study, &self.study.evidence.channels, records, self.resolution)?;
+        let scenarios = scenarios.iter().filter(|_| !self.study.has_video());
+        let mut ends = vec![vec![]; records.len()];
+        for values in [estimate].into_iter().chain(scenarios.map(|scenario| &scenario.1)) {
+            ends.iter_mut().zip(space.ends(values)?).for_each(|(all, end)| all.push(end));
+        }
+        Ok(ends)
+    }
+
+    fn mixed(&self, space: &StateSpace, wanted: Wanted) -> Result<Mixed> {
+        let mut moments = space.estimate(&self.posterior.estimate, &wanted)?;
+        let mut ends = Vec::from_iter(moments.iter().map(|own| vec![own.end.clone()]));
+        let wanted = Wanted { variances: false, ..wanted };
         for scenarios in self.posterior.scenarios.chunks(rayon::current_num_threads()) {
             let others: Vec<_> =
                 scenarios.par_iter().map(|(_, values)| space.estimate(values, &wanted)).collect();
             for (&(weight, _), others) in scenarios.iter().zip(others) {
-                let widen = |variances: &mut [f64], means: &[f64], others: &[f64]| {
-                    let changes = means
-                        .iter()
-                        .zip(others)
-                        .map(|(mean, other)| weight * (other - mean).powi(2));
-                    variances
-                        .iter_mut()
-                        .zip(changes)
-                        .for_each(|(variance, change)| *variance += change);
-                };
-                for (own, other) in moments.iter_mut().zip(others?) {
-                    widen(&mut own.variances, &own.means, &other.means);
-                    widen(&mut own.reading_variances, &own.reading_means, &other.reading_means);
+                for ((own, ends), other) in moments.iter_mut().zip(&mut ends).zip(others?) {
+                    widen(&mut own.variances, &own.means, &other.means, weight);
+                    widen(
+                        &mut own.reading_variances,
+                        &own.reading_means,
+                        &other.reading_means,
+                        weight,
+                    );
+                    ends.push(other.end);
                 }
             }
         }
-        Ok(moments)
+        Ok((moments, ends))
+    }
+
+    /// As `mixed` for one record, with the fields at `stops` going to files, from row `first` on.
+    fn spilled(
+        &self,
+        space: &StateSpace,
+        wanted: Wanted,
+        [means, spreads]: &mut [Spill; 2],
+        first: usize,
+        stops: &[usize],
+    ) -> Result<Mixed> {
+        let row = |stop: usize| stops.binary_search(&stop).map(|row| first + row);
+        let mut own =
+            space.stream(&self.posterior.estimate, &wanted, &mut |stop, found, variances| {
+                if let Ok(row) = row(stop) {
+                    means.row(row).copy_from_slice(found);
+                    spreads.row(row).copy_from_slice(variances);
+                }
+            })?;
+        let (wanted, mut ends) = (Wanted { variances: false, ..wanted }, vec![own.end.clone()]);
+        for (weight, values) in &self.posterior.scenarios {
+            let other = space.stream(values, &wanted, &mut |stop, found, _| {
+                if let Ok(row) = row(stop) {
+                    widen(spreads.row(row), means.row(row), found, *weight);
+                }
+            })?;
+            widen(&mut own.reading_variances, &own.reading_means, &other.reading_means, *weight);
+            ends.push(other.end);
+        }
+        (first..first + stops.len()).for_each(|row| take_roots(spreads.row(row)));
+        Ok((vec![own], vec![ends]))
     }
 
     /// Joint draws. Where there are unknowns, each draw takes its own values of them.
@@ -177,6 +246,16 @@ impl Request<'_> {
     }
 }
 
+/// Adds the weighted squares of the changes in the means to the variances.
+fn widen(variances: &mut [f64], means: &[f64], others: &[f64], weight: f64) {
+    let changes = means.iter().zip(others).map(|(mean, other)| weight * (other - mean).powi(2));
+    variances.iter_mut().zip(changes).for_each(|(variance, change)| *variance += change);
+}
+
+fn take_roots(variances: &mut [f64]) {
+    variances.iter_mut().for_each(|variance| *variance = variance.sqrt());
+}
+
 /// Steps as long as the record's usual one, up to `until`.
 fn forecast_times(study: &Study, record: &Record, until: f64) -> Vec<f64> {
     const MOST: f64 = 100_000.0;
@@ -200,7 +279,7 @@ fn add_layers(
     for (moments, stops) in moments.iter_mut().zip(stops) {
         fields.layer_mut(mean).push(rows(std::mem::take(&mut moments.means), width, stops));
         let mut sds = rows(std::mem::take(&mut moments.variances), width, stops);
-        sds.iter_mut().for_each(|variance| *variance = variance.sqrt());
+        take_roots(&mut sds);
         fields.layer_mut(sd).push(sds);
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use latentfem_data::NpzWriter;
 
 use super::grid::places_of;
+use super::spill::Spill;
 use crate::input::Study;
 
 /// Row-major values with their shape.
@@ -28,6 +29,8 @@ pub(crate) struct Fields {
     /// By the suffix of their arrays' names: `mean`, `sd`, ...
     pub layers: Vec<(&'static str, Layer)>,
     pub draws: Vec<Layer>,
+    /// The times and layers in full, where those above are thinned for the report.
+    whole: Option<(Vec<Vec<f64>>, Vec<Spill>)>,
     has_runs: bool,
     has_time: bool,
 }
@@ -66,6 +69,7 @@ impl Fields {
             width,
             layers: vec![],
             draws: vec![],
+            whole: None,
             has_runs: study.evidence.runs.is_some(),
             has_time: study.is_timed(),
         }
@@ -83,17 +87,40 @@ impl Fields {
         &mut self.layers[index].1
     }
 
+    /// Takes layers that are in files, run after run, and holds only enough rows for the report.
+    pub(super) fn adopt(&mut self, layers: Vec<(&'static str, Spill)>) {
+        const HELD: usize = 1 << 20;
+        let (times, mut first) = (std::mem::take(&mut self.times), 0);
+        let stride = (times.iter().map(Vec::len).sum::<usize>() * self.width).div_ceil(HELD);
+        for times in &times {
+            let is_held = |&row: &usize| row % stride == 0 || row + 1 == times.len();
+            let held = Vec::from_iter((0..times.len()).filter(is_held));
+            self.times.push(held.iter().map(|&row| times[row]).collect());
+            for (suffix, spill) in &layers {
+                let row = |row: &usize| spill.values(first + row..first + row + 1, 0..self.width);
+                let values = held.iter().flat_map(row).collect();
+                self.layer_mut(suffix).push(values);
+            }
+            first += times.len();
+        }
+        self.whole = Some((times, layers.into_iter().map(|layer| layer.1).collect()));
+    }
+
+    fn all_times(&self) -> &[Vec<f64>] {
+        self.whole.as_ref().map_or(&self.times, |whole| &whole.0)
+    }
+
     /// The longest run's times, and for each run the row at which its own begin, if every run's
     /// times are a stretch of them.
     fn shared_times(&self) -> (&[f64], Option<Vec<usize>>) {
         let longest =
-            self.times.iter().max_by_key(|times| times.len()).map_or(&[][..], Vec::as_slice);
+            self.all_times().iter().max_by_key(|times| times.len()).map_or(&[][..], Vec::as_slice);
         let first = |times: &Vec<f64>| {
             let first =
                 times.first().map_or(0, |&first| longest.partition_point(|&time| time < first));
             longest[first..].starts_with(times).then_some(first)
         };
-        (longest, self.times.iter().map(first).collect())
+        (longest, self.all_times().iter().map(first).collect())
     }
 
     pub(super) fn arrays(&self) -> Vec<Stream<'_>> {
@@ -108,7 +135,7 @@ impl Fields {
                 Box::new(longest.iter().copied()) as Box<dyn Iterator<Item = f64>>,
             );
         } else if self.has_time {
-            let own = self.times.iter().flat_map(move |times| {
+            let own = self.all_times().iter().flat_map(move |times| {
                 times.iter().copied().chain(std::iter::repeat(f64::NAN)).take(rows)
             });
             add("t".into(), vec![runs, rows], Box::new(own));
@@ -122,8 +149,9 @@ impl Fields {
             let shape =
                 axes.into_iter().chain([layout.spatial.then_some(self.places.len()), layout.size]);
             let shape: Vec<usize> = shape.flatten().collect();
-            for (suffix, layer) in &self.layers {
-                let values = self.values(layer, layout, firsts.clone(), rows);
+            for (index, (suffix, layer)) in self.layers.iter().enumerate() {
+                let spill = self.whole.as_ref().map(|whole| &whole.1[index]);
+                let values = self.values(layer, spill, layout, firsts.clone(), rows);
                 add(format!("{}_{suffix}", layout.name), shape.clone(), Box::new(values));
             }
             if !self.draws.is_empty() {
@@ -131,7 +159,7 @@ impl Fields {
                 let values = self
                     .draws
                     .iter()
-                    .flat_map(move |draw| self.values(draw, layout, firsts.clone(), rows));
+                    .flat_map(move |draw| self.values(draw, None, layout, firsts.clone(), rows));
                 add(
                     format!("{}_draws", layout.name),
                     [&[self.draws.len()], &shape[..]].concat(),
@@ -146,15 +174,20 @@ impl Fields {
     fn values<'a>(
         &'a self,
         layer: &'a Layer,
+        spill: Option<&'a Spill>,
         layout: &'a Layout,
         firsts: Vec<usize>,
         rows: usize,
     ) -> impl Iterator<Item = f64> + 'a {
-        layer.iter().zip(firsts).flat_map(move |(run, first)| {
+        let mut passed = 0;
+        layer.iter().zip(self.all_times()).zip(firsts).flat_map(move |((run, times), first)| {
             let blank = |rows: usize| std::iter::repeat_n(f64::NAN, rows * layout.columns.len());
-            let own =
-                run.chunks(self.width).flat_map(|row| row[layout.columns.clone()].iter().copied());
-            blank(first).chain(own).chain(blank(rows - first - run.len() / self.width))
+            let (columns, own) = (|| layout.columns.clone(), passed..passed + times.len());
+            passed = own.end;
+            let spilled = spill.map(|spill| spill.values(own, columns())).into_iter().flatten();
+            let held = if spill.is_none() { &run[..] } else { &[] };
+            let held = held.chunks(self.width).flat_map(move |row| row[columns()].iter().copied());
+            blank(first).chain(spilled).chain(held).chain(blank(rows - first - times.len()))
         })
     }
 

@@ -6,6 +6,7 @@ mod fields;
 mod grid;
 mod page;
 mod predictions;
+mod spill;
 mod summary;
 
 use std::fs::File;
@@ -23,11 +24,12 @@ pub(crate) use predictions::Predictions;
 pub(crate) use summary::{FORMAT, Timer};
 pub use summary::{Interval, Summary, Warning};
 
+use crate::SavedRun;
 use crate::error::{Error, Result};
-use crate::predict::SavedRun;
 
 pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const STATE: &str = "state.msgpack";
+pub(crate) const READINGS: &str = "readings.msgpack";
 pub(crate) const WEIGHTS: &str = "weights.safetensors";
 pub(crate) const ANIMATION: &str = "animation.gif";
 const FIELDS: &str = "fields.npz";
@@ -35,7 +37,8 @@ const PREDICTIONS: &str = "predictions.csv";
 const REPORT: &str = "report.html";
 
 /// Every file that a run may hold.
-const RUN_FILES: [&str; 7] = [SUMMARY, STATE, WEIGHTS, ANIMATION, FIELDS, PREDICTIONS, REPORT];
+const RUN_FILES: [&str; 8] =
+    [SUMMARY, STATE, READINGS, WEIGHTS, ANIMATION, FIELDS, PREDICTIONS, REPORT];
 
 /// What `simulate`, `fit` and `predict` return.
 pub struct Outcome {

@@ -33,6 +33,7 @@ pub(crate) fn page(
     let action = match summary.command {
         "simulate" => "Simulation",
         "fit" => "Fit",
+        "update" => "Update",
         _ => "Prediction",
     };
     Page {

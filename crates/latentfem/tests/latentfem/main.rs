@@ -3,7 +3,9 @@
 mod commands;
 mod dense;
 mod elements;
+mod long;
 mod refusals;
 mod smoothing;
 mod support;
 mod tables;
+mod updates;
