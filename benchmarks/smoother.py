@@ -1,8 +1,8 @@
 """Time latentfem's smoother beside statsmodels, and dynamax if it is installed, on one model.
 
-The model is the stochastic heat equation of crates/kalman/examples/speed.rs. Every tenth stop has
-no readings, except for dynamax, which takes no gaps. Each time is the best of several calls that
-return smoothed means and variances. One line of JSON is printed for each size.
+The model is the stochastic heat equation of crates/kalman/examples/speed.rs. A tenth of the stops
+have no readings, except for dynamax, which takes no gaps. Each time is the best of several calls
+that return smoothed means and variances. One line of JSON is printed for each case.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +24,10 @@ from statsmodels.tsa.statespace import kalman_smoother
 
 Array = NDArray[np.float64]
 DT, DIFFUSIVITY, NOISE = 1e-3, 0.1, 0.05
-SIZES = [(200, 10, 1000), (32, 32, 10_000)]
+ROOT = Path(__file__).resolve().parents[1]
+# The peers run fastest when freed memory is kept for the next call.
+MALLOC = {f"MALLOC_{name}_THRESHOLD_": str(1 << 34) for name in ["MMAP", "TRIM"]}
+Size = tuple[int, int, int]
 
 
 @dataclass
@@ -33,6 +37,10 @@ class Heat:
     design: Array
     sensor_noise: Array
     readings: Array
+
+
+def waves(sensors: int, stops: int) -> Array:
+    return 0.01 * np.sin(0.1 * np.arange(stops)[:, None] + np.arange(sensors))
 
 
 def heat(states: int, sensors: int, stops: int) -> Heat:
@@ -49,7 +57,7 @@ def heat(states: int, sensors: int, stops: int) -> Heat:
         noise=DT * NOISE**2 * np.linalg.solve(left, np.linalg.solve(left, mass).T),
         design=np.eye(states)[nodes],
         sensor_noise=1e-4 * np.eye(sensors),
-        readings=0.01 * np.sin(0.1 * np.arange(stops)[:, None] + np.arange(sensors)),
+        readings=waves(sensors, stops),
     )
 
 
@@ -62,19 +70,53 @@ def best_time(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     return best, result
 
 
-def time_latentfem(size: tuple[int, int, int], repeats: int) -> dict[str, float]:
-    cargo = ["cargo", "run", "--quiet", "--release", "-p", "latentfem-kalman", "--example", "speed"]
-    command = [*cargo, "--", "smooth", *map(str, size), "1", str(repeats)]
-    result: dict[str, float] = json.loads(
-        subprocess.check_output(command, cwd=Path(__file__).resolve().parents[1])
-    )
-    return result
+def with_gaps(readings: Array, ragged: bool) -> Array:
+    stops = np.arange(len(readings))
+    turns = stops * stops % 10_007 if ragged else stops
+    return np.where(turns[:, None] % 10 == 0, np.nan, readings)
 
 
-def time_statsmodels(model: Heat, repeats: int) -> dict[str, float]:
+def run(program: str, *arguments: object) -> tuple[str, float]:
+    """What one of the built programs prints, and its peak memory in GB."""
+    environment = {k: v for k, v in os.environ.items() if k not in MALLOC}
+    command = [str(ROOT / "target/release" / program), *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        printed = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{program} failed")
+    return printed, usage.ru_maxrss * 1024 / 1e9
+
+
+def time_command(size: Size, ragged: bool, repeats: int) -> dict[str, float]:
+    """The whole of `latentfem fit` on the same equation, from a CSV file to a report."""
+    states, sensors, stops = size
+    places = (np.arange(sensors) + 0.5) / sensors
+    observe = [f'observe.s{i} = "u(x={x}) + noise(0.01)"' for i, x in enumerate(places)]
+    problem = f"""
+        domain.x = [0, 1]
+        method = {{ cells = {states - 1}, dt = {DT}, checks = false }}
+        [fields.u]
+        equation = "u_t = {DIFFUSIVITY}*u_xx + noise({NOISE})"
+        initial = "noise(1, length=0)"
+        boundary.all = "u = 0"
+        [data.log]
+        file = "log.csv"
+    """
+    with tempfile.TemporaryDirectory(dir=ROOT / "target") as name:
+        folder = Path(name)
+        (folder / "p.toml").write_text("\n".join([problem, *observe]))
+        header = ",".join(["t", *(f"s{i}" for i in range(sensors))])
+        table = np.c_[DT * np.arange(stops), with_gaps(waves(sensors, stops), ragged)]
+        np.savetxt(folder / "log.csv", table, "%.9g", ",", header=header, comments="")
+        arguments = ["fit", folder / "p.toml", "--out", folder / "run", "--force", "--quiet"]
+        seconds, (_, memory) = best_time(lambda: run("latentfem", *arguments), repeats)
+    return {"seconds": seconds, "gigabytes": memory}
+
+
+def time_statsmodels(model: Heat, ragged: bool, repeats: int) -> dict[str, float]:
     sensors, states = model.design.shape
-    readings = model.readings.copy()
-    readings[::10] = np.nan
+    readings = with_gaps(model.readings, ragged)
     smoother = kalman_smoother.KalmanSmoother(sensors, states)
     smoother.bind(readings)
     smoother["transition"], smoother["state_cov"] = model.transition, model.noise
@@ -107,31 +149,58 @@ def time_dynamax(model: Heat, repeats: int) -> float:
     return best_time(lambda: jax.block_until_ready(smooth(parameters, model.readings)), repeats)[0]
 
 
-def compare(size: tuple[int, int, int], repeats: int) -> dict[str, Any]:
-    model = heat(*size)
-    ours, theirs = time_latentfem(size, repeats), time_statsmodels(model, repeats)
-    peers = {"statsmodels": theirs.pop("seconds")}
+def compare(size: Size, whole_command: bool, repeats: int) -> None:
+    model, peers = heat(*size), {}
     if importlib.util.find_spec("dynamax"):
-        peers["dynamax"] = time_dynamax(model, repeats)
-    return {
-        **dict(zip(["states", "sensors", "stops"], size, strict=True)),
-        "seconds": {"latentfem": ours["seconds"], **peers},
-        "times_faster": min(peers.values()) / ours["seconds"],
-        "relative_difference": max(abs(ours[key] / value - 1) for key, value in theirs.items()),
-    }
+        peers["dynamax"] = time_dynamax(model, 2)
+    for ragged in False, True:
+        theirs = time_statsmodels(model, ragged, 2)
+        peers["statsmodels"] = theirs.pop("seconds")
+        line: dict[str, Any] = {"size": size, "gaps": "ragged" if ragged else "every tenth"}
+        if whole_command:
+            ours = time_command(size, ragged, repeats)
+        else:
+            work = "ragged" if ragged else "smooth"
+            ours = json.loads(run("examples/speed", work, *size, 1, repeats)[0])
+            line["difference"] = max(abs(ours[key] / value - 1) for key, value in theirs.items())
+        line["seconds"] = {"fit" if whole_command else "latentfem": ours["seconds"], **peers}
+        line["times_faster"] = min(peers.values()) / ours["seconds"]
+        print(json.dumps(line), flush=True)
+
+
+def grow() -> None:
+    for stops in 10_000, 100_000, 1_000_000:
+        size = (100, 10, stops)
+        print(json.dumps({"size": size, **time_command(size, False, 1)}), flush=True)
 
 
 def main() -> None:
+    cases: dict[str, Callable[[], None]] = {
+        "large": lambda: compare((200, 10, 1000), False, 5),
+        "small": lambda: compare((32, 32, 10_000), False, 5),
+        "command": lambda: compare((200, 10, 4000), True, 3),
+        "growth": grow,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, nargs=3, metavar=("STATES", "SENSORS", "STOPS"))
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    # OpenBLAS reads these when it loads, and they can pin the peers to slower kernels.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    if len(environment) < len(os.environ):
+    parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
+    chosen = parser.parse_args().only
+    # These are read at start-up. OpenBLAS's can pin the peers to slower kernels.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")} | MALLOC
+    if environment != dict(os.environ):
         sys.exit(subprocess.call([sys.executable, *sys.argv], env=environment))
-    for size in [tuple(arguments.size)] if arguments.size else SIZES:
-        print(json.dumps(compare(size, arguments.repeats)), flush=True)
+    build = [
+        "cargo",
+        "build",
+        "--quiet",
+        "--release",
+        "--workspace",
+        "--bins",
+        "--example",
+        "speed",
+    ]
+    subprocess.check_call(build, cwd=ROOT)
+    for name in chosen:
+        cases[name]()
 
 
 if __name__ == "__main__":

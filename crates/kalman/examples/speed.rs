@@ -1,7 +1,8 @@
 //! Times the smoother or the gradient on the stochastic heat equation and prints one line of JSON.
 //!
-//! `speed smooth|gradient|uneven STATES SENSORS STOPS RUNS REPEATS`, where `uneven` is the gradient
-//! with every step of another length. `benchmarks/smoother.py` builds the same model.
+//! `speed smooth|ragged|gradient|uneven STATES SENSORS STOPS RUNS REPEATS`. `ragged` is the smoother
+//! with gaps in no pattern, and `uneven` the gradient with every step of another length.
+//! `benchmarks/smoother.py` builds the same model.
 
 use std::error::Error;
 use std::time::Instant;
@@ -43,13 +44,14 @@ fn heat(size: usize, sensors: usize, lengths: usize) -> Model {
     }
 }
 
-/// Every tenth stop has no readings.
-fn record(model: &Model, stops: usize) -> (Schedule, Run) {
+/// A tenth of the stops have no readings: every tenth, or else `ragged` ones.
+fn record(model: &Model, stops: usize, ragged: bool) -> (Schedule, Run) {
     let path = (1..stops).map(|step| (step % model.steps.len()) as u32).collect();
     let mut schedule = Schedule { path, ..Schedule::default() };
     let mut run = Run { start: vec![0.0; model.size], ..Run::default() };
     for stop in 0..stops {
-        for sensor in (0..model.sensors.len()).filter(|_| stop % 10 != 0) {
+        let turn = if ragged { stop * stop % 10_007 } else { stop };
+        for sensor in (0..model.sensors.len()).filter(|_| turn % 10 != 0) {
             schedule.sensors.push(sensor as u32);
             run.readings.push(0.01 * (0.1 * stop as f64 + sensor as f64).sin());
         }
@@ -59,7 +61,8 @@ fn record(model: &Model, stops: usize) -> (Schedule, Run) {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    const USAGE: &str = "usage: speed smooth|gradient|uneven STATES SENSORS STOPS RUNS REPEATS";
+    const USAGE: &str =
+        "usage: speed smooth|ragged|gradient|uneven STATES SENSORS STOPS RUNS REPEATS";
     let mut arguments = std::env::args().skip(1);
     let work = arguments.next().ok_or(USAGE)?;
     let counts = arguments.map(|count| count.parse()).collect::<Result<Vec<usize>, _>>()?;
@@ -67,7 +70,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err(USAGE.into());
     };
     let model = heat(states, sensors, if work == "uneven" { stops } else { 1 });
-    let (schedule, run) = record(&model, stops);
+    let (schedule, run) = record(&model, stops, work == "ragged");
     let runs = vec![run; runs];
     let probes: Vec<_> = (0..states).map(|i| vec![(i, 1.0)]).collect();
     let wanted = Wanted { probes: &probes, smoothed: true, variances: true };
@@ -75,7 +78,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for _ in 0..repeats {
         let began = Instant::now();
         results = match work.as_str() {
-            "smooth" => {
+            "smooth" | "ragged" => {
                 let found = estimate(&model, &schedule, &runs, &wanted)?;
                 let middle = stops / 2 * states + states / 2;
                 let (mean, variance) = (found.means[0][middle], found.variances[middle]);

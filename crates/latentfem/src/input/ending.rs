@@ -96,9 +96,14 @@ impl Ending {
     pub fn unseen(&self, fresh: &Record) -> Record {
         let Some(known) = self.recent.records.get(fresh.run) else { return fresh.clone() };
         let (start, latest) = (known.end(), &self.latest[fresh.run]);
-        let is_new = |&(time, channel, value): &Reading| {
-            is_after(time, start)
-                || !value.is_nan() && latest.get(&channel).is_none_or(|&last| is_after(time, last))
+        let is_unread = |&(time, channel, _): &Reading| {
+            latest.get(&channel).is_none_or(|&last| is_after(time, last))
+        };
+        let first = listed(fresh).filter(is_unread).find(|reading| !reading.2.is_nan());
+        let first = first.map_or(f64::MAX, |reading| reading.0);
+        let is_new = |reading: &Reading| {
+            is_after(reading.0, start)
+                || reading.0 >= first && reading.1 != NO_CHANNEL && is_unread(reading)
         };
         let rows = record(fresh.run, listed(fresh).filter(is_new).collect(), None);
         Record { start, continues: true, carried: self.ends[fresh.run].clone(), ..rows }
