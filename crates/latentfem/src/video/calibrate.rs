@@ -73,7 +73,7 @@ pub(super) fn encoder_error(
     };
     let firsts: Vec<Record> = runs
         .iter()
-        .map(|record| unread(false, &record.stretch(0..record.times.len().min(1))))
+        .map(|record| unread(false, &record.stretch(0..record.times.len().div_ceil(4))))
         .collect();
     let starts = StateSpace::new(study, channels, &firsts, resolution)?
         .estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: true })?;
@@ -87,8 +87,7 @@ pub(super) fn encoder_error(
         first
             .channels
             .iter()
-            .zip(&start.reading_variances)
-            .filter(|(channel, variance)| is_known(**channel, **variance))
+            .zip(&start.reading_variances).take(first.ends.first().copied().unwrap_or(0)).filter(|(channel, variance)| is_known(**channel, **variance))
             .count()
     };
     let has_start =
@@ -132,20 +131,22 @@ pub(super) fn encoder_error(
     // For each anchor, the added sd that would just cover it, relative to the field's.
     let mut needed = <[Vec<f64>; 4]>::default();
     for ((record, start), moments) in runs.iter().zip(&starts).zip(&smoothed) {
+        let mut at_first = vec![0.0; channels.len()];
         for (index, (stop, channel, value)) in record.readings().enumerate() {
+            let prior = start.reading_variances.get(index).copied().unwrap_or(f64::INFINITY);
+            if stop == 0 {
+                at_first[channel] = prior;
+            }
+            // The equation carries the start on for as long as it adds less error than a reading has.
+            let added = (prior - at_first[channel]).max(0.0);
+            let is_carried = has_start && is_known(channel as u32, prior) && added <= 0.25 * moments.reading_noises[index];
             let (truth, noise, (centre, sd)) = match channel as u32 {
                 channel if !reel.is_latent(channel) && !value.is_nan() => {
                     (value, moments.reading_noises[index], sensed)
                 }
                 // The start's own noise is counted as the encoder's, for it is often overstated.
-                channel
-                    if has_start
-                        && stop == 0
-                        && is_known(channel, start.reading_variances[index]) =>
-                {
-                    (start.reading_means[index], 0.0, filmed)
-                }
-                _ => continue,
+                _ if is_carried => (start.reading_means[index], added, filmed),
+_ => continue,
             };
             let estimate = moments.reading_means[index];
             let lacking =

@@ -135,22 +135,14 @@ impl Design {
         }
     }
 
-    /// The encoder reads each column alone, so it cannot learn the shapes that it was shown. The
-    /// offsets take up a background that differs between columns.
+    /// The encoder reads each column alone and all alike, so it cannot learn the shapes that it
+    /// was shown, nor where they were. The decoder's offsets take up the background.
     fn mesh(&self, periodic: bool) -> (Vec<Layer>, Vec<Layer>) {
         let padding = if periodic { Padding::Wrap } else { Padding::Same };
         let along = |channels, taps, activation| conv(channels, [1, taps], 1, padding, activation);
         let hidden = knob("hidden", 32.0) as usize;
-        let mut encoder = vec![
-            Layer::Offset,
-            along(hidden, 1, Relu),
-            along(hidden, knob("etaps", 1.0) as usize, Relu),
-            along(2 * self.depth, 1, Identity),
-        ];
-        if knob("eoffset", 1.0) == 0.0 {
-            encoder.remove(0);
-        }
-        let decoder = vec![
+ let encoder = vec![along(hidden, 1, Relu), along(hidden, 1, Relu), along(2 * self.depth, 1, Identity)];
+let decoder = vec![
             along(32, knob("dtaps", 7.0) as usize, Relu),
             along(32, 1, Relu),
             along(self.outputs().channels, 1, Identity),

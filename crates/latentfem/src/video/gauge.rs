@@ -42,7 +42,7 @@ impl<'a> Gauge<'a> {
             observation.values.iter_mut().zip(scales).zip(signs)
         {
             let priors =
-                [Prior::LogUniform { low: 1e-4, high: 1e4 }, Prior::Normal { mean: 0.0, sd: 10.0 }];
+                [Prior::LogUniform { low: 0.25, high: 4.0 }, Prior::Normal { mean: 0.0, sd: 2.0 }];
             let [gain, offset] = priors.map(|prior| {
                 problem.unknowns.push(Unknown {
                     name: String::new(),

@@ -1,6 +1,7 @@
 //! Video: a learned encoder turns each frame into readings of the state-space model, and a decoder
 //! turns the field back into frames. `docs/video.md` has the method.
 
+mod aim;
 mod calibrate;
 mod checkpoint;
 mod coder;
@@ -40,6 +41,11 @@ use crate::{Options, Warning};
 
 fn knob(name: &str, default: f64) -> f64 {
     std::env::var(format!("K_{name}")).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Whether it is the level or length of a noise in the equations, and not in the readings.
+fn is_model_noise(unknown: &latentfem_lang::Unknown) -> bool {
+    unknown.prior.is_noise() && unknown.place.key[0] == "fields"
 }
 
 /// A study with its film, and with a reading for each latent value.
@@ -122,7 +128,8 @@ fn fit_film(
     timer.lap("train");
 
     let _stage = Stage::new(options, "fitting", None);
-    let (posterior, resolution) = settle::settle(footage, coder, guess, options)?;
+    let is_anchored = expectation.is_shaped || reel.channels.start > 0;
+    let (posterior, resolution) = settle::settle(footage, coder, guess, is_anchored, options)?;
     study.evidence.records.par_iter_mut().for_each(|record| reel.encode(record, coder, film));
     timer.lap("infer");
     let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
@@ -134,7 +141,6 @@ fn fit_film(
     timer.lap("check");
 
     let trained = Trained { coder: coder.clone(), errors, history: training.history, held_out };
-    let is_anchored = expectation.is_shaped || reel.channels.start > 0;
     let warnings = unstable.into_iter().chain(trained.warnings(study, is_anchored)).collect();
     let [train, test] = training.elbos;
     let checks = [

@@ -19,6 +19,8 @@ pub(super) struct Refined {
     pub resolution: Resolution,
     /// The posterior's shape, allowing for correlated residuals and for the error that is left.
     pub axes: Axes,
+ /// Its shape by the curvature alone.
+ pub curvature: Axes,
 }
 
 /// Blocks of readings whose scores are taken as independent.
@@ -88,7 +90,7 @@ pub(super) fn refine(
         }
         if finer == resolution {
             axes.extend(errors);
-            return Ok(Refined { point, resolution, axes });
+            return Ok(Refined { point, resolution, axes, curvature });
         }
         resolution = finer;
         point = gauge.objective(&gauge.space(resolution)?).climb(&point, 1)?.point;

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::knob;
 
-/// Rounds are judged this many at a time.
-const PATIENCE: usize = 3;
+/// Losses are compared between stretches of this many steps.
+const PATIENCE: usize = 250;
 /// A smaller gain than this, in nats for each latent value, is a plateau.
-const LEAST_GAIN: f64 = 0.01;
+const LEAST_GAIN: f64 = 0.003;
+const STRICT_STEPS: usize = 500;
 
 /// The rate is steady for two thirds of the steps, then falls to zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,15 +35,21 @@ impl Schedule {
         (3.0 * (1.0 - step as f64 / self.steps as f64)).min(1.0)
     }
 
+    /// At first the equation is taken nearly as exact, so that it teaches the encoder. Were its
+    /// noise free from the start, it would excuse any code that is smooth.
+    pub fn is_strict(&self, step: usize) -> bool {
+        step < STRICT_STEPS.min(self.steps / 3)
+    }
+
     /// Takes the mean loss of the round that ends at `step`.
     pub fn note(&mut self, step: usize, loss: f64) {
         self.losses.push(loss);
         let mut means = self
             .losses
-            .rchunks_exact(PATIENCE)
+            .rchunks_exact(PATIENCE.div_ceil(self.round))
             .map(|losses| crate::linalg::mean(losses.iter().copied()));
         if let (true, Some(latest), Some(earlier)) = (self.open, means.next(), means.next())
-            && earlier - latest < knob("gain", LEAST_GAIN)
+            && step >= STRICT_STEPS + PATIENCE && earlier - latest < knob("gain", LEAST_GAIN)
         {
             (self.steps, self.open) = (self.steps.min(step * 3 / 2), false);
         }

@@ -2,26 +2,32 @@
 
 use latentfem_lang::Prior;
 
-use super::coder::Coder;
+use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
+use super::readings::Reel;
 use super::refine::{Aim, Refined, refine};
 use super::{Footage, Guess, cost, knob};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Posterior, physical};
 use crate::input::Record;
+use crate::linalg::{dot, mean, moved};
 use crate::options::Purpose;
 use crate::resolution::Resolution;
 
 /// The cost of one gradient. More readings would not narrow the intervals, which the encoder's and
 /// the scheme's errors then set.
-const BUDGET: f64 = 0.04;
+const BUDGET: f64 = 0.02;
+
+/// The encoder's values are taken to be bent by this share of their scatter about the model.
+const BEND: f64 = 0.25;
+/// With no anchor, they may be bent by this share of their spread.
+const FREE_BEND: f64 = 0.1;
 
 pub(super) fn settle(
     footage: Footage,
     coder: &mut Coder,
-    guess: &Guess,
-    options: &Options,
+    guess: &Guess, is_anchored: bool, options: &Options,
 ) -> Result<(Posterior, Resolution)> {
     let (study, trained) = (footage.study, guess.values());
     let unknowns = &study.problem().unknowns;
@@ -66,9 +72,16 @@ pub(super) fn settle(
             gauge.coordinates.values(&peak.point)
         );
     }
-    let Refined { point, resolution, mut axes } =
+    let Refined { point, resolution, mut axes, curvature } =
         refine(&gauge, peak.point, guess.resolution, Aim::Intervals)?;
     axes.push(drift);
+    if !constants.is_empty() {
+        let is_free = !is_anchored && coder.design.sites.len() > 1;
+        for mut shift in remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_free)? {
+            (0..shift.len()).filter(|coordinate| !constants.contains(coordinate)).for_each(|coordinate| shift[coordinate] = 0.0);
+            axes.push(shift);
+        }
+    }
     gauge.apply(&point, &mut coder.scales);
 
     let mut posterior = Posterior::gaussian(
@@ -83,4 +96,29 @@ pub(super) fn settle(
     let others = scenarios.iter_mut().map(|scenario| &mut scenario.1).chain(sample);
     others.chain([estimate]).for_each(|values| values.truncate(unknowns.len()));
     Ok((posterior, resolution))
+}
+
+/// How far the mode moves if the encoder's values are bent, by a square and by a cube. Such an
+/// error is the same in every frame, so the likelihood's curvature says nothing of it.
+fn remappings(gauge: &Gauge, reel: &Reel, coder: &Coder, point: &[f64], curvature: &[Vec<f64>], resolution: Resolution, is_free: bool) -> Result<Vec<Vec<f64>>> {
+    let mut space = gauge.space(resolution)?;
+    let scale = |channel: u32| reel.is_latent(channel).then(|| coder.scales[(channel as usize - reel.channels.start) % coder.scales.len()]);
+    let filtered = space.filter(&gauge.coordinates.values(point), &space.all())?;
+    let errors = gauge.records.iter().zip(&filtered).flat_map(|(record, filtered)| record.channels.iter().zip(&filtered.errors));
+    let roughness = mean(errors.filter_map(|(&channel, error)| Some((error / scale(channel)?.spread).abs())));
+    let bend = if is_free { knob("freebend", FREE_BEND) } else { knob("bend", BEND) * roughness };
+    let mut gradient = |power: i32, size: f64| {
+        for (index, record) in gauge.records.iter().enumerate() {
+            for ((reading, value), &channel) in space.readings_mut(index).iter_mut().zip(&record.values).zip(&record.channels) {
+                let bent = |scale: Scale| size * scale.spread * (((value - scale.centre) / scale.spread / 2.0).tanh() * 2.0).powi(power);
+                *reading = value + scale(channel).map_or(0.0, bent);
+            }
+        }
+        Ok::<_, crate::Error>(gauge.objective(&space).gradient(point)?.1)
+    };
+    let shift = |power: i32| {
+        let change = moved(&gradient(power, bend)?, &gradient(power, -bend)?, -1.0);
+        Ok(curvature.iter().fold(vec![0.0; point.len()], |shift, axis| moved(&shift, axis, dot(axis, &change) / 2.0)))
+    };
+    [2, 3].into_iter().map(shift).collect()
 }

@@ -1,24 +1,24 @@
-//! Where training starts. The geometric networks begin with the principal components of their own
-//! random features, which follow the field well enough to search the constants' whole priors.
+//! Where training starts. The geometric networks' first codes follow the field well enough to
+//! search the constants' whole priors, which keeps training off a harmonic.
 
 use latentfem_kalman::Wanted;
 use latentfem_lang::Prior;
-use latentfem_lang::schema;
-use latentfem_nn::Network;
 
+
+use super::aim::aim;
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
-use super::{Footage, Guess, cost, knob, refine};
+use super::{Footage, Guess, cost, is_model_noise, knob, refine};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Coordinates, levels, physical};
 use crate::input::Record;
-use crate::linalg::{dot, eigen, mean, variance};
+use crate::linalg::{mean, variance};
 use crate::options::Purpose;
 use crate::resolution::Resolution;
 use crate::statespace::StateSpace;
 
-/// The first noise levels, and the encoder's first sd, as a share of the field's spread.
+/// The first noise levels, as a share of the field's spread.
 const FIRST_NOISE: f64 = 0.1;
 /// The points tried for each constant.
 const SCAN: usize = 48;
@@ -93,8 +93,7 @@ pub(super) fn start(
     let coordinates = Coordinates::new(study.problem(), &levels);
     let mut guess = Guess { point: vec![0.0; coordinates.len()], coordinates, levels, resolution };
     if coder.design.is_geometric() {
-        aim_encoder(footage, coder)?;
-        aim_decoder(coder);
+        aim(coder, &footage.film.frames)?;
         let mut left = 2000;
         records.retain_mut(|record| {
             *record = record.stretch(0..record.times.len().min(left));
@@ -113,69 +112,6 @@ pub(super) fn start(
     Ok(guess)
 }
 
-/// Sets the last layer to give the features' principal components of change over time.
-fn aim_encoder(footage: Footage, coder: &mut Coder) -> Result<()> {
-    let (design, frames) = (&coder.design, &footage.film.frames);
-    let layers = &design.encoder[..design.encoder.len() - 1];
-    let mut trunk = Network::new(
-        design.frame(),
-        layers,
-        &mut <crate::options::Random as rand::SeedableRng>::seed_from_u64(0),
-    )?;
-    let shared = trunk.weights().len();
-    trunk.weights_mut().copy_from_slice(&coder.networks[0].weights()[..shared]);
-    let (sample, count, depth) =
-        (coder.pixels(frames).sample(), trunk.output().channels, design.depth);
-    let outputs = trunk.forward(sample.len(), coder.input(frames, &sample));
-    let feature =
-        |index: usize| outputs.iter().skip(index).step_by(count).map(|&value| f64::from(value));
-    let features: Vec<Vec<f64>> = (0..count).map(|index| feature(index).collect()).collect();
-    let places = design.code().width;
-    let changes = features.iter().map(|feature| {
-        let usual: Vec<f64> = (0..places)
-            .map(|place| mean(feature.iter().copied().skip(place).step_by(places)))
-            .collect();
-        feature.iter().zip(usual.iter().cycle()).map(|(value, usual)| value - usual).collect()
-    });
-    let changes: Vec<Vec<f64>> = changes.collect();
-    let components = eigen(count, |i, j| dot(&changes[i], &changes[j])).unwrap_or_default();
-
-    let (weights, biases) =
-        coder.networks[0].weights_mut()[shared..].split_at_mut(count * 2 * depth);
-    weights.fill(0.0);
-    biases[depth..].fill(2.0 * FIRST_NOISE.ln() as f32);
-    let mut least = 1e-12;
-    for (value, (_, direction)) in components.iter().rev().take(depth).enumerate() {
-        let along = (0..features[0].len()).map(|at| {
-            features.iter().zip(direction).map(|(feature, weight)| feature[at] * weight).sum()
-        });
-        let sd = variance(along.clone()).sqrt().max(least);
-        // A component with nothing in it is not blown up to the size of the others.
-        least = least.max(0.1 * sd);
-        biases[value] = (-mean(along) / sd) as f32;
-        weights
-            .chunks_mut(2 * depth)
-            .zip(direction)
-            .for_each(|(row, weight)| row[value] = (weight / sd) as f32);
-    }
-    Ok(())
-}
-
-/// A decoder of small objects starts from the mean frame.
-fn aim_decoder(coder: &mut Coder) {
-    let design = &coder.design;
-    if design.network != schema::Network::Objects || design.likelihood.outputs_per_value() > 1 {
-        return;
-    }
-    let [.., weights, biases] = &coder.networks[1].tensors()[..] else { return };
-    let all = coder.networks[1].weights_mut();
-    all[weights.range.clone()].fill(0.0);
-    for (bias, mean) in all[biases.range.clone()].iter_mut().zip(&coder.scene.mean) {
-        let mean = mean.clamp(1e-3, 1.0 - 1e-3);
-        *bias = (mean / (1.0 - mean)).ln();
-    }
-}
-
 /// Scans the constants' priors and climbs from the best points, for each sign of each scale.
 fn search(
     footage: Footage,
@@ -185,7 +121,10 @@ fn search(
     options: &Options,
 ) -> Result<()> {
     let attempt = |signs: &[f64]| {
-        let gauge = Gauge::new(footage, records, guess, &coder.scales, signs)?;
+        let mut gauge = Gauge::new(footage, records, guess, &coder.scales, signs)?;
+        // Free model noise would explain rough first codes better than any constants do.
+        let (unknowns, values) = (&footage.study.problem().unknowns, guess.values());
+        gauge.coordinates = gauge.coordinates.fixing(|index| unknowns.get(index).filter(|unknown| is_model_noise(unknown)).map(|_| values[index]));
         let space = gauge.space(guess.resolution)?;
         let (objective, mut open) =
             (gauge.objective(&space), physical(&gauge.study, &gauge.coordinates));

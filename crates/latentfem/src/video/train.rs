@@ -243,7 +243,7 @@ impl<'a> Trainer<'a> {
 
     /// The balanced loss is −emphasis × ln(explained), whatever the frames' size and contrast.
     fn emphasis(&self) -> f64 {
-        knob("kappa", 1.5) * self.coder.design.latent() as f64
+        knob("kappa", 0.7) * self.coder.design.latent() as f64
     }
 
     fn round(&mut self) -> Result<Terms> {
@@ -321,11 +321,9 @@ impl<'a> Trainer<'a> {
             );
         }
         decoder.step(self.coder.networks[1].weights_mut(), &self.elbo.gradients[1], rate as f32);
-        let walker = &mut self.course.walker;
+        let (strict, walker) = (self.course.schedule.is_strict(step), &mut self.course.walker);
         walker.climb(
-            &self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64),
-            rate,
-        );
+            &self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64), rate, strict);
         self.course.step += 1;
         Ok(terms)
     }

@@ -3,9 +3,11 @@
 //! A wave's speed is known to a thousandth while a damping may be off a hundredfold, so no one
 //! learning rate suits both.
 
-use latentfem_lang::{Prior, Problem};
+use latentfem_lang::{Prior, Problem, Unknown};
 use latentfem_nn::Adam;
 use serde::{Deserialize, Serialize};
+
+use super::is_model_noise;
 
 /// The steps over which a direction is judged.
 const STRETCH: usize = 10;
@@ -26,22 +28,21 @@ struct Gait {
     pace: f64,
     /// The distance gone in this stretch, and in the one before.
     gone: [f64; 2],
+ /// Whether it is a level of model noise.
+ loosens: bool,
 }
 
 impl Walker {
     pub fn new(problem: &Problem, point: Vec<f64>) -> Self {
-        let gait = |prior| {
-            (!matches!(prior, Prior::Learn { .. })).then_some(Gait { pace: 1.0, gone: [0.0; 2] })
+        let gait = |unknown: &Unknown| {
+            let loosens = unknown.prior == Prior::NoiseLevel && is_model_noise(unknown);
+            (!matches!(unknown.prior, Prior::Learn { .. })).then_some(Gait { pace: 1.0, gone: [0.0; 2], loosens })
         };
-        Self {
-            adam: Adam::new(point.len()),
-            point,
-            gaits: problem.unknowns.iter().map(|unknown| gait(unknown.prior)).collect(),
-        }
+        Self { adam: Adam::new(point.len()), point, gaits: problem.unknowns.iter().map(gait).collect() }
     }
 
-    /// Goes one step up a gradient.
-    pub fn climb(&mut self, gradient: &[f64], rate: f64) {
+    /// Goes one step up a gradient. While `strict`, model noise may not rise above its first level.
+    pub fn climb(&mut self, gradient: &[f64], rate: f64, strict: bool) {
         let mut descent = vec![0.0; gradient.len()];
         self.adam.step(
             &mut descent,
@@ -53,7 +54,11 @@ impl Walker {
         {
             let step = -f64::from(descent) * gait.map_or(1.0, |gait| gait.pace);
             *coordinate += step;
-            let Some(Gait { pace, gone }) = gait else { continue };
+ let Some(Gait { pace, gone, loosens }) = gait else { continue };
+ if strict && *loosens && *coordinate > 0.0 {
+ *coordinate = 0.0;
+ continue;
+ }
             gone[0] += step;
             if stretch_ends {
                 *pace = (*pace * if gone[0] * gone[1] < 0.0 { 0.4 } else { 1.3 })
