@@ -75,8 +75,9 @@ pub fn predict(
         }
         _ => run.study(problem.with_defaults(run.table()?).table()?, run.evidence()?.clone())?,
     };
+    let mut warnings = run.warnings.clone();
     match &trained {
-        Some(trained) if study.film.is_some() => trained.encode(&mut study)?,
+        Some(trained) if study.film.is_some() => warnings.extend(trained.encode(&mut study)?),
         None if study.film.is_some() => {
             let (trained, given) = ("no video".into(), "one".into());
             return Err(Fault::Differs { trained, given }.at_key(&["data"]));
@@ -108,7 +109,7 @@ pub fn predict(
         posterior,
         resolution,
         checks: Default::default(),
-        warnings: run.warnings.clone(),
+        warnings,
     };
     if data.is_some() && study.film.is_none() {
         study = crate::guard::screened(study, None, &mut inference)?;

@@ -34,7 +34,8 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<()> {
     let (all, layers) = (coder.networks[0].weights_mut(), tensors.as_chunks::<2>().0);
     for (index, [weights, biases]) in layers.iter().enumerate() {
         let (outputs, is_last) = (biases.range.len(), index + 1 == layers.len());
-        let (matrix, biases) = all[weights.range.start..biases.range.end].split_at_mut(weights.range.len());
+        let (matrix, biases) =
+            all[weights.range.start..biases.range.end].split_at_mut(weights.range.len());
         let inputs = matrix.len() / outputs;
         if is_last {
             matrix.fill(0.0);
@@ -43,11 +44,19 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<()> {
         // A pair of ReLUs carries each value through a hidden layer, as relu(v) − relu(−v).
         let signs: &[f64] = if is_last { &[1.0] } else { &[1.0, -1.0] };
         for (value, readout) in readouts.iter().enumerate() {
-            let carried = |input: usize| if input / 2 == value { [1.0, -1.0][input % 2] } else { 0.0 };
-            let (row, bias) = if index == 0 { readout.clone() } else { ((0..inputs).map(carried).collect(), 0.0) };
+            let carried =
+                |input: usize| if input / 2 == value { [1.0, -1.0][input % 2] } else { 0.0 };
+            let (row, bias) = if index == 0 {
+                readout.clone()
+            } else {
+                ((0..inputs).map(carried).collect(), 0.0)
+            };
             for (output, sign) in (signs.len() * value..outputs).zip(signs) {
                 biases[output] = (sign * bias) as f32;
-                matrix.chunks_mut(outputs).zip(&row).for_each(|(line, weight)| line[output] = (sign * weight) as f32);
+                matrix
+                    .chunks_mut(outputs)
+                    .zip(&row)
+                    .for_each(|(line, weight)| line[output] = (sign * weight) as f32);
             }
         }
     }
@@ -62,7 +71,9 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<()> {
 /// brightness, that is a monotone function of its height. With one place they are the principal
 /// components.
 fn smoothest(values: &[f32], places: usize, count: usize, wanted: usize) -> Vec<Readout> {
-    let feature = |index: usize| values[index..].iter().step_by(count).map(|&value| f64::from(value)).collect();
+    let feature = |index: usize| {
+        values[index..].iter().step_by(count).map(|&value| f64::from(value)).collect()
+    };
     let features: Vec<Vec<f64>> = (0..count).map(feature).collect();
     let change = |feature: &Vec<f64>| -> Vec<f64> {
         let usual = |place: usize| mean(feature[place..].iter().step_by(places).copied());
@@ -71,11 +82,17 @@ fn smoothest(values: &[f32], places: usize, count: usize, wanted: usize) -> Vec<
     };
     let changes: Vec<Vec<f64>> = features.iter().map(change).collect();
     let mix = |parts: &[Vec<f64>], weights: &[f64]| {
-        parts.iter().zip(weights).fold(vec![0.0; parts[0].len()], |sum, (part, &weight)| moved(&sum, part, weight))
+        parts
+            .iter()
+            .zip(weights)
+            .fold(vec![0.0; parts[0].len()], |sum, (part, &weight)| moved(&sum, part, weight))
     };
-    let components = eigen(count, |i, j| if i < j { 0.0 } else { dot(&changes[i], &changes[j]) }).unwrap_or_default();
+    let components = eigen(count, |i, j| if i < j { 0.0 } else { dot(&changes[i], &changes[j]) })
+        .unwrap_or_default();
     let ridge = components.last().map_or(0.0, |largest| RIDGE * largest.0) + 1e-30;
-    let whiten = |(variance, direction): &(f64, Vec<f64>)| direction.iter().map(|entry| entry / (variance + ridge).sqrt()).collect();
+    let whiten = |(variance, direction): &(f64, Vec<f64>)| {
+        direction.iter().map(|entry| entry / (variance + ridge).sqrt()).collect()
+    };
     let basis: Vec<Vec<f64>> = components.iter().rev().take(32).map(whiten).collect();
     let scores: Vec<Vec<f64>> = basis.iter().map(|direction| mix(&changes, direction)).collect();
     let lag = usize::from(places > 1);
@@ -100,7 +117,8 @@ fn start_from_the_mean_frame(coder: &mut Coder) {
     let [.., weights, biases] = &coder.networks[1].tensors()[..] else { return };
     let (all, colours) = (coder.networks[1].weights_mut(), coder.design.framing.colours);
     all[weights.range.clone()].fill(0.0);
-    let pixels = all[biases.range.clone()].chunks_mut(colours * coder.design.likelihood.outputs_per_value());
+    let pixels =
+        all[biases.range.clone()].chunks_mut(colours * coder.design.likelihood.outputs_per_value());
     for (bias, mean) in pixels.flat_map(|pixel| &mut pixel[..colours]).zip(&coder.scene.mean) {
         let mean = mean.clamp(1e-3, 1.0 - 1e-3);
         *bias = (mean / (1.0 - mean)).ln();

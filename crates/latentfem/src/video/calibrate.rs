@@ -21,19 +21,18 @@ const MOST_RUNS: usize = 48;
 const KNOWN: f64 = 0.15;
 const FEWEST_ANCHORS: usize = 16;
 
-/// Low, middling and high values are read differently well. These part them, in sds from the mean.
-const LEVELS: [f64; 3] = [-1.0, 0.0, 1.0];
-const FEWEST_AT_A_LEVEL: usize = 100;
-/// A little over 95%, because new clips differ from those of training more than these do.
-const COVERAGE: f64 = 0.96;
+/// Some values are read better than others, so the anchors are sorted into levels by their value.
+const MOST_LEVELS: usize = 16;
+const FEWEST_AT_A_LEVEL: usize = 150;
+const COVERAGE: f64 = 0.95;
 
 /// A standard deviation to add to a field's, for each level of its value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct FieldError {
     pub field: String,
     /// The values between the levels.
-    edges: [f64; 3],
-    sds: [f64; 4],
+    edges: Vec<f64>,
+    sds: Vec<f64>,
 }
 
 impl FieldError {
@@ -87,7 +86,9 @@ pub(super) fn encoder_error(
         first
             .channels
             .iter()
-            .zip(&start.reading_variances).take(first.ends.first().copied().unwrap_or(0)).filter(|(channel, variance)| is_known(**channel, **variance))
+            .zip(&start.reading_variances)
+            .take(first.ends.first().copied().unwrap_or(0))
+            .filter(|(channel, variance)| is_known(**channel, **variance))
             .count()
     };
     let has_start =
@@ -128,8 +129,8 @@ pub(super) fn encoder_error(
         )
     };
     let (sensed, filmed) = (estimates(false), estimates(true));
-    // For each anchor, the added sd that would just cover it, relative to the field's.
-    let mut needed = <[Vec<f64>; 4]>::default();
+    // For each anchor, its value and the added sd that would just cover it, in the field's sds.
+    let mut needed = vec![];
     for ((record, start), moments) in runs.iter().zip(&starts).zip(&smoothed) {
         let mut at_first = vec![0.0; channels.len()];
         for (index, (stop, channel, value)) in record.readings().enumerate() {
@@ -139,44 +140,56 @@ pub(super) fn encoder_error(
             }
             // The equation carries the start on for as long as it adds less error than a reading has.
             let added = (prior - at_first[channel]).max(0.0);
-            let is_carried = has_start && is_known(channel as u32, prior) && added <= 0.25 * moments.reading_noises[index];
+            let is_carried = has_start
+                && is_known(channel as u32, prior)
+                && added <= 0.25 * moments.reading_noises[index];
             let (truth, noise, (centre, sd)) = match channel as u32 {
                 channel if !reel.is_latent(channel) && !value.is_nan() => {
                     (value, moments.reading_noises[index], sensed)
                 }
                 // The start's own noise is counted as the encoder's, for it is often overstated.
                 _ if is_carried => (start.reading_means[index], added, filmed),
-_ => continue,
+                _ => continue,
             };
             let estimate = moments.reading_means[index];
             let lacking =
                 ((estimate - truth) / Z95).powi(2) - moments.reading_variances[index] - noise;
-            let level = LEVELS.partition_point(|&edge| centre + edge * sd < estimate);
-            needed[level]
-                .extend(Some(lacking.max(0.0).sqrt() / sd).filter(|share| share.is_finite()));
+            needed.push(((estimate - centre) / sd, lacking.max(0.0).sqrt() / sd));
         }
     }
-    let pooled = needed.concat();
-    if pooled.len() < FEWEST_ANCHORS {
+    needed.retain(|(value, share)| (value + share).is_finite());
+    if needed.len() < FEWEST_ANCHORS {
         return Ok(vec![]);
     }
-    let relative = needed.map(|own| {
-        let shares = if own.len() < FEWEST_AT_A_LEVEL { pooled.clone() } else { own };
-        // As in conformal prediction, few anchors call for a higher quantile.
-        let coverage = COVERAGE * (1.0 + 1.0 / shares.len() as f64);
-        quantile(shares, coverage.min(1.0))
-    });
+    let (edges, shares) = by_level(needed);
     let rows = smoothed.iter().flat_map(|moments| moments.means.chunks(layout.width));
     let errors = layout.layouts.iter().map(|field| {
         let (centre, sd) =
             centre_and_sd(rows.clone().flat_map(|row| &row[field.columns.clone()]).copied());
         FieldError {
             field: field.name.clone(),
-            edges: LEVELS.map(|edge| centre + edge * sd),
-            sds: relative.map(|share| share * sd),
+            edges: edges.iter().map(|edge| centre + edge * sd).collect(),
+            sds: shares.iter().map(|share| share * sd).collect(),
         }
     });
     Ok(errors.collect())
+}
+
+/// The edges between the levels, and the sd that covers the anchors of each.
+fn by_level(mut anchors: Vec<(f64, f64)>) -> (Vec<f64>, Vec<f64>) {
+    anchors.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let covering = |anchors: &[(f64, f64)]| {
+        // As in conformal prediction, few anchors call for a higher quantile.
+        let coverage = COVERAGE * (1.0 + 1.0 / anchors.len() as f64);
+        quantile(anchors.iter().map(|anchor| anchor.1).collect(), coverage.min(1.0))
+    };
+    let count = (anchors.len() / FEWEST_AT_A_LEVEL).clamp(1, MOST_LEVELS);
+    let (levels, least) =
+        (anchors.chunks(anchors.len().div_ceil(count)), 0.25 * covering(&anchors));
+    (
+        levels.clone().skip(1).map(|level| level[0].0).collect(),
+        levels.map(|level| covering(level).max(least)).collect(),
+    )
 }
 
 fn centre_and_sd(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {

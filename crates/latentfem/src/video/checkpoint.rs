@@ -30,7 +30,7 @@ impl<'a> Checkpoint<'a> {
             study.hashes,
             study.table
         );
-        Self { path: options.checkpoint.as_deref(), fingerprint, due: Instant::now() + INTERVAL }
+        Self { path: options.checkpoint.as_deref(), fingerprint, due: Instant::now() }
     }
 
     /// The state that this same fit left behind, if any.

@@ -5,7 +5,7 @@ use latentfem_nn::Network;
 use serde::{Deserialize, Serialize};
 
 use super::Design;
-use super::pixels::{Pixels, Scene};
+use super::pixels::{Pixels, Scene, squared_error};
 use crate::error::Result;
 use crate::options::Random;
 
@@ -96,6 +96,17 @@ impl Coder {
         let outputs = self.networks[0].forward(list.len(), self.input(frames, list));
         let means = self.moments(&outputs).zip(self.each_scale());
         means.map(|((mean, _), scale)| scale.centre + scale.spread * f64::from(mean)).collect()
+    }
+
+    /// The root mean square error of a film's pixels, once encoded and decoded.
+    pub fn misfit(&self, frames: &Frames) -> f64 {
+        let pixels = self.pixels(frames);
+        let sample = pixels.sample();
+        let pairs = sample.iter().zip(self.decode(&self.encode(frames, &sample)));
+        crate::linalg::mean(
+            pairs.map(|(&frame, rebuilt)| squared_error(&pixels.frame(frame), &rebuilt)),
+        )
+        .sqrt()
     }
 
     /// The expected frame for each of these codes, in the networks' layout.

@@ -6,13 +6,13 @@ use latentfem_nn::Activation::{self, Identity, Relu};
 use latentfem_nn::{Layer, Likelihood, Padding, Shape};
 use serde::{Deserialize, Serialize};
 
-use super::knob;
 use crate::error::{Fault, Result};
 use crate::input::{Film, Framing, Study};
 
 /// The mesh of the published model.
 const DENSE_CELLS: usize = 32;
 const MOST_CELLS: usize = 64;
+const CHANNELS: usize = 32;
 const KEYPOINTS: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,11 +140,15 @@ impl Design {
     fn mesh(&self, periodic: bool) -> (Vec<Layer>, Vec<Layer>) {
         let padding = if periodic { Padding::Wrap } else { Padding::Same };
         let along = |channels, taps, activation| conv(channels, [1, taps], 1, padding, activation);
-        let hidden = knob("hidden", 32.0) as usize;
- let encoder = vec![along(hidden, 1, Relu), along(hidden, 1, Relu), along(2 * self.depth, 1, Identity)];
-let decoder = vec![
-            along(32, knob("dtaps", 7.0) as usize, Relu),
-            along(32, 1, Relu),
+
+        let encoder = vec![
+            along(CHANNELS, 1, Relu),
+            along(CHANNELS, 1, Relu),
+            along(2 * self.depth, 1, Identity),
+        ];
+        let decoder = vec![
+            along(CHANNELS, 7, Relu),
+            along(CHANNELS, 1, Relu),
             along(self.outputs().channels, 1, Identity),
             Layer::Offset,
         ];
@@ -164,7 +168,6 @@ let decoder = vec![
 
     /// Three strided convolutions each way, or as many as a small frame has room for.
     fn cnn(&self) -> (Vec<Layer>, Vec<Layer>) {
-        const CHANNELS: usize = 32;
         let halve = |size: &[usize; 2]| {
             size.iter().all(|&side| side >= 3).then(|| size.map(|side| (side - 1) / 2))
         };

@@ -4,6 +4,7 @@ use latentfem_kalman::Wanted;
 use serde::{Deserialize, Serialize};
 
 use super::coder::Coder;
+use super::pixels::squared_error;
 use super::{Footage, windows};
 use crate::error::Result;
 use crate::infer::Z95;
@@ -105,13 +106,7 @@ pub(super) fn check(
             let guesses =
                 [&forecasts[index], &physics[index], &last, &coder.scene.mean, &rebuilt[index]];
             for (errors, guess) in errors.iter_mut().zip(guesses) {
-                errors.push(mean(
-                    truth
-                        .iter()
-                        .zip(guess)
-                        .map(|(a, b)| f64::from(a - b).powi(2))
-                        .filter(|square| !square.is_nan()),
-                ));
+                errors.push(squared_error(&truth, guess));
             }
             inside.extend(
                 (index * latent..(index + 1) * latent).map(|at| {

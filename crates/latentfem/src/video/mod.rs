@@ -34,14 +34,10 @@ use crate::error::{Fault, Result};
 use crate::infer::{Coordinates, Inference};
 use crate::input::{Film, Framing, Study};
 use crate::options::Purpose;
-use crate::output::{Fields, Request, Timer};
+use crate::output::{Fields, Timer};
 use crate::progress::Stage;
 use crate::resolution::{Resolution, check_memory};
 use crate::{Options, Warning};
-
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |text| text.parse().unwrap())
-}
 
 /// Whether it is the level or length of a noise in the equations, and not in the readings.
 fn is_model_noise(unknown: &latentfem_lang::Unknown) -> bool {
@@ -77,6 +73,8 @@ pub(crate) struct Trained {
     coder: Coder,
     errors: Vec<calibrate::FieldError>,
     history: History,
+    /// How well the training frames are reconstructed.
+    misfit: f64,
     held_out: Option<HeldOut>,
 }
 
@@ -140,7 +138,13 @@ fn fit_film(
     let held_out = holdout::check(footage, coder, unknowns, resolution)?;
     timer.lap("check");
 
-    let trained = Trained { coder: coder.clone(), errors, history: training.history, held_out };
+    let trained = Trained {
+        coder: coder.clone(),
+        errors,
+        history: training.history,
+        misfit: coder.misfit(&film.frames),
+        held_out,
+    };
     let warnings = unstable.into_iter().chain(trained.warnings(study, is_anchored)).collect();
     let [train, test] = training.elbos;
     let checks = [
@@ -169,7 +173,7 @@ impl Trained {
     }
 
     /// Adds the encoder's readings of the study's film to its evidence.
-    pub fn encode(&self, study: &mut Study) -> Result<()> {
+    pub fn encode(&self, study: &mut Study) -> Result<Option<Warning>> {
         let (design, film) =
             (&self.coder.design, study.film.as_ref().expect("the study has a film"));
         let observation = &study.system.problem.observations[film.observation];
@@ -186,11 +190,18 @@ impl Trained {
             .records
             .par_iter_mut()
             .for_each(|record| reel.encode(record, &self.coder, film));
-        Ok(())
+        let misfit = self.coder.misfit(&film.frames);
+        Ok((misfit > 2.0 * self.misfit + 0.01).then(|| {
+            let message = format!(
+                "these frames are reconstructed with an error of {misfit:.3}, against {:.3} in training, so the field and its bands may be wrong; film with the same camera, light and background, or fit anew",
+                self.misfit
+            );
+            Warning::new("unfamiliar-footage", message)
+        }))
     }
 
     /// Adds the encoder's own error to the fields' bands.
-    pub fn widen(&self, _: &Request, fields: &mut Fields) -> Result<()> {
+    pub fn widen(&self, fields: &mut Fields) {
         let Fields { layouts, layers, width, .. } = fields;
         // Layers come in pairs: a mean, then its sd.
         for [(_, means), (_, sds)] in layers.as_chunks_mut().0 {
@@ -211,7 +222,6 @@ impl Trained {
                 }
             }
         }
-        Ok(())
     }
 
     fn warnings(&self, study: &Study, is_anchored: bool) -> Vec<Warning> {

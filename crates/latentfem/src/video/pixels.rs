@@ -147,6 +147,17 @@ impl Design {
     }
 }
 
+/// The mean over the pixels that are not hidden.
+pub(super) fn squared_error(frame: &[f32], guess: &[f32]) -> f64 {
+    mean(
+        frame
+            .iter()
+            .zip(guess)
+            .map(|(a, b)| f64::from(a - b).powi(2))
+            .filter(|square| !square.is_nan()),
+    )
+}
+
 fn transpose(source: &[f32], rows: usize, colours: usize, target: &mut [f32]) {
     fn pixels<const COLOURS: usize>(source: &[f32], rows: usize, target: &mut [f32]) {
         let (source, target) =

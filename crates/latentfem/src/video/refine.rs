@@ -1,7 +1,6 @@
 //! Halving the step and the cells until they no longer move the constants.
 
 use super::gauge::Gauge;
-use super::knob;
 use crate::error::Result;
 use crate::infer::{Axes, physical};
 use crate::resolution::{Direction, Resolution};
@@ -19,8 +18,8 @@ pub(super) struct Refined {
     pub resolution: Resolution,
     /// The posterior's shape, allowing for correlated residuals and for the error that is left.
     pub axes: Axes,
- /// Its shape by the curvature alone.
- pub curvature: Axes,
+    /// Its shape by the curvature alone.
+    pub curvature: Axes,
 }
 
 /// Blocks of readings whose scores are taken as independent.
@@ -34,8 +33,7 @@ pub(super) fn refine(
     aim: Aim,
 ) -> Result<Refined> {
     // The share of a constant that may be left as error, and the growth in cost that may be paid.
-    let (tolerance, growth) =
-        if aim == Aim::Training { (knob("ttol", 2e-3), 3.0) } else { (knob("itol", 3e-4), 4.0) };
+    let (tolerance, growth) = if aim == Aim::Training { (2e-3, 3.0) } else { (3e-4, 4.0) };
     let (open, budget) =
         (Resolution::open_directions(&gauge.study), growth * gauge.cost(resolution));
     let mut constants = physical(&gauge.study, &gauge.coordinates);
@@ -75,12 +73,6 @@ pub(super) fn refine(
                 && (constants.iter().any(matters) || constants.is_empty() && fits_better()?)
             {
                 finer = next;
-            }
-            if knob("verbose", 0.0) > 0.0 {
-                eprintln!(
-                    "refine {resolution:?} shift {shift:.5?} cost {}",
-                    gauge.cost(resolution)
-                );
             }
             // For a scheme of second order, halving removes three quarters of the error.
             let error = |coordinate: usize| {

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::knob;
-
 /// Losses are compared between stretches of this many steps.
 const PATIENCE: usize = 250;
 /// A smaller gain than this, in nats for each latent value, is a plateau.
@@ -49,7 +47,8 @@ impl Schedule {
             .rchunks_exact(PATIENCE.div_ceil(self.round))
             .map(|losses| crate::linalg::mean(losses.iter().copied()));
         if let (true, Some(latest), Some(earlier)) = (self.open, means.next(), means.next())
-            && step >= STRICT_STEPS + PATIENCE && earlier - latest < knob("gain", LEAST_GAIN)
+            && step >= STRICT_STEPS + PATIENCE
+            && earlier - latest < LEAST_GAIN
         {
             (self.steps, self.open) = (self.steps.min(step * 3 / 2), false);
         }

@@ -6,7 +6,7 @@ use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
 use super::readings::Reel;
 use super::refine::{Aim, Refined, refine};
-use super::{Footage, Guess, cost, knob};
+use super::{Footage, Guess, cost};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Posterior, physical};
@@ -27,7 +27,9 @@ const FREE_BEND: f64 = 0.1;
 pub(super) fn settle(
     footage: Footage,
     coder: &mut Coder,
-    guess: &Guess, is_anchored: bool, options: &Options,
+    guess: &Guess,
+    is_anchored: bool,
+    options: &Options,
 ) -> Result<(Posterior, Resolution)> {
     let (study, trained) = (footage.study, guess.values());
     let unknowns = &study.problem().unknowns;
@@ -43,14 +45,7 @@ pub(super) fn settle(
         footage.reel.encode(record, coder, footage.film);
         *record = Record::present(record);
     }
-    let signs = vec![
-        1.0;
-        if coder.design.is_geometric() && knob("regauge", 1.0) > 0.0 {
-            coder.scales.len()
-        } else {
-            0
-        }
-    ];
+    let signs = vec![1.0; if coder.design.is_geometric() { coder.scales.len() } else { 0 }];
     let gauge = Gauge::new(footage, &records, guess, &coder.scales, &signs)?;
     let before = gauge.point(&trained);
     let peak = gauge.objective(&gauge.space(guess.resolution)?).climb(&before, 4)?;
@@ -65,20 +60,17 @@ pub(super) fn settle(
         }
     };
     let drift: Vec<f64> = (0..before.len()).map(drift).collect();
-    if knob("verbose", 0.0) > 0.0 {
-        eprintln!(
-            "settle on {} records {:.5?} drift {drift:.5?}",
-            records.len(),
-            gauge.coordinates.values(&peak.point)
-        );
-    }
     let Refined { point, resolution, mut axes, curvature } =
         refine(&gauge, peak.point, guess.resolution, Aim::Intervals)?;
     axes.push(drift);
     if !constants.is_empty() {
         let is_free = !is_anchored && coder.design.sites.len() > 1;
-        for mut shift in remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_free)? {
-            (0..shift.len()).filter(|coordinate| !constants.contains(coordinate)).for_each(|coordinate| shift[coordinate] = 0.0);
+        for mut shift in
+            remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_free)?
+        {
+            (0..shift.len())
+                .filter(|coordinate| !constants.contains(coordinate))
+                .for_each(|coordinate| shift[coordinate] = 0.0);
             axes.push(shift);
         }
     }
@@ -100,17 +92,38 @@ pub(super) fn settle(
 
 /// How far the mode moves if the encoder's values are bent, by a square and by a cube. Such an
 /// error is the same in every frame, so the likelihood's curvature says nothing of it.
-fn remappings(gauge: &Gauge, reel: &Reel, coder: &Coder, point: &[f64], curvature: &[Vec<f64>], resolution: Resolution, is_free: bool) -> Result<Vec<Vec<f64>>> {
+fn remappings(
+    gauge: &Gauge,
+    reel: &Reel,
+    coder: &Coder,
+    point: &[f64],
+    curvature: &[Vec<f64>],
+    resolution: Resolution,
+    is_free: bool,
+) -> Result<Vec<Vec<f64>>> {
     let mut space = gauge.space(resolution)?;
-    let scale = |channel: u32| reel.is_latent(channel).then(|| coder.scales[(channel as usize - reel.channels.start) % coder.scales.len()]);
+    let scale = |channel: u32| {
+        reel.is_latent(channel)
+            .then(|| coder.scales[(channel as usize - reel.channels.start) % coder.scales.len()])
+    };
     let filtered = space.filter(&gauge.coordinates.values(point), &space.all())?;
-    let errors = gauge.records.iter().zip(&filtered).flat_map(|(record, filtered)| record.channels.iter().zip(&filtered.errors));
-    let roughness = mean(errors.filter_map(|(&channel, error)| Some((error / scale(channel)?.spread).abs())));
-    let bend = if is_free { knob("freebend", FREE_BEND) } else { knob("bend", BEND) * roughness };
+    let errors = gauge
+        .records
+        .iter()
+        .zip(&filtered)
+        .flat_map(|(record, filtered)| record.channels.iter().zip(&filtered.errors));
+    let roughness =
+        mean(errors.filter_map(|(&channel, error)| Some((error / scale(channel)?.spread).abs())));
+    let bend = if is_free { FREE_BEND } else { BEND * roughness };
     let mut gradient = |power: i32, size: f64| {
         for (index, record) in gauge.records.iter().enumerate() {
-            for ((reading, value), &channel) in space.readings_mut(index).iter_mut().zip(&record.values).zip(&record.channels) {
-                let bent = |scale: Scale| size * scale.spread * (((value - scale.centre) / scale.spread / 2.0).tanh() * 2.0).powi(power);
+            for ((reading, value), &channel) in
+                space.readings_mut(index).iter_mut().zip(&record.values).zip(&record.channels)
+            {
+                let bent = |scale: Scale| {
+                    size * scale.spread
+                        * (((value - scale.centre) / scale.spread / 2.0).tanh() * 2.0).powi(power)
+                };
                 *reading = value + scale(channel).map_or(0.0, bent);
             }
         }
@@ -118,7 +131,9 @@ fn remappings(gauge: &Gauge, reel: &Reel, coder: &Coder, point: &[f64], curvatur
     };
     let shift = |power: i32| {
         let change = moved(&gradient(power, bend)?, &gradient(power, -bend)?, -1.0);
-        Ok(curvature.iter().fold(vec![0.0; point.len()], |shift, axis| moved(&shift, axis, dot(axis, &change) / 2.0)))
+        Ok(curvature.iter().fold(vec![0.0; point.len()], |shift, axis| {
+            moved(&shift, axis, dot(axis, &change) / 2.0)
+        }))
     };
     [2, 3].into_iter().map(shift).collect()
 }

@@ -4,11 +4,10 @@
 use latentfem_kalman::Wanted;
 use latentfem_lang::Prior;
 
-
 use super::aim::aim;
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
-use super::{Footage, Guess, cost, is_model_noise, knob, refine};
+use super::{Footage, Guess, cost, is_model_noise, refine};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Coordinates, levels, physical};
@@ -62,7 +61,7 @@ pub(super) fn expectation(
             parts[(channel as usize - reel.channels.start) % depth].push(moments);
         }
     }
-    let mut is_shaped = false;
+    let (mut is_shaped, sites) = (false, reel.channels.len() / depth);
     let scale = |part: &Vec<(f64, f64)>| {
         let (means, sensed) = (part.iter().map(|moments| moments.0), sensed.iter().copied());
         let (shape, doubt) = (variance(means.clone()), mean(part.iter().map(|moments| moments.1)));
@@ -70,7 +69,8 @@ pub(super) fn expectation(
         let from_sensors = Scale { centre: mean(sensed.clone()), spread: variance(sensed).sqrt() };
         let usable =
             |scale: &Scale| scale.spread.is_finite() && scale.spread > 1e-9 * scale.centre.abs();
-        let shaped = shape > doubt && usable(&from_prior);
+        let at_first = mean(part.iter().take(sites).map(|moments| moments.1));
+        let shaped = shape > doubt.min(at_first) && usable(&from_prior);
         is_shaped |= shaped;
         let choices = if shaped { [from_prior; 2] } else { [from_sensors, from_prior] };
         choices.into_iter().find(usable).unwrap_or(Scale { spread: 1.0, ..from_prior })
@@ -124,27 +124,23 @@ fn search(
         let mut gauge = Gauge::new(footage, records, guess, &coder.scales, signs)?;
         // Free model noise would explain rough first codes better than any constants do.
         let (unknowns, values) = (&footage.study.problem().unknowns, guess.values());
-        gauge.coordinates = gauge.coordinates.fixing(|index| unknowns.get(index).filter(|unknown| is_model_noise(unknown)).map(|_| values[index]));
+        gauge.coordinates = gauge.coordinates.fixing(|index| {
+            unknowns.get(index).filter(|unknown| is_model_noise(unknown)).map(|_| values[index])
+        });
         let space = gauge.space(guess.resolution)?;
         let (objective, mut open) =
             (gauge.objective(&space), physical(&gauge.study, &gauge.coordinates));
         open.retain(|&coordinate| coordinate < gauge.own());
         let random = &mut options.random(Purpose::Starts, 0);
-        let tried = objective.scan(
-            &gauge.point(&guess.values()),
-            &open,
-            SCAN * open.len().min(4),
-            random,
-        )?;
-        let peak = objective.climb(&tried[0].point, knob("rounds", 2.0) as usize)?;
-        if knob("verbose", 0.0) > 0.0 {
-            eprintln!(
-                "{signs:?} {} {:.5?} from {:.5?}",
-                peak.value,
-                gauge.coordinates.values(&peak.point),
-                gauge.coordinates.values(&tried[0].point)
-            );
-        }
+        let mut from = |centre: &[f64]| {
+            objective.climb(
+                &objective.scan(centre, &open, SCAN * open.len().min(4), random)?[0].point,
+                2,
+            )
+        };
+        // The first scan is blurred by a gain and an offset that are still wrong.
+        let first = from(&gauge.point(&guess.values()))?;
+        let peak = from(&first.point)?;
         Ok::<_, crate::Error>((gauge, peak))
     };
     let mut signs = vec![1.0; coder.scales.len()];

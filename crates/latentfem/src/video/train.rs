@@ -13,16 +13,21 @@ use super::coder::Coder;
 use super::elbo::{Elbo, Terms};
 use super::schedule::Schedule;
 use super::walker::Walker;
-use super::{Design, Footage, Guess, cost, knob, windows};
+use super::{Design, Footage, Guess, cost, windows};
 use crate::Options;
 use crate::error::{Error, Result};
 use crate::infer::Coordinates;
+use crate::linalg::mean;
 use crate::options::Purpose;
 use crate::progress::Stage;
 use crate::statespace::StateSpace;
 
 /// An encoder that starts well waits this many steps for the decoder, and then eases in.
 const WARM_UP: usize = 100;
+const FRAMES_IN_A_BATCH: f64 = 160.0;
+/// How much the pixels count against the physics, for each latent value. More bends the field to
+/// suit the decoder; less leaves the codes too noisy to learn from.
+const EMPHASIS: f64 = 0.7;
 /// The frames on which the final bounds are measured.
 const FRAMES_SCORED: usize = 2000;
 
@@ -114,12 +119,7 @@ impl<'a> Trainer<'a> {
     ) -> Result<Self> {
         let (Footage { study, film, reel }, design) = (footage, &coder.design);
         let settings = &study.method().video;
-        let (length, batch) = match design.sites.len() {
-            _ if !study.is_timed() => (1, 64),
-            1 => (knob("window", 128.0) as usize, knob("batch", 2.0) as usize),
-            _ => (64, knob("batch", 4.0) as usize),
-        };
-        let (windows, records) = windows::cut(study, film, reel, length);
+        let (windows, records) = windows::cut(study, film, reel);
         let space = StateSpace::new(study, &study.evidence.channels, &records, guess.resolution)?;
         let with_frames = (0..windows.len()).filter(|&window| !windows[window].frames.is_empty());
         let (held_out, order): (Vec<_>, Vec<_>) =
@@ -127,21 +127,24 @@ impl<'a> Trainer<'a> {
         if order.is_empty() {
             return Err(crate::error::Fault::NoReadings.at_key(&["data", &film.table]));
         }
-        let batch = settings.batch.map_or(batch, |batch| batch.0).min(order.len());
+        let length = mean(order.iter().map(|&window| windows[window].frames.len() as f64));
+        let usual_batch = if study.is_timed() {
+            (FRAMES_IN_A_BATCH / length).round().max(1.0) as usize
+        } else {
+            64
+        };
+        let batch = settings.batch.map_or(usual_batch, |batch| batch.0).min(order.len());
         let schedule = match settings.epochs {
             Some(epochs) => Schedule::exactly(epochs.0 * order.len().div_ceil(batch)),
             None => {
                 let filter: f64 =
                     cost::gradients(study, &records[order[0]..][..batch], guess.resolution).sum();
-                let step =
-                    filter + (batch * windows[order[0]].frames.len()) as f64 * cost::frame(coder);
-                let budget = if design.is_geometric() { knob("budget", 40.0) } else { 150.0 };
-                Schedule::at_most(
-                    ((budget / step) as usize).clamp(600, knob("steps", 6000.0) as usize),
-                )
+                let step = filter + batch as f64 * length * cost::frame(coder);
+                let budget = if design.is_geometric() { 40.0 } else { 150.0 };
+                Schedule::at_most(((budget / step) as usize).clamp(600, 6000))
             }
         };
-        let usual_rate = if design.is_geometric() { knob("rate", 3e-3) } else { 1e-3 };
+        let usual_rate = if design.is_geometric() { 3e-3 } else { 1e-3 };
         let course = Course {
             step: 0,
             schedule,
@@ -243,7 +246,7 @@ impl<'a> Trainer<'a> {
 
     /// The balanced loss is −emphasis × ln(explained), whatever the frames' size and contrast.
     fn emphasis(&self) -> f64 {
-        knob("kappa", 0.7) * self.coder.design.latent() as f64
+        EMPHASIS * self.coder.design.latent() as f64
     }
 
     fn round(&mut self) -> Result<Terms> {
@@ -257,19 +260,6 @@ impl<'a> Trainer<'a> {
             self.explained(pixels).map_or(pixels, |explained| -self.emphasis() * explained.ln());
         let loss = (balanced + terms.physics / terms.frames) / self.coder.design.latent() as f64;
         self.course.schedule.note(end, loss);
-        if knob("verbose", 0.0) > 0.0 {
-            eprintln!(
-                "{end}/{} loss {loss:.4} pixels {pixels:.3} of {:?} physics {:.4} {:.5?}",
-                self.course.schedule.steps,
-                self.loss_range,
-                terms.physics / terms.frames / self.coder.design.latent() as f64,
-                self.coordinates
-                    .values(&self.course.walker.point)
-                    .iter()
-                    .take(8)
-                    .collect::<Vec<_>>()
-            );
-        }
         let (epoch, test) = (end as f64 / self.steps_per_epoch() as f64, self.score(true, 0)?);
         let History { epochs, train, test: tests } = &mut self.course.history;
         [epochs, train, tests]
@@ -308,7 +298,7 @@ impl<'a> Trainer<'a> {
             };
         let pixels = terms.pixels / terms.frames;
         self.course.pixels =
-            Some(self.course.pixels.map_or(pixels, |mean| mean + 0.05 * (pixels - mean)));
+            Some(self.course.pixels.map_or(pixels, |usual| usual + 0.05 * (pixels - usual)));
 
         let rate = self.rate * self.course.schedule.rate(step);
         let [encoder, decoder] = &mut self.course.optimisers;
@@ -323,7 +313,10 @@ impl<'a> Trainer<'a> {
         decoder.step(self.coder.networks[1].weights_mut(), &self.elbo.gradients[1], rate as f32);
         let (strict, walker) = (self.course.schedule.is_strict(step), &mut self.course.walker);
         walker.climb(
-            &self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64), rate, strict);
+            &self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64),
+            rate,
+            strict,
+        );
         self.course.step += 1;
         Ok(terms)
     }

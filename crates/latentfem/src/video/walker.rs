@@ -28,17 +28,25 @@ struct Gait {
     pace: f64,
     /// The distance gone in this stretch, and in the one before.
     gone: [f64; 2],
- /// Whether it is a level of model noise.
- loosens: bool,
+    /// Whether it is a level of model noise.
+    loosens: bool,
 }
 
 impl Walker {
     pub fn new(problem: &Problem, point: Vec<f64>) -> Self {
         let gait = |unknown: &Unknown| {
             let loosens = unknown.prior == Prior::NoiseLevel && is_model_noise(unknown);
-            (!matches!(unknown.prior, Prior::Learn { .. })).then_some(Gait { pace: 1.0, gone: [0.0; 2], loosens })
+            (!matches!(unknown.prior, Prior::Learn { .. })).then_some(Gait {
+                pace: 1.0,
+                gone: [0.0; 2],
+                loosens,
+            })
         };
-        Self { adam: Adam::new(point.len()), point, gaits: problem.unknowns.iter().map(gait).collect() }
+        Self {
+            adam: Adam::new(point.len()),
+            point,
+            gaits: problem.unknowns.iter().map(gait).collect(),
+        }
     }
 
     /// Goes one step up a gradient. While `strict`, model noise may not rise above its first level.
@@ -54,11 +62,11 @@ impl Walker {
         {
             let step = -f64::from(descent) * gait.map_or(1.0, |gait| gait.pace);
             *coordinate += step;
- let Some(Gait { pace, gone, loosens }) = gait else { continue };
- if strict && *loosens && *coordinate > 0.0 {
- *coordinate = 0.0;
- continue;
- }
+            let Some(Gait { pace, gone, loosens }) = gait else { continue };
+            if strict && *loosens && *coordinate > 0.0 {
+                *coordinate = 0.0;
+                continue;
+            }
             gone[0] += step;
             if stretch_ends {
                 *pace = (*pace * if gone[0] * gone[1] < 0.0 { 0.4 } else { 1.3 })

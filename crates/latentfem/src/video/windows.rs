@@ -5,6 +5,8 @@ use crate::input::{Film, Record, Study};
 
 /// Of many clips the last tenth is held out, and of a few the last tenth of each.
 const HELD_OUT: usize = 10;
+/// The most frames in a window.
+const LONGEST: usize = 100;
 /// Marks a latent value that is not read.
 pub(super) const UNREAD: u32 = u32::MAX;
 
@@ -29,13 +31,8 @@ pub(super) fn first_held_out(study: &Study, record: &Record) -> usize {
     }
 }
 
-/// Cuts each record into even windows of at most `length` frames, with a record for each.
-pub(super) fn cut(
-    study: &Study,
-    film: &Film,
-    reel: &Reel,
-    length: usize,
-) -> (Vec<Window>, Vec<Record>) {
+/// Cuts each record into even windows , with a record for each.
+pub(super) fn cut(study: &Study, film: &Film, reel: &Reel) -> (Vec<Window>, Vec<Record>) {
     let (mut windows, mut records) = (Vec::<Window>::new(), vec![]);
     for record in &study.evidence.records {
         let split = first_held_out(study, record);
@@ -43,7 +40,7 @@ pub(super) fn cut(
             let count = reel
                 .frames(record.run, part.clone())
                 .len()
-                .div_ceil(length)
+                .div_ceil(LONGEST)
                 .max(usize::from(!part.is_empty()));
             let edge = |index: usize| part.start + part.len() * index / count;
             for stops in (0..count)

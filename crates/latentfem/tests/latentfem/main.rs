@@ -9,3 +9,4 @@ mod smoothing;
 mod support;
 mod tables;
 mod updates;
+mod video;
