@@ -105,12 +105,7 @@ pub fn predict(
     };
     let resolution = run.resolution.unless_stated(&study);
     let posterior = run.posterior.rearranged(&sources, &fresh);
-    let mut inference = Inference {
-        posterior,
-        resolution,
-        checks: Default::default(),
-        warnings,
-    };
+    let mut inference = Inference { posterior, resolution, checks: Default::default(), warnings };
     if data.is_some() && study.film.is_none() {
         study = crate::guard::screened(study, None, &mut inference)?;
     }

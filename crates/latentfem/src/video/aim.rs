@@ -2,23 +2,22 @@
 
 use latentfem_data::Frames;
 use latentfem_lang::schema;
-use latentfem_nn::Network;
-use rand::SeedableRng;
+use latentfem_nn::{Adam, Network, Trace};
+use rand::{RngExt, SeedableRng};
 
 use super::coder::Coder;
+use super::series::{mix, series, whitening};
 use crate::error::Result;
-use crate::linalg::{dot, eigen, mean, moved, variance};
+use crate::linalg::{dot, eigen, mean, variance};
 use crate::options::Random;
 
 /// The encoder's first sd, as a share of the code's.
 const FIRST_SD: f32 = 0.1;
-/// A direction with less than this share of the largest variance is taken for noise.
-const RIDGE: f64 = 0.003;
-
 /// Weights and a bias that make a value of unit variance.
 type Readout = (Vec<f64>, f64);
 
-pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<()> {
+/// Also gives the part of the encoder that comes before the readout.
+pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<Network> {
     let (design, sample) = (&coder.design, coder.pixels(frames).sample());
     let (depth, along_mesh) = (design.depth, design.network == schema::Network::Mesh);
     // The pixels of a column are its features; an object's are its keypoints.
@@ -27,7 +26,8 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<()> {
     let shared = trunk.weights().len();
     trunk.weights_mut().copy_from_slice(&coder.networks[0].weights()[..shared]);
     let features = trunk.forward(sample.len(), coder.input(frames, &sample));
-    let readouts = smoothest(&features, design.code().width, trunk.output().channels, depth);
+    let readouts =
+        smoothest(&series(&features, trunk.output().channels), design.code().width, depth);
 
     let mut tensors = coder.networks[0].tensors();
     tensors.retain(|tensor| tensor.range.start >= shared);
@@ -63,37 +63,54 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<()> {
     if !along_mesh {
         start_from_the_mean_frame(coder);
     }
-    Ok(())
+    Ok(trunk)
 }
 
-/// The mixtures of `count` features whose changes over time agree best between neighbouring
+/// Trains an encoder of one value to give these codes, in any units, for these frames.
+pub(super) fn imitate(
+    coder: &mut Coder,
+    frames: &Frames,
+    list: &[usize],
+    codes: &[f64],
+    random: &mut Random,
+) {
+    const STEPS: usize = 600;
+    const BATCH: usize = 16;
+    let (centre, sd) = (mean(codes.iter().copied()), variance(codes.iter().copied()).sqrt());
+    let mut gradient = vec![0.0; coder.networks[0].weights().len()];
+    let (mut adam, mut trace) = (Adam::new(gradient.len()), Trace::default());
+    for step in 0..STEPS {
+        let chosen: [usize; BATCH] = std::array::from_fn(|_| random.random_range(0..list.len()));
+        let batch = chosen.map(|index| list[index]);
+        let (encoder, input) = (&coder.networks[0], coder.input(frames, &batch));
+        let mut outputs = encoder.forward_traced(BATCH, input, &mut trace);
+        for (output, index) in outputs.chunks_mut(2).zip(chosen) {
+            output.copy_from_slice(&[
+                (output[0] - ((codes[index] - centre) / sd) as f32).clamp(-1.0, 1.0),
+                0.0,
+            ]);
+        }
+        encoder.backward(&mut trace, input, &outputs, &mut gradient);
+        adam.step(
+            coder.networks[0].weights_mut(),
+            &gradient,
+            0.01 * (1.0 - step as f32 / STEPS as f32),
+        );
+    }
+}
+
+/// The mixtures of features whose changes over time agree best between neighbouring
 /// places (slow feature analysis). Whether a curve is filled in, drawn as a line or shown as
 /// brightness, that is a monotone function of its height. With one place they are the principal
 /// components.
-fn smoothest(values: &[f32], places: usize, count: usize, wanted: usize) -> Vec<Readout> {
-    let feature = |index: usize| {
-        values[index..].iter().step_by(count).map(|&value| f64::from(value)).collect()
-    };
-    let features: Vec<Vec<f64>> = (0..count).map(feature).collect();
+fn smoothest(features: &[Vec<f64>], places: usize, wanted: usize) -> Vec<Readout> {
     let change = |feature: &Vec<f64>| -> Vec<f64> {
         let usual = |place: usize| mean(feature[place..].iter().step_by(places).copied());
         let usual: Vec<f64> = (0..places).map(usual).collect();
         feature.iter().zip(usual.iter().cycle()).map(|(value, usual)| value - usual).collect()
     };
     let changes: Vec<Vec<f64>> = features.iter().map(change).collect();
-    let mix = |parts: &[Vec<f64>], weights: &[f64]| {
-        parts
-            .iter()
-            .zip(weights)
-            .fold(vec![0.0; parts[0].len()], |sum, (part, &weight)| moved(&sum, part, weight))
-    };
-    let components = eigen(count, |i, j| if i < j { 0.0 } else { dot(&changes[i], &changes[j]) })
-        .unwrap_or_default();
-    let ridge = components.last().map_or(0.0, |largest| RIDGE * largest.0) + 1e-30;
-    let whiten = |(variance, direction): &(f64, Vec<f64>)| {
-        direction.iter().map(|entry| entry / (variance + ridge).sqrt()).collect()
-    };
-    let basis: Vec<Vec<f64>> = components.iter().rev().take(32).map(whiten).collect();
+    let basis = whitening(&changes);
     let scores: Vec<Vec<f64>> = basis.iter().map(|direction| mix(&changes, direction)).collect();
     let lag = usize::from(places > 1);
     let agreement = |i: usize, j: usize| {
@@ -103,7 +120,7 @@ fn smoothest(values: &[f32], places: usize, count: usize, wanted: usize) -> Vec<
     let mut least = 1e-12;
     let readout = |(_, weights): (f64, Vec<f64>)| {
         let direction = mix(&basis, &weights);
-        let along = mix(&features, &direction).into_iter();
+        let along = mix(features, &direction).into_iter();
         let sd = variance(along.clone()).sqrt().max(least);
         // A direction with nothing in it is not blown up to the size of the others.
         least = least.max(0.1 * sd);

@@ -10,11 +10,13 @@ mod design;
 mod elbo;
 mod gauge;
 mod holdout;
+mod modes;
 mod pictures;
 mod pixels;
 mod readings;
 mod refine;
 mod schedule;
+mod series;
 mod settle;
 mod start;
 mod train;
@@ -24,6 +26,7 @@ mod windows;
 use coder::Coder;
 pub(crate) use design::Design;
 use holdout::HeldOut;
+use pixels::Pixels;
 use rayon::prelude::*;
 use readings::Reel;
 use serde::{Deserialize, Serialize};
@@ -100,10 +103,13 @@ fn fit_film(
     check_memory(40.0 * (film.frames.len() * design.latent()) as f64)?;
     let reel = &Reel::attach(&mut study.evidence, film, &design);
     let records = &study.evidence.records;
-    if (0..film.frames.len()).all(|frame| film.frames.is_missing(frame))
-        || reel.shots.iter().all(Vec::is_empty)
-    {
+    if reel.shots.iter().all(Vec::is_empty) {
         return Err(Fault::NoReadings.at_key(&["data", &film.table]));
+    }
+    if (Pixels { design: &design, frames: &film.frames }).is_still() {
+        let fault =
+            Fault::Unsuited("nothing moves in these frames; check the file, the crop and the mask");
+        return Err(fault.at_key(&["data", &film.table, "file"]));
     }
     let first = Resolution::first(study, records, design.cells);
     check_memory(first.memory(study, records, 0, true))?;
@@ -150,7 +156,7 @@ fn fit_film(
     let checks = [
         (
             "training",
-            json!({ "epochs": trained.history.epochs.last(), "frames_per_second": training.frames_per_second, "train_elbo": train, "test_elbo": test }),
+            json!({ "epochs": trained.history.epochs.last(), "frames_per_second": training.frames_per_second, "first_elbo": trained.history.train.first(), "train_elbo": train, "test_elbo": test }),
         ),
         ("held_out_frames", json!(trained.held_out)),
         ("encoder_error", json!(trained.errors)),

@@ -59,17 +59,16 @@ impl Pixels<'_> {
         values
     }
 
-    /// Frames from all over the film. The golden ratio keeps them out of step with any period.
+    /// Frames from all over the film.
     pub fn sample(&self) -> Vec<usize> {
-        let present: Vec<usize> =
-            (0..self.frames.len()).filter(|&frame| !self.frames.is_missing(frame)).collect();
-        if present.len() <= SAMPLE_SIZE {
-            return present;
-        }
-        let share = |count: usize| (count as f64 * 0.618_033_988_749_895).fract();
-        (0..SAMPLE_SIZE)
-            .map(|count| present[(share(count) * present.len() as f64) as usize])
-            .collect()
+        spread_through(&Vec::from_iter(
+            (0..self.frames.len()).filter(|&frame| !self.frames.is_missing(frame)),
+        ))
+    }
+
+    pub fn is_still(&self) -> bool {
+        let mut frames = self.sample().into_iter().map(|frame| self.frame(frame));
+        frames.next().is_none_or(|first| !frames.any(|frame| squared_error(&frame, &first) > 0.0))
     }
 
     pub fn scene(&self) -> Scene {
@@ -145,6 +144,15 @@ impl Design {
         );
         Picture { height, width, channels, pixels }
     }
+}
+
+/// A sample of these frames. The golden ratio keeps it out of step with any period.
+pub(super) fn spread_through(frames: &[usize]) -> Vec<usize> {
+    if frames.len() <= SAMPLE_SIZE {
+        return frames.to_vec();
+    }
+    let share = |count: usize| (count as f64 * 0.618_033_988_749_895).fract();
+    (0..SAMPLE_SIZE).map(|count| frames[(share(count) * frames.len() as f64) as usize]).collect()
 }
 
 /// The mean over the pixels that are not hidden.

@@ -4,10 +4,10 @@
 use latentfem_kalman::Wanted;
 use latentfem_lang::Prior;
 
-use super::aim::aim;
+use super::aim::{aim, imitate};
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
-use super::{Footage, Guess, cost, is_model_noise, refine};
+use super::{Footage, Guess, cost, is_model_noise, modes, refine};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Coordinates, levels, physical};
@@ -93,13 +93,25 @@ pub(super) fn start(
     let coordinates = Coordinates::new(study.problem(), &levels);
     let mut guess = Guess { point: vec![0.0; coordinates.len()], coordinates, levels, resolution };
     if coder.design.is_geometric() {
-        aim(coder, &footage.film.frames)?;
+        let trunk = aim(coder, &footage.film.frames)?;
         let mut left = 2000;
         records.retain_mut(|record| {
             *record = record.stretch(0..record.times.len().min(left));
             left -= record.times.len();
             !record.times.is_empty()
         });
+        if coder.design.latent() == 1
+            && let Some((frames, codes)) =
+                modes::motion(footage, coder, &trunk, &records, &guess, options)?
+        {
+            imitate(
+                coder,
+                &footage.film.frames,
+                &frames,
+                &codes,
+                &mut options.random(Purpose::Weights, 1),
+            );
+        }
         records.iter_mut().for_each(|record| footage.reel.encode(record, coder, footage.film));
         search(
             footage,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use latentfem_kalman::State;
+use latentfem_lang::schema::Network;
 use latentfem_nn::Adam;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -140,7 +141,11 @@ impl<'a> Trainer<'a> {
                 let filter: f64 =
                     cost::gradients(study, &records[order[0]..][..batch], guess.resolution).sum();
                 let step = filter + batch as f64 * length * cost::frame(coder);
-                let budget = if design.is_geometric() { 40.0 } else { 150.0 };
+                let budget = match design.network {
+                    Network::Objects => 25.0,
+                    Network::Mesh => 40.0,
+                    _ => 150.0,
+                };
                 Schedule::at_most(((budget / step) as usize).clamp(600, 6000))
             }
         };

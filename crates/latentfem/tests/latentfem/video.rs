@@ -17,7 +17,10 @@ fn example(folder: &Folder, name: &str, settings: &[&str]) -> Outcome {
 
 fn predict(folder: &Folder, fitted: &Outcome, text: &str, until: Option<f64>) -> Outcome {
     let problem = folder.problem(text);
-    explained(&problem, latentfem::predict(fitted.run().unwrap(), &problem, until, &Options::default()))
+    explained(
+        &problem,
+        latentfem::predict(fitted.run().unwrap(), &problem, until, &Options::default()),
+    )
 }
 
 #[track_caller]
@@ -61,8 +64,12 @@ fn bump(x: f64, width: f64) -> f64 {
 
 /// Frames of 32 rows, from a pixel's height above the curve.
 fn film<const COLOURS: usize>(field: &[f64], paint: impl Fn(f64) -> [f64; COLOURS]) -> Vec<f64> {
-    let above = |profile: &[f64], pixel: usize| (31.5 - (pixel / 32) as f64) / 32.0 - profile[pixel % 32];
-    field.chunks(32).flat_map(|profile| (0..1024).flat_map(|pixel| paint(above(profile, pixel)))).collect()
+    let above =
+        |profile: &[f64], pixel: usize| (31.5 - (pixel / 32) as f64) / 32.0 - profile[pixel % 32];
+    field
+        .chunks(32)
+        .flat_map(|profile| (0..1024).flat_map(|pixel| paint(above(profile, pixel))))
+        .collect()
 }
 
 fn save(folder: &Folder, name: &str, shape: &[usize], pixels: Vec<f64>) {
@@ -87,7 +94,9 @@ fn a_trained_encoder_reads_new_shapes_with_no_start_and_forecasts_them() {
     assert_eq!(warnings(&fitted), [""; 0]);
 
     let shape = |m: f64| move |x: f64| 0.8 * bump(x - m, 0.07) + 0.5 * bump(x - m - 1.3, 0.16);
-    let clips = |frames| Vec::from_iter((0..10).flat_map(|clip| travelling(frames, shape(0.29 * f64::from(clip)))));
+    let clips = |frames| {
+        Vec::from_iter((0..10).flat_map(|clip| travelling(frames, shape(0.29 * f64::from(clip)))))
+    };
     save(&folder, "new.npz", &[10, 40, 32, 32], film(&clips(40), |above| [f64::from(above < 0.0)]));
     let read = predict(&folder, &fitted, RING, None);
     let (error, coverage) = score(&read, &clips(40));
@@ -110,7 +119,9 @@ fn a_sensor_anchors_a_coloured_line_with_gaps() {
     let (folder, mut noise) = (Folder::new(), normals(1));
     let start = |x: f64| 0.5 + 0.25 * (TAU * x / 3.0).sin() + 0.15 * (TAU * x / 1.5 + 1.0).cos();
     let field = travelling(150, start);
-    let mut pixels = film(&field, |above| [0.9, 0.5, -0.2].map(|ink| 0.3 + 0.6 * ink * (-(above / 0.05).powi(2)).exp()));
+    let mut pixels = film(&field, |above| {
+        [0.9, 0.5, -0.2].map(|ink| 0.3 + 0.6 * ink * (-(above / 0.05).powi(2)).exp())
+    });
     for (index, pixel) in pixels.chunks_mut(3).enumerate() {
         if (20..24).contains(&(index % 32)) || index / 1024 % 7 == 2 {
             pixel.fill(f64::NAN);
@@ -119,9 +130,15 @@ fn a_sensor_anchors_a_coloured_line_with_gaps() {
     save(&folder, "new.npz", &[150, 32, 32, 3], pixels);
     // In kelvin, so that the picture gives no hint of the units.
     let kelvin: Vec<f64> = field.iter().map(|value| 280.0 + 20.0 * value).collect();
-    folder.table("probe.csv", "t,probe", (0..75).map(|row| [0.02 * row as f64, kelvin[64 * row + 8] + 0.02 * noise()]));
-    let sensor = r#"data.probe = { file = "probe.csv", observe.probe = "u(x=0.75) + noise(0.02)" }"#;
-    let fitted = folder.fit(&(RING.replace("noise(0.5, length=0.15)", "300 + noise(30, length=0.3)") + sensor));
+    folder.table(
+        "probe.csv",
+        "t,probe",
+        (0..75).map(|row| [0.02 * row as f64, kelvin[64 * row + 8] + 0.02 * noise()]),
+    );
+    let sensor =
+        r#"data.probe = { file = "probe.csv", observe.probe = "u(x=0.75) + noise(0.02)" }"#;
+    let fitted = folder
+        .fit(&(RING.replace("noise(0.5, length=0.15)", "300 + noise(30, length=0.3)") + sensor));
     assert_found(&fitted, "c", 4.0, 0.01);
     let (error, coverage) = score(&fitted, &kelvin);
     assert!(error * 290.0 < 0.2 && coverage > 0.85, "{} K, {coverage}", error * 290.0);
@@ -133,7 +150,8 @@ fn heat_and_a_string_give_their_constants() {
     let places = Vec::from_iter((0..32).map(|column| (f64::from(column) + 0.5) / 32.0));
     for (name, constant, value) in [("heat", "D", 0.1), ("string", "c", 2.0)] {
         let folder = Folder::new();
-        let fitted = example(&folder, name, &[&format!("output.x={places:?}"), "method.video.epochs=12"]);
+        let fitted =
+            example(&folder, name, &[&format!("output.x={places:?}"), "method.video.epochs=12"]);
         assert_found(&fitted, constant, value, 0.02);
         let (error, coverage) = score(&fitted, &truth(&folder));
         assert!(error < 0.03 && coverage > 0.9, "{name}: {error} {coverage}");
@@ -161,7 +179,15 @@ fn the_published_models_learn_and_make_their_pictures() {
     let few = ["method.video.epochs=1", "domain.t=[0, 0.11]"];
     let cases: [(&str, &[&str], &str); 10] = [
         ("ball", &["method.video.epochs=2"], "latent manifold"),
-        ("ball", &["method.video.epochs=2", "method.video.network=mlp", "method.video.likelihood=gaussian"], "latent manifold"),
+        (
+            "ball",
+            &[
+                "method.video.epochs=2",
+                "method.video.network=mlp",
+                "method.video.likelihood=gaussian",
+            ],
+            "latent manifold",
+        ),
         ("circling", &["method.video.epochs=2", "domain.t=[0, 9]"], "Latent value 3"),
         ("wave-published", &few, "Physics alone"),
         ("wave-speed", &few, "From the first quarter"),
@@ -177,7 +203,9 @@ fn the_published_models_learn_and_make_their_pictures() {
         let training = |key: &str| fitted.summary.checks["training"][key].as_f64().unwrap();
         assert!(training("train_elbo") > training("first_elbo"), "{name}");
     }
-    assert!(example(&Folder::new(), "wave-schemes", &[]).html().unwrap().contains("Explicit Euler"));
+    assert!(
+        example(&Folder::new(), "wave-schemes", &[]).html().unwrap().contains("Explicit Euler")
+    );
 }
 
 #[test]
@@ -185,17 +213,26 @@ fn a_resumed_fit_ends_where_a_whole_one_does_on_any_threads() {
     let folder = Folder::new();
     let pixels = film(&travelling(130, |x| bump(x, 0.2)), |above| [f64::from(above < 0.0)]);
     save(&folder, "new.npz", &[130, 32, 32], pixels);
-    folder.write("p.toml", RING.replace("method.cells = 32", "method = { cells = 16, video.epochs = 70 }"));
+    folder.write(
+        "p.toml",
+        RING.replace("method.cells = 32", "method = { cells = 16, video.epochs = 70 }"),
+    );
     // The library leaves its last checkpoint behind, as an interrupted command does.
-    let options = Options { checkpoint: Some(folder.path("resumed.checkpoint")), ..Options::default() };
+    let options =
+        Options { checkpoint: Some(folder.path("resumed.checkpoint")), ..Options::default() };
     latentfem::fit(&Problem::open(folder.path("p.toml")).unwrap(), &options).unwrap();
-    assert!(folder.run("fit p.toml --out resumed --threads 3").stderr.contains("from the checkpoint"));
+    assert!(
+        folder.run("fit p.toml --out resumed --threads 3").stderr.contains("from the checkpoint")
+    );
     assert!(!folder.path("resumed.checkpoint").exists());
     folder.succeed("fit p.toml --out whole --threads 1");
     folder.succeed("fit p.toml --out other --seed 1");
     let bytes = |run: &str, name: &str| std::fs::read(folder.path(run).join(name)).unwrap();
     for name in ["weights.safetensors", "fields.npz"] {
-        assert!(bytes("resumed", name) == bytes("whole", name) && bytes("other", name) != bytes("whole", name));
+        assert!(
+            bytes("resumed", name) == bytes("whole", name)
+                && bytes("other", name) != bytes("whole", name)
+        );
     }
     folder.succeed("predict whole p.toml --out again");
     assert!(bytes("again", "fields.npz") == bytes("whole", "fields.npz"));

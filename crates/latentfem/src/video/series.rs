@@ -1,0 +1,51 @@
+//! Features of a film, each a series of values, and their linear mixtures.
+
+use crate::linalg::{dot, eigen, mean, moved};
+
+/// A direction with less than this share of the largest variance is taken for noise.
+const RIDGE: f64 = 0.003;
+const MOST_DIRECTIONS: usize = 48;
+
+/// From values that hold `count` features in turn.
+pub(super) fn series(values: &[f32], count: usize) -> Vec<Vec<f64>> {
+    let feature = |index: usize| {
+        values.iter().skip(index).step_by(count).map(|&value| f64::from(value)).collect()
+    };
+    (0..count).map(feature).collect()
+}
+
+pub(super) fn mix(parts: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
+    parts
+        .iter()
+        .zip(weights)
+        .fold(vec![0.0; parts[0].len()], |sum, (part, &weight)| moved(&sum, part, weight))
+}
+
+/// The eigenvalues and eigenvectors of the series' inner products, ascending.
+pub(super) fn principal(series: &[Vec<f64>]) -> Vec<(f64, Vec<f64>)> {
+    eigen(series.len(), |i, j| if i < j { 0.0 } else { dot(&series[i], &series[j]) })
+        .unwrap_or_default()
+}
+
+/// Weights for orthogonal mixtures of the series, whose norm is one unless they are faint.
+pub(super) fn whitening(series: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    let components = principal(series);
+    let ridge = components.last().map_or(0.0, |largest| RIDGE * largest.0) + 1e-30;
+    let whiten = |(variance, direction): &(f64, Vec<f64>)| {
+        direction.iter().map(|entry| entry / (variance + ridge).sqrt()).collect()
+    };
+    components.iter().rev().take(MOST_DIRECTIONS).map(whiten).collect()
+}
+
+/// Uncorrelated mixtures of mean zero and variance one, without the very faint.
+pub(super) fn standardised(series: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    let centre =
+        |series: &Vec<f64>| moved(series, &vec![1.0; series.len()], -mean(series.iter().copied()));
+    let centred: Vec<Vec<f64>> = series.iter().map(centre).collect();
+    let unit = |mixture: Vec<f64>| {
+        let (square, length) = (dot(&mixture, &mixture), mixture.len() as f64);
+        (square > 0.03)
+            .then(|| mixture.iter().map(|value| value * (length / square).sqrt()).collect())
+    };
+    whitening(&centred).iter().filter_map(|direction| unit(mix(&centred, direction))).collect()
+}
