@@ -58,7 +58,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     let mut findings = vec![];
     if command == "fit" && trained.is_none() {
         let _stage = Stage::new(options, "checking", None);
-        findings.push(checks::run(&study, &mut inference)?);
+        findings = checks::run(&study, &mut inference)?;
         timer.lap("check");
     }
     let stage = Stage::new(options, "smoothing", None);

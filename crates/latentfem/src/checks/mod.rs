@@ -1,5 +1,6 @@
 //! Judges a fit without knowing the truth.
 
+mod discrepancy;
 mod held_out;
 mod section;
 mod whiteness;
@@ -15,6 +16,7 @@ pub(crate) use whiteness::Whiteness;
 
 use crate::Warning;
 use crate::error::Result;
+use crate::guard::SensorId;
 use crate::infer::{Inference, beginnings};
 use crate::input::{Record, Study};
 use crate::linalg::variance;
@@ -62,16 +64,29 @@ struct HeldOut {
     alone: Vec<Vec<(f64, f64)>>,
 }
 
+fn sensor_label(study: &Study, name: &str, x: Option<f64>) -> String {
+    match x.zip(study.problem().axes.first()) {
+        Some((x, axis)) => format!("{name} at {} = {}", axis.name, number(x, 6)),
+        None => name.into(),
+    }
+}
+
 pub(crate) fn sensor_name(study: &Study, channel: usize) -> String {
-    let (problem, channel) = (study.problem(), study.evidence.channels[channel]);
-    let observation = &problem.observations[channel.observation];
-    let place = channel.x.zip(problem.axes.first());
-    let place = place.map(|(x, axis)| format!(" at {} = {}", axis.name, number(x, 6)));
-    format!("{}.{}{}", observation.table, observation.column, place.unwrap_or_default())
+    let SensorId { table, column, x } = SensorId::of(study, channel);
+    sensor_label(study, &format!("{table}.{column}"), x)
+}
+
+fn is_beyond(record: &Record, stop: usize, share: f64) -> bool {
+    stop >= (share * record.times.len() as f64) as usize
+}
+
+/// With only the readings that start the equation alone.
+fn opening(record: &Record) -> Record {
+    record.hiding(|stop, _| is_beyond(record, stop, OPENING))
 }
 
 /// Adds the checks and their warnings to an inference, and puts them in words.
-pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Section> {
+pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Section>> {
     let (thorough, all) = (study.method().checks != Some(false), &study.evidence.records);
     let stops: usize = all.iter().map(|record| record.times.len()).sum();
     let quick = !thorough && study.problem().unknowns.is_empty();
@@ -90,11 +105,18 @@ pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Section> {
         _ if whiteness.spread > 3.0 => Verdict::DoesNotFit,
         _ if whiteness.is_adequate() && evidence.additions.is_empty() => Verdict::Fits,
         Some(misfit) if misfit > TOLERABLE => Verdict::DoesNotFit,
+        _ if inference.warnings.iter().any(|warning| warning.code == "at-bound") => {
+            Verdict::DoesNotFit
+        }
         _ => Verdict::Approximate,
     };
     let findings = section::Findings { study, whiteness, held_out, misfit, verdict };
     findings.record(inference);
-    Ok(findings.section(inference))
+    let mut sections = vec![findings.section(inference)];
+    if thorough {
+        sections.push(discrepancy::section(study, &evidence.records[0], inference)?);
+    }
+    Ok(sections)
 }
 
 impl section::Findings<'_> {
@@ -118,10 +140,6 @@ impl HeldOut {
     /// The unknowns keep their fitted values.
     fn new(study: &Study, records: &[Record], inference: &Inference) -> Result<Self> {
         let (resolution, values) = (inference.resolution, &inference.posterior.estimate);
-        let beyond = |record: &Record, stop: usize, share: f64| {
-            stop >= (share * record.times.len() as f64) as usize
-        };
-        let opening = |record: &Record| record.hiding(|stop, _| beyond(record, stop, OPENING));
         let alone =
             expected(study, &Vec::from_iter(records.iter().map(opening)), resolution, values)?;
         let channels = study.evidence.channels.len();
@@ -129,7 +147,7 @@ impl HeldOut {
         let fold = |fold: usize| {
             let hidden = |record: &Record, stop, channel: usize| match fold < folds {
                 true => channel % folds == fold,
-                false => record.times.len() >= 10 && beyond(record, stop, 1.0 - FINAL),
+                false => record.times.len() >= 10 && is_beyond(record, stop, 1.0 - FINAL),
             };
             held_out(study, records, resolution, values, hidden)
         };

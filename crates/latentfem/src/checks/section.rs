@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, number};
 
-use super::{HeldOut, Score, Verdict, Whiteness};
+use super::{HeldOut, Score, TOLERABLE, Verdict, Whiteness};
 use crate::Warning;
 use crate::guard::is_added;
 use crate::infer::Inference;
@@ -29,12 +29,18 @@ impl Findings<'_> {
         let (Whiteness { spread, white, calibrated, .. }, mut warnings) = (self.whiteness, vec![]);
         let mut warn = |code, message: String| warnings.push(Warning::new(code, message));
         if self.verdict == Verdict::DoesNotFit {
-            let evidence = match self.misfit.filter(|_| spread <= 3.0) {
+            let evidence = match self.misfit.filter(|&misfit| misfit > TOLERABLE) {
                 Some(misfit) => format!(
                     "it misses readings that it is not shown by {} of their variation",
                     percent(misfit)
                 ),
-                None => format!("its errors are {} times what its noise allows", number(spread, 2)),
+                None if spread > 3.0 => {
+                    format!("its errors are {} times what its noise allows", number(spread, 2))
+                }
+                None => {
+                    "its errors have a pattern, and a parameter is driven to the end of its prior"
+                        .into()
+                }
             };
             warn(
                 "model-does-not-fit",
@@ -117,6 +123,9 @@ impl Findings<'_> {
         );
         if let Some(used) = used.filter(|&used| 3 * used < 2 * all as u64) {
             lines.push(format!("So the parameters come from {used} of the {all} readings, spaced at the pace of the signal. The fields use them all."));
+        }
+        if inference.checks.contains_key("constants_from") {
+            lines.push("Noise in the equation could hide wrong constants, so they are those with which the equation, solved alone, best follows the readings. Their intervals allow for how far the sensors disagree.".into());
         }
         if let Some(share) = self.held_out.coverage() {
             lines.push(format!(

@@ -1,6 +1,7 @@
 //! The built-in examples.
 
 mod films;
+mod logs;
 mod schemes;
 
 use std::path::Path;
@@ -32,6 +33,9 @@ macro_rules! example {
 
 pub const ALL: &[Example] = &[
     example!("wave", Some(films::wave)),
+    example!("rod", Some(logs::rod)),
+    example!("steady", Some(logs::steady)),
+    example!("layers", Some(logs::layers)),
     example!("wave-noisy", Some(films::noisy_wave)),
     example!("wave-one-clip", Some(films::one_wave)),
     example!("wave-above", Some(films::wave_from_above)),

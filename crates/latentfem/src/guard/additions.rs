@@ -20,6 +20,7 @@ use latentfem_lang::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Suspects;
 use crate::error::Result;
 use crate::input::{Evidence, Study};
 
@@ -34,7 +35,9 @@ pub(crate) struct Additions {
     pub losses: Vec<Loss>,
     /// The components that have a discrepancy.
     pub discrepancies: Vec<String>,
-    pub drifting: Vec<Drifting>,
+    pub drifting: Vec<SensorId>,
+    /// Sensors that failed, whose readings are not used.
+    pub ignored: Vec<SensorId>,
     /// The shortest and longest memory of a process. Without time there is none.
     pub memory: Option<[f64; 2]>,
     /// Whether the equations lose their own noise.
@@ -51,10 +54,18 @@ pub(crate) struct Loss {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Drifting {
+pub(crate) struct SensorId {
     pub table: String,
     pub column: String,
     pub x: Option<f64>,
+}
+
+impl SensorId {
+    pub fn of(study: &Study, channel: usize) -> Self {
+        let channel = study.evidence.channels[channel];
+        let Observation { table, column, .. } = &study.problem().observations[channel.observation];
+        Self { table: table.clone(), column: column.clone(), x: channel.x }
+    }
 }
 
 /// The fields that a formula holds, as it holds them.
@@ -113,7 +124,15 @@ impl Study {
         if *additions == self.evidence.additions {
             return Ok(self);
         }
-        self.with(Evidence { additions: additions.clone(), ..self.evidence.clone() })
+        let channels = 0..self.evidence.channels.len();
+        let failed =
+            channels.filter(|&channel| additions.ignored.contains(&SensorId::of(&self, channel)));
+        let mut suspects = Suspects::default();
+        failed.for_each(|channel| suspects.add_discordant(&self.evidence, channel));
+        self.with(Evidence {
+            additions: additions.clone(),
+            ..suspects.removed_from(&self.evidence)
+        })
     }
 }
 
@@ -166,7 +185,7 @@ impl Additions {
 
     /// The drifting sensors with their observations, by the name of the drift that they share in
     /// size and memory.
-    pub fn drift_groups(&self, problem: &Problem) -> IndexMap<String, Vec<(usize, &Drifting)>> {
+    pub fn drift_groups(&self, problem: &Problem) -> IndexMap<String, Vec<(usize, &SensorId)>> {
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for sensor in &self.drifting {
             let own = |o: &Observation| o.table == sensor.table && o.column == sensor.column;
@@ -255,7 +274,7 @@ impl Loss {
 }
 
 /// The smoothest waves over the domain that vanish wherever a boundary states the value exactly.
-pub(crate) fn shapes(problem: &Problem, component: usize, x: &Expr) -> Vec<Expr> {
+fn shapes(problem: &Problem, component: usize, x: &Expr) -> Vec<Expr> {
     let axis = &problem.axes[0];
     let [low, high] = ["min", "max"].map(|end| {
         let sides = problem.field_of(component).boundaries.iter();

@@ -11,7 +11,7 @@ mod screen;
 mod select;
 mod suspects;
 
-pub(crate) use additions::{Additions, field_probe, is_added, shapes};
+pub(crate) use additions::{Additions, SensorId, field_probe, is_added};
 pub(crate) use screen::roughness;
 pub(crate) use suspects::Rejected;
 use suspects::Suspects;
@@ -36,7 +36,9 @@ pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)>
     let mut suspects = Suspects::find(&study.evidence);
     let guarded = is_wanted(&study);
     let (study, mut inference) = if guarded {
-        fit_guarded(&study, &mut suspects, options)?
+        let (mut clean, inference) = fit_guarded(&study, &mut suspects, options)?;
+        clean.evidence.additions.ignored = suspects.failed_sensors(&study);
+        (clean, inference)
     } else {
         let inference = infer(&study, &vec![None; study.problem().unknowns.len()], options)?;
         suspects.review(&study, &inference)?;
@@ -58,6 +60,7 @@ pub(crate) fn screened(
         |earlier| Suspects::find_after(evidence, earlier),
     );
     suspects.review(&study, inference)?;
+    inference.warnings.retain(|warning| !["spike", "sentinel"].contains(&&warning.code[..]));
     suspects.report(&study, guarded, inference);
     if guarded && !suspects.is_empty() { suspects.without(&study) } else { Ok(study) }
 }
@@ -138,6 +141,7 @@ impl Suspects {
 
     fn report(&self, study: &Study, left_out: bool, inference: &mut Inference) {
         let (warnings, entries) = self.describe(study, left_out);
+        inference.warnings.retain(|known| !warnings.contains(known));
         inference.warnings.splice(0..0, warnings);
         inference.checks.insert("suspect_readings".into(), entries);
     }

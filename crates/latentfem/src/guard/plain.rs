@@ -9,7 +9,7 @@ use super::Additions;
 use crate::Options;
 use crate::checks::{held_out, misfit};
 use crate::error::Result;
-use crate::infer::{Inference, Ladder, Role, Trial, Values, physical, roles};
+use crate::infer::{Inference, Ladder, Role, Trial, Values, constants, roles};
 use crate::input::{Evidence, Study};
 
 /// Beyond this share of the signal, what drives the readings is noise, not the equation's inputs.
@@ -20,10 +20,7 @@ impl Trial {
     pub(super) fn plain(&self, options: &Options) -> Result<Option<Self>> {
         let additions = Additions { discrepancies: vec![], quiet: true, ..self.candidates()? };
         let (problem, evidence) = (self.study.problem(), &self.study.evidence);
-        let stated = |&i: &usize| !super::is_added(self.name(i));
-        if additions.drifting.is_empty()
-            || !physical(&self.study, &self.coordinates).iter().any(stated)
-        {
+        if additions.drifting.is_empty() || constants(&self.study, &self.coordinates).is_empty() {
             return Ok(None);
         }
         let unused = problem

@@ -3,7 +3,7 @@
 use latentfem_kalman::Wanted;
 use latentfem_lang::{Kinds, Prior};
 
-use super::additions::{Additions, Drifting, Loss, derivatives, subject};
+use super::additions::{Additions, Loss, SensorId, derivatives, subject};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Trial, covariance, longest, series};
@@ -105,7 +105,7 @@ impl Trial {
         let mut additions = Additions { memory, ..Additions::default() };
         let counts = series(record, evidence.channels.len()).into_iter().map(|series| series.len());
         let mut read = vec![];
-        for (channel, count) in evidence.channels.iter().zip(counts) {
+        for (index, (channel, count)) in evidence.channels.iter().zip(counts).enumerate() {
             // A sensor that is said to be exact is taken at its word.
             let observation = &problem.observations[channel.observation];
             let Some(subject) =
@@ -113,12 +113,8 @@ impl Trial {
             else {
                 continue;
             };
-            let (table, column) = (observation.table.clone(), observation.column.clone());
-            additions.drifting.extend((count >= 8).then_some(Drifting {
-                table,
-                column,
-                x: channel.x,
-            }));
+
+            additions.drifting.extend((count >= 8).then(|| SensorId::of(&self.study, index)));
             read.push(subject.component);
         }
         if additions.drifting.len() > MOST_DRIFTING {

@@ -8,6 +8,7 @@ use latentfem_report::number;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::SensorId;
 use super::screen::{FEWEST, Flags, is_code, screen};
 use crate::Warning;
 use crate::checks::{expected, sensor_name};
@@ -175,6 +176,20 @@ impl Suspects {
 
     pub(super) fn add_discordant(&mut self, evidence: &Evidence, channel: usize) {
         self.drop_sensor(channel, Kind::Discordant, items(evidence).swap_remove(channel));
+    }
+
+    /// The sensors of which nothing is left.
+    pub(super) fn failed_sensors(&self, study: &Study) -> Vec<SensorId> {
+        let all = items(&study.evidence);
+        let failed = self.0.iter().filter_map(|(&(source, _), items)| match source {
+            Source::Channel(channel)
+                if items.len() == all[channel].len() && items.len() >= FEWEST =>
+            {
+                Some(channel)
+            }
+            _ => None,
+        });
+        failed.map(|channel| SensorId::of(study, channel)).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -24,7 +24,7 @@ use latentfem_lang::schema::Sampler;
 pub(crate) use levels::{levels, spread_of_readings};
 pub(crate) use objective::{Axes, Objective, covariance};
 pub(crate) use posterior::{Posterior, Z95};
-pub(crate) use roles::{Role, physical, roles};
+pub(crate) use roles::{Role, constants, physical, roles};
 pub(crate) use search::{MOST_FOR_CURVATURE, Peak};
 use serde_json::{Map, Value, json};
 pub(crate) use trial::{Trial, Values};

@@ -3,7 +3,7 @@
 use latentfem_kalman::Wanted;
 
 use super::objective::{Axes, Objective, covariance, newton_step};
-use super::roles::physical;
+use super::roles::{constants, physical};
 use super::search::TOLERANCE;
 use super::{MOST_FOR_CURVATURE, Trial};
 use crate::Warning;
@@ -100,8 +100,11 @@ impl Trial {
         if directions.is_empty() || self.coordinates.len() > MOST_FOR_CURVATURE {
             return Ok(Remainder::default());
         }
-        let physical = physical(&self.study, &self.coordinates);
         loop {
+            // A model that is itself wrong need not be solved closely, except for its constants.
+            let adequate = self.coordinates.len() == 0 || self.whiteness()?.is_adequate();
+            let physical =
+                if adequate { physical } else { constants }(&self.study, &self.coordinates);
             let (axes, wide) = match physical.is_empty() {
                 true => Default::default(),
                 false => self.shapes()?,
@@ -112,7 +115,6 @@ impl Trial {
                     .gradient(&self.peak.point)
                     .map(|both| both.1),
             };
-            let adequate = self.coordinates.len() == 0 || self.whiteness()?.is_adequate();
             let (gradient, fields) = (slope(&self.space)?, self.glance(&self.space, true)?);
             let (mut next, mut remainder) = (self.resolution, Remainder::default());
             let finers = directions.iter().filter_map(|&direction| {
@@ -127,7 +129,6 @@ impl Trial {
                 let constants =
                     physical.iter().map(|&i| shift[i].abs() / covariance(&wide, i, i).sqrt());
                 // Without noise, a field's band comes from the constants, which are judged above.
-                // A model that is itself wrong need not be solved closely.
                 let floor = if !adequate {
                     0.03
                 } else if physical.is_empty() {

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::fields::Layout;
 use super::{Fields, Interval, Predictions, Summary};
+use crate::guard::is_added;
 use crate::infer::Z95;
 use crate::input::Study;
+use crate::linalg::quantile;
 
 const MOST_CHARTS: usize = 12;
 
@@ -20,16 +22,24 @@ pub(crate) fn page(
     predictions: Option<&Predictions>,
     findings: Vec<Section>,
 ) -> Page {
+    let (checks, findings): (Vec<_>, Vec<_>) =
+        findings.into_iter().partition(|section| section.heading == "Checks");
+    let layouts = fields.layouts.iter().filter(|layout| !is_added(&layout.name));
     let mut sections = vec![parameters(summary, fields)];
-    sections
-        .extend(fields.layouts.iter().take(MOST_CHARTS).map(|layout| field(fields, layout, study)));
+    sections.extend(checks);
+    sections.extend(layouts.clone().take(MOST_CHARTS).map(|layout| field(fields, layout, study)));
     sections.extend(predictions.map(|predictions| sensors(predictions, study)));
     sections.extend(findings);
     sections.push(provenance(study, summary));
-    sections.retain(|section| !section.blocks.is_empty());
-    let notice =
-        |warning: &crate::Warning| Notice { level: Level::Caution, text: warning.message.clone() };
-    let names: Vec<&str> = fields.layouts.iter().map(|layout| &layout.name[..]).collect();
+    sections.retain(|section| !section.blocks.is_empty() || section.heading == "Checks");
+    let notice = |warning: &crate::Warning| Notice {
+        level: if warning.code == "model-does-not-fit" { Level::Bad } else { Level::Caution },
+        text: sentence(&warning.message),
+    };
+    let fits = summary.checks.get("verdict").is_some_and(|verdict| verdict == "fits");
+    let good =
+        fits.then(|| Notice { level: Level::Good, text: "The model fits the readings.".into() });
+    let names: Vec<&str> = layouts.map(|layout| &layout.name[..]).collect();
     let action = match summary.command {
         "simulate" => "Simulation",
         "fit" => "Fit",
@@ -39,9 +49,14 @@ pub(crate) fn page(
     Page {
         title: format!("{action} of {}", names.join(", ")),
         lead: lead(study, summary),
-        notices: summary.warnings.iter().map(notice).collect(),
+        notices: good.into_iter().chain(summary.warnings.iter().map(notice)).collect(),
         sections,
     }
+}
+
+/// A message may begin with a name, whose case must be kept.
+fn sentence(message: &str) -> String {
+    message.strip_prefix("the ").map_or(format!("{message}."), |rest| format!("The {rest}."))
 }
 
 impl Interval {
@@ -219,7 +234,7 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
 }
 
 fn sensors(predictions: &Predictions, study: &Study) -> Section {
-    let mut lines = indexmap::IndexMap::<_, [Vec<f64>; 4]>::new();
+    let mut lines = indexmap::IndexMap::<_, [Vec<f64>; 5]>::new();
     let axis = study.problem().axes.first().map_or("", |axis| &axis.name);
     let along_space = predictions.runs.first().is_some_and(|run| run.record.times.len() == 1);
     for run in predictions.runs.iter().take(1) {
@@ -231,8 +246,9 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
             if !sensor.is_latent && (lines.len() < MOST_CHARTS || lines.contains_key(&key)) {
                 let place = sensor.x.filter(|_| along_space).unwrap_or(run.record.times[stop]);
                 let line = lines.entry(key).or_default();
+                let left_out = predictions.left_out(&run.record, stop, channel).unwrap_or(f64::NAN);
                 line.iter_mut()
-                    .zip([place, value, *mean, *sd])
+                    .zip([place, value, *mean, *sd, left_out])
                     .for_each(|(list, item)| list.push(item));
             }
         }
@@ -241,7 +257,7 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
         lines.into_iter().filter(|(_, line)| line[0].len() > 1).map(|((column, x), line)| {
             let mut order: Vec<usize> = (0..line[0].len()).collect();
             order.sort_by(|&a, &b| line[0][a].total_cmp(&line[0][b]));
-            let [places, readings, means, sds] =
+            let [places, readings, means, sds, left_out] =
                 line.map(|list| order.iter().map(|&i| list[i]).collect::<Vec<_>>());
             let dots = Series {
                 label: "readings".into(),
@@ -251,6 +267,14 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
                 style: Style::Dots,
                 colour: DARK_GREY,
             };
+            // A wild value would flatten the chart, so it is drawn at the edge.
+            let [low, high] = [0.0, 1.0].map(|share| quantile(means.clone(), share));
+            let margin = (high - low).max(4.0 * quantile(sds.clone(), 0.5)) / 2.0;
+            let y: Vec<f64> =
+                left_out.iter().map(|y| y.clamp(low - margin, high + margin)).collect();
+            let any = y.iter().any(|y| !y.is_nan());
+            let left_out =
+                any.then(|| Series { label: "left out".into(), y, colour: 3, ..dots.clone() });
             let title = x.map_or(column.clone(), |x| {
                 format!("{column} at {axis} = {}", number(f64::from_bits(x), 4))
             });
@@ -258,7 +282,11 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
                 title,
                 if along_space { axis } else { "t" },
                 "",
-                vec![dots, band("fit", places, means, &sds, 0)],
+                [dots]
+                    .into_iter()
+                    .chain(left_out)
+                    .chain([band("fit", places, means, &sds, 0)])
+                    .collect(),
             )
         });
     let text = "The readings, and the band in which the fitted model expects 95% of them.".into();

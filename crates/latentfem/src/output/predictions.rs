@@ -1,5 +1,6 @@
 //! What the model expects each sensor to read, and `predictions.csv`.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use crate::infer::Z95;
@@ -14,6 +15,8 @@ pub(crate) struct Predictions {
     pub runs: Vec<Predicted>,
     names: Option<Vec<String>>,
     axis: Option<String>,
+    /// The readings that were not used, by run, time and channel.
+    rejected: HashMap<(usize, u64, usize), f64>,
 }
 
 /// One for each channel.
@@ -43,7 +46,14 @@ impl Predictions {
         let sensors: Vec<SensorName> = sensors.collect();
         let placed = sensors.iter().any(|sensor| !sensor.is_latent && sensor.x.is_some());
         let axis = problem.axes.first().filter(|_| placed).map(|axis| axis.name.clone());
-        Self { sensors, runs: vec![], names: study.evidence.runs.clone(), axis }
+        let rejected = study.evidence.rejected.iter();
+        let rejected =
+            rejected.map(|one| ((one.run, one.time.to_bits(), one.channel), one.value)).collect();
+        Self { sensors, runs: vec![], names: study.evidence.runs.clone(), axis, rejected }
+    }
+
+    pub fn left_out(&self, record: &Record, stop: usize, channel: usize) -> Option<f64> {
+        self.rejected.get(&(record.run, record.times[stop].to_bits(), channel)).copied()
     }
 
     pub fn has_sensors(&self) -> bool {
@@ -65,7 +75,7 @@ impl Predictions {
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
         let axis = self.axis.as_deref().unwrap_or("x");
         writer.write_record([
-            "run", "t", axis, "table", "column", "reading", "mean", "sd", "low", "high",
+            "run", "t", axis, "table", "column", "reading", "mean", "sd", "low", "high", "left_out",
         ])?;
         let labels: Vec<_> =
             self.sensors.iter().map(|sensor| (text(&sensor.table), text(&sensor.column))).collect();
@@ -76,7 +86,9 @@ impl Predictions {
                 let (sensor, (table, column)) = (&self.sensors[channel], &labels[channel]);
                 if !sensor.is_latent {
                     let reading = Some(value).filter(|value| !value.is_nan());
-                    let numbers = (reading, mean, sd, mean - Z95 * sd, mean + Z95 * sd);
+                    let left_out =
+                        reading.is_none().then(|| self.left_out(record, stop, channel)).flatten();
+                    let numbers = (reading, mean, sd, mean - Z95 * sd, mean + Z95 * sd, left_out);
                     writer.serialize((
                         &run,
                         record.times[stop],
