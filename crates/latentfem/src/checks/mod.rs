@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::guard::SensorId;
 use crate::infer::{Inference, beginnings};
 use crate::input::{Record, Study};
-use crate::linalg::variance;
+use crate::linalg::{quantile, variance};
 use crate::statespace::StateSpace;
 
 /// Longer records are judged on their beginning.
@@ -29,7 +29,7 @@ const FOLDS: usize = 8;
 const FINAL: f64 = 0.2;
 const OPENING: f64 = 0.1;
 /// A model with structured errors does not fit if they exceed this share of the signal.
-const TOLERABLE: f64 = 0.15;
+const TOLERABLE: f64 = 1.0 / 6.0;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -165,6 +165,13 @@ impl HeldOut {
         let readings: usize = scores.clone().map(|score| score.readings).sum();
         let inside: f64 = scores.map(|score| score.coverage * score.readings as f64).sum();
         (readings > 0).then(|| inside / readings as f64)
+    }
+
+    /// The error of the equation alone at a typical sensor, as a share of its variation.
+    fn missed_alone(&self) -> Option<f64> {
+        let shares =
+            self.final_block.iter().map(|score| score.physics_only_error / score.variation);
+        Some(quantile(shares.collect(), 0.5)).filter(|share| share.is_finite())
     }
 
     /// With one sensor it is that of the final block.

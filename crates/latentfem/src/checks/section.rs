@@ -6,7 +6,7 @@ use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, n
 use super::{HeldOut, Score, TOLERABLE, Verdict, Whiteness};
 use crate::Warning;
 use crate::guard::is_added;
-use crate::infer::Inference;
+use crate::infer::{Inference, Role, roles};
 use crate::input::Study;
 use crate::output::band;
 
@@ -61,7 +61,20 @@ impl Findings<'_> {
         } else if !white {
             warn("correlated-errors", "the model's errors are not white, so something is missing from it; intervals of parameters are widened to allow for that".into());
         }
-        if !calibrated && self.study.evidence.additions.is_empty() {
+        let (problem, roles) = (self.study.problem(), roles(self.study.problem()));
+        let missed = self.held_out.missed_alone().filter(|&share| share > 0.3);
+        if let Some(share) = missed
+            .filter(|_| !white && roles.contains(&Role::Law) && self.verdict != Verdict::DoesNotFit)
+        {
+            warn(
+                "noise-absorbs-physics",
+                format!(
+                    "the equation, solved alone with these constants, misses the readings by {} of their variation; the noise is doing its work, so the constants may be wrong",
+                    percent(share)
+                ),
+            );
+        }
+        if !calibrated && !problem.unknowns.iter().any(|unknown| unknown.prior.is_noise()) {
             warn(
                 "noise-level",
                 format!(
@@ -122,7 +135,7 @@ impl Findings<'_> {
             self.study.evidence.readings(),
         );
         if let Some(used) = used.filter(|&used| 3 * used < 2 * all as u64) {
-            lines.push(format!("So the parameters come from {used} of the {all} readings, spaced at the pace of the signal. The fields use them all."));
+            lines.push(format!("The parameters come from {used} of the {all} readings, spaced at the pace of the signal. The fields use them all."));
         }
         if inference.checks.contains_key("constants_from") {
             lines.push("Noise in the equation could hide wrong constants, so they are those with which the equation, solved alone, best follows the readings. Their intervals allow for how far the sensors disagree.".into());

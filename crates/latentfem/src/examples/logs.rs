@@ -62,7 +62,7 @@ pub(super) fn layers(folder: &Path, random: &mut Random) -> io::Result<()> {
     const CELLS: usize = 100;
     const STEPS: u32 = 250;
     let (dx, dt) = (1.0 / CELLS as f64, 0.05 / f64::from(STEPS));
-    let conductivity = |cell: usize| 0.1 * (1.0 + 0.8 * (TAU * (cell as f64 + 0.5) * dx).sin());
+    let conductivity = |cell: usize| 0.1 * (0.6 * (TAU * (cell as f64 + 0.5) * dx).sin()).exp();
     let (mut u, mut rows) = (vec![0.0; CELLS + 1], vec![]);
     for step in 1..=80 * STEPS {
         let flux = |cell: usize| conductivity(cell) * (u[cell + 1] - u[cell]) / dx;

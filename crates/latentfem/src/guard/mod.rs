@@ -18,7 +18,7 @@ use suspects::Suspects;
 
 use crate::Options;
 use crate::error::Result;
-use crate::infer::{Inference, Ladder, Role, Trial, Values, infer, roles};
+use crate::infer::{Inference, Ladder, MOST_FOR_CURVATURE, Role, Trial, Values, infer, roles};
 use crate::input::{Ending, Study};
 use crate::progress::Stage;
 
@@ -28,7 +28,9 @@ fn is_wanted(study: &Study) -> bool {
     let (problem, roles) = (study.problem(), roles(study.problem()));
     let left_open = problem.unknowns.iter().any(|unknown| unknown.prior.is_noise());
     let mixed = roles.contains(&Role::Noise) && roles.iter().any(|&role| role != Role::Noise);
-    (left_open || mixed) && study.method().guard != Some(false)
+    (left_open || mixed)
+        && roles.len() <= MOST_FOR_CURVATURE / 2
+        && study.method().guard != Some(false)
 }
 
 /// The inference, with the study that it holds for: with its additions, and without bad readings.

@@ -22,14 +22,17 @@ pub(super) struct Flags {
 }
 
 /// Whether a number is spelt like the codes that loggers use: -999, 9999.9, -6999, 1e30, ...
-pub(super) fn is_code(value: f64) -> bool {
-    let digits = value.abs().to_string().replace('.', "");
-    let nines = digits.len() > 2 && digits[1..].bytes().all(|digit| digit == b'9');
-    let size = value.abs();
-    nines && size > 99.0
-        || value == -99.0
+fn is_code(value: f64) -> bool {
+    let (size, digits) = (value.abs(), value.abs().to_string());
+    let nines = size > 99.0 && digits.bytes().all(|digit| b"9.".contains(&digit));
+    nines
         || size >= 1e30
-        || [32767.0, 32768.0, 65535.0].contains(&size)
+        || [99.0, 6999.0, 7999.0, 8888.0, 32767.0, 32768.0, 65535.0].contains(&size)
+}
+
+/// Whether it is a code beyond doubt. A pressure or a power may well be 999.
+pub(super) fn is_sure_code(value: f64) -> bool {
+    is_code(value) && !(0.0..1e30).contains(&value)
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
@@ -85,6 +88,9 @@ pub(super) fn screen(series: &[Knot]) -> Flags {
     remove(&mut flags.spikes, spikes);
     if flags.spikes.len() >= 10.max(series.len() / 100) {
         remove(&mut flags.erratic, jumps);
+    }
+    if flags.spikes.len() >= 10.max(series.len() / 10) {
+        flags.erratic.append(&mut flags.spikes);
     }
     flags
 }

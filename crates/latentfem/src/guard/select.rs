@@ -39,7 +39,15 @@ impl Trial {
             }
             let gain = extended.log_likelihood() - self.log_likelihood();
             if gain < WORTHWHILE * if named { 2.0 } else { 1.0 } {
-                break;
+                // The noise that makes up for a coarse mesh may hide what they would gain.
+                let coarse = self.resolution;
+                if !self.whiteness()?.is_adequate() {
+                    self.refine()?;
+                }
+                if self.resolution == coarse {
+                    break;
+                }
+                continue;
             }
             // The additions may only be making up for a coarse mesh.
             let Some(finer) = self.gaining(1.0 + 0.25 * gain) else { return extended.pruned() };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::SensorId;
-use super::screen::{FEWEST, Flags, is_code, screen};
+use super::screen::{FEWEST, Flags, is_sure_code, screen};
 use crate::Warning;
 use crate::checks::{expected, sensor_name};
 use crate::error::Result;
@@ -127,7 +127,7 @@ impl Suspects {
         suspects.retain(|(source, _), item| match source {
             Source::Channel(_) => item.index >= lead(item.run),
             // A step in an input looks like a spike until the next row.
-            Source::Input(_) => is_code(item.value),
+            Source::Input(_) => is_sure_code(item.value),
         });
         for (_, items) in
             suspects.0.iter_mut().filter(|(key, _)| matches!(key.0, Source::Channel(_)))
@@ -154,8 +154,9 @@ impl Suspects {
 
     /// An erratic sensor is not used at all, if most of the others are far better.
     fn drop_erratic_sensors(&mut self, all: &[Vec<Item>]) {
-        let spikes =
-            |channel| self.0.get(&(Source::Channel(channel), Kind::Spike)).map_or(0, Vec::len);
+        let count =
+            |channel, kind| self.0.get(&(Source::Channel(channel), kind)).map_or(0, Vec::len);
+        let spikes = |channel| count(channel, Kind::Spike) + count(channel, Kind::Erratic);
         let shares =
             Vec::from_iter((0..all.len()).map(|c| spikes(c) as f64 / all[c].len().max(1) as f64));
         let usual = quantile(shares.clone(), 0.5);
@@ -200,7 +201,7 @@ impl Suspects {
     pub(super) fn trusting_inputs(&self) -> Option<Self> {
         let mut trusting = self.clone();
         trusting.retain(|(source, _), item| {
-            matches!(source, Source::Channel(_)) || is_code(item.value)
+            matches!(source, Source::Channel(_)) || is_sure_code(item.value)
         });
         (trusting.count() < self.count()).then_some(trusting)
     }
@@ -255,7 +256,7 @@ impl Suspects {
     ) -> Result<()> {
         let on_trial = |(source, kind): (Source, Kind), item: &Item| {
             let judged = matches!(kind, Kind::Spike | Kind::Stuck | Kind::Sentinel);
-            judged && matches!(source, Source::Channel(_)) && !is_code(item.value)
+            judged && matches!(source, Source::Channel(_)) && !is_sure_code(item.value)
         };
         if !self.0.iter().any(|(&key, items)| items.iter().any(|item| on_trial(key, item))) {
             return Ok(());

@@ -188,6 +188,20 @@ impl Coordinates {
         values
     }
 
+    /// The values after a step that is straight on the priors' own scales, where the ridge of a
+    /// known sum or ratio is straight too. `None` if that leaves a prior's range.
+    pub fn stepped(&self, point: &[f64], step: &[f64]) -> Option<Vec<f64>> {
+        let moved = |((&(_, transform), &z), &step): ((&(usize, Transform), &f64), &f64)| {
+            let odds = (1.0 + logistic(-z) * step) / (1.0 - logistic(z) * step);
+            match transform {
+                Transform::Logistic { .. } => (odds > 0.0).then(|| z + odds.ln()),
+                _ => Some(z + step),
+            }
+        };
+        let point: Option<Vec<f64>> = self.free.iter().zip(point).zip(step).map(moved).collect();
+        point.map(|point| self.values(&point))
+    }
+
     pub fn point(&self, values: &[f64]) -> Vec<f64> {
         self.free.iter().map(|&(index, transform)| transform.coordinate(values[index])).collect()
     }

@@ -7,7 +7,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use super::{FIRST_CELLS, Trial};
+use super::{FIRST_CELLS, MOST_FOR_CURVATURE, Trial};
 use crate::error::Result;
 use crate::input::{Along, Evidence, Record, Study};
 use crate::linalg::{mean, variance};
@@ -18,6 +18,8 @@ const CHANGE: f64 = 0.3;
 const FEWEST_KEPT: usize = 150;
 /// The stops on which the search for a mode begins.
 const PILOT: usize = 400;
+/// The curvature holds 16 bytes for each reading and unknown, so a rung has no more than this.
+const MOST_SLOPES: f64 = 5e7;
 
 /// Sets of records, each with more of a study's readings than the one before.
 pub(crate) struct Ladder<'a> {
@@ -34,6 +36,16 @@ impl<'a> Ladder<'a> {
         let mut rungs = Vec::from_iter(thins.then(|| thinned(&study.evidence)).flatten());
         let is_thinned = !rungs.is_empty();
         rungs.push(study.evidence.records.iter().map(Record::present).collect());
+        for records in &mut rungs {
+            let (stops, readings) = records.iter().fold((0, 0), |(stops, readings), record| {
+                (stops + record.times.len(), readings + record.values.len())
+            });
+            let share =
+                MOST_SLOPES / (readings * problem.unknowns.len().min(MOST_FOR_CURVATURE)) as f64;
+            if share < 1.0 {
+                *records = beginnings(records, (share * stops as f64) as usize + 1);
+            }
+        }
         if let Some(pilot) = pilot(&rungs[0], study.evidence.channels.len()) {
             rungs.insert(0, pilot);
         }

@@ -4,12 +4,11 @@ use super::objective::{Axes, Objective, covariance};
 use super::refine::Remainder;
 use super::roles::{Role, physical, roles};
 use super::widen::stretch;
-use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial};
+use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial, Z95};
 use crate::error::Result;
 use crate::options::Purpose;
 use crate::{Options, Warning};
 
-const TIME_BLOCKS: usize = 20;
 /// More sensors than this are left out in groups.
 const SENSOR_GROUPS: usize = 16;
 
@@ -23,18 +22,25 @@ impl Trial {
         if adequate && evidence.additions.drifting.is_empty() {
             return Ok((axes.clone(), axes));
         }
-        let mut wide =
-            if adequate { axes.clone() } else { sensitivity.widened(&axes, TIME_BLOCKS) };
         let sensors = evidence.channels.len();
         let channels = evidence.records.iter().flat_map(|record| &record.channels);
         let group = |&channel: &u32| channel as usize * SENSOR_GROUPS / sensors.max(SENSOR_GROUPS);
-        let variances =
+        let between =
             objective.jackknife(point, &sensitivity, &Vec::from_iter(channels.map(group)));
-        let roles = roles(self.study.problem());
-        for i in (0..point.len()).filter(|&i| roles[self.coordinates.free[i].0] == Role::Law) {
+        let within =
+            if adequate { vec![0.0; point.len()] } else { sensitivity.long_run_variances(&axes) };
+        let (roles, mut wide) = (roles(self.study.problem()), axes.clone());
+        let role = |i: usize| roles[self.coordinates.free[i].0];
+        for (i, &(_, transform)) in self.coordinates.free.iter().enumerate() {
+            let variance = match role(i) {
+                Role::Law => within[i].max(between[i]),
+                // A drift already allows for what a sensor's own setting may have wrong.
+                Role::Setting if !evidence.additions.drifting.is_empty() => continue,
+                _ => within[i],
+            };
             // No interval need be wider than the prior.
-            let widest = self.coordinates.free[i].1.prior_variance();
-            stretch(&mut wide, i, variances[i].min(widest));
+            let follows = |j: usize| role(i) == Role::Law || role(j) == role(i);
+            stretch(&mut wide, i, variance.min(transform.prior_variance()), follows);
         }
         Ok((axes, wide))
     }
@@ -86,7 +92,7 @@ impl Trial {
         let random = &mut options.random(Purpose::Posterior, 0);
         let mut posterior = Posterior::gaussian(coordinates, point, &wide, &mixed, random);
         posterior.estimate = self.estimate(&axes)?;
-        self.restore_signs(&mut posterior);
+        self.bound_unseen_levels(&axes, &mut posterior);
         posterior.include(&posterior.estimate.clone());
         for &i in
             physical.iter().filter(|&&i| covariance(&axes, i, i) > 0.01 && physical.len() <= 12)
@@ -121,18 +127,18 @@ impl Trial {
         Ok((posterior, axes))
     }
 
-    /// A `learn` that is only ever squared, as a noise level is, may have crossed zero.
-    fn restore_signs(&self, posterior: &mut Posterior) {
-        let fit = |values: &[f64]| self.space.log_likelihood(values).ok();
-        for &(index, transform) in &self.coordinates.free {
-            let mut mirrored = posterior.estimate.clone();
-            mirrored[index] *= -1.0;
-            let crossed = transform.is_free() && transform.value(0.0).0 * mirrored[index] > 0.0;
-            if crossed && fit(&mirrored) == fit(&posterior.estimate) {
-                posterior.estimate = mirrored;
-                posterior.intervals[index] =
-                    posterior.intervals[index].map(|[low, high]| [-high, -low]);
-                posterior.sample.iter_mut().for_each(|values| values[index] *= -1.0);
+    /// A noise too small to be seen is bounded above, by the error of its variance, though its
+    /// logarithm is not.
+    fn bound_unseen_levels(&self, axes: &Axes, posterior: &mut Posterior) {
+        for (i, &(index, transform)) in self.coordinates.free.iter().enumerate() {
+            let variance = covariance(axes, i, i);
+            if let (Transform::Level { .. }, Some([_, high])) =
+                (transform, &mut posterior.intervals[index])
+                && variance > 1.0
+            {
+                let information = (1.0 / variance - 1.0 / transform.prior_variance()).max(0.0);
+                let growth = (1.0 + 2.0 * Z95 / information.sqrt()).sqrt();
+                *high = high.min(transform.value(self.peak.point[i]).0 * growth);
             }
         }
     }

@@ -72,7 +72,9 @@ impl Ladder<'_> {
         let (resolution, _) =
             self.resolution().stabilised(&study, &study.evidence.records[0], &typical)?;
         let mut trial = Trial::new(study, resolution, fixed)?;
-        trial.search(options)?;
+        if trial.coordinates.len() > 0 {
+            trial.search(options)?;
+        }
         Ok(trial)
     }
 

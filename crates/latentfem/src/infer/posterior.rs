@@ -34,12 +34,18 @@ impl Posterior {
             let sources = sources.iter().enumerate();
             sources.map(|(index, source)| source.map_or_else(|| fresh[index], |s| own[s])).collect()
         }
+        let others = fresh.sample.iter().chain(std::iter::repeat(&fresh.estimate));
         let values = |own: &Vec<f64>| pick(sources, own, &fresh.estimate);
         Self {
             estimate: values(&self.estimate),
             intervals: pick(sources, &self.intervals, &fresh.intervals),
             scenarios: self.scenarios.iter().map(|(weight, own)| (*weight, values(own))).collect(),
-            sample: self.sample.iter().map(values).collect(),
+            sample: self
+                .sample
+                .iter()
+                .zip(others)
+                .map(|(own, other)| pick(sources, own, other))
+                .collect(),
         }
     }
 
@@ -76,16 +82,26 @@ impl Posterior {
         for ((variance, direction), side) in
             parts.iter().flat_map(|part| sides.iter().map(move |side| (part, side)))
         {
-            let mut shifted = point.to_vec();
-            physical
-                .iter()
-                .zip(direction)
-                .for_each(|(&i, entry)| shifted[i] += side * variance.max(0.0).sqrt() * entry);
-            posterior.scenarios.push((1.0 / sides.len() as f64, coordinates.values(&shifted)));
+            let mut step = vec![0.0; point.len()];
+            let reach = side * variance.max(0.0).sqrt();
+            physical.iter().zip(direction).for_each(|(&i, entry)| step[i] = reach * entry);
+            // A step that leaves a prior is shortened, and counts for more.
+            let shortened = [1.0, 0.5, 0.2, 0.05].into_iter().find_map(|share: f64| {
+                let values = coordinates
+                    .stepped(point, &Vec::from_iter(step.iter().map(|dz| share * dz)))?;
+                Some((1.0 / (share * share * sides.len() as f64), values))
+            });
+            posterior.scenarios.extend(shortened);
         }
-        let mut draw =
-            || axes.iter().fold(point.to_vec(), |draw, axis| moved(&draw, axis, normal(random)));
-        posterior.sample = (0..SAMPLE_SIZE).map(|_| coordinates.values(&draw())).collect();
+        let mut draw = |_| {
+            const TRIES: usize = 20;
+            let zero = vec![0.0; point.len()];
+            let mut step =
+                || axes.iter().fold(zero.clone(), |sum, axis| moved(&sum, axis, normal(random)));
+            let inside = (0..TRIES).find_map(|_| coordinates.stepped(point, &step()));
+            inside.unwrap_or_else(|| coordinates.values(&moved(point, &step(), 1.0)))
+        };
+        posterior.sample = (0..SAMPLE_SIZE).map(&mut draw).collect();
         posterior
     }
 }

@@ -1,12 +1,14 @@
 //! One model on one set of records and one mesh, with the best values found for its unknowns.
 
+use std::cell::LazyCell;
+
 use indexmap::IndexMap;
 use latentfem_lang::Prior;
 
 use super::objective::{Axes, Objective};
 use super::roles::{Role, constants, physical, roles};
 use super::search::Peak;
-use super::{Coordinates, levels, spread_of_readings};
+use super::{Coordinates, Transform, levels, spread_of_readings};
 use crate::Options;
 use crate::checks::Whiteness;
 use crate::error::Result;
@@ -41,9 +43,10 @@ impl Trial {
         let spread = spread_of_readings(records, channels.len());
         let levels = levels(&study, channels, records, resolution, 0.1 * spread)?;
         let problem = study.problem();
-        let coordinates = Coordinates::new(problem, &levels)
+        let mut coordinates = Coordinates::new(problem, &levels)
             .fixing(|index| fixed.get(&problem.unknowns[index].name).copied());
         let space = StateSpace::new(&study, channels, records, resolution)?;
+        keep_levels_positive(&study, &space, &mut coordinates);
         let peak = Peak { point: vec![0.0; coordinates.len()], value: f64::NEG_INFINITY };
         Ok(Self {
             study,
@@ -173,6 +176,23 @@ impl Trial {
             }
         }
         Ok(starts)
+    }
+}
+
+/// A noise level given as `learn(start)` is searched on a log scale, if its sign means nothing or
+/// must not change.
+fn keep_levels_positive(study: &Study, space: &StateSpace, coordinates: &mut Coordinates) {
+    let (roles, start) =
+        (roles(study.problem()), coordinates.values(&vec![0.0; coordinates.len()]));
+    let own = LazyCell::new(|| space.log_likelihood(&start).ok());
+    for (index, transform) in &mut coordinates.free {
+        if roles[*index] == Role::Noise && transform.is_free() && start[*index] > 0.0 {
+            let mut mirrored = start.clone();
+            mirrored[*index] *= -1.0;
+            if space.log_likelihood(&mirrored).ok().is_none_or(|found| Some(found) == *own) {
+                *transform = Transform::Level { scale: start[*index] };
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Wider intervals for a model whose errors are not what it says they are.
 
+use std::f64::consts::{PI, SQRT_2};
+
 use super::objective::{Axes, Objective, Sensitivity, covariance, newton_step};
 use super::posterior::Z95;
 use crate::linalg::{dot, eigen, moved, variance};
@@ -23,6 +25,23 @@ impl Sensitivity {
         };
         parts.into_iter().map(axis).collect()
     }
+
+    /// Each coordinate's variance, judged from the slowest waves in the readings' pull on it. Unlike
+    /// sums over blocks, those are blind to an error that repeats and so cancels over the record.
+    pub(super) fn long_run_variances(&self, axes: &Axes) -> Vec<f64> {
+        const WAVES: usize = 12;
+        let (size, count) = (self.slopes.len(), self.residuals.len());
+        let shift = |wave: usize| {
+            let weight =
+                |i: usize| SQRT_2 * (PI * wave as f64 * (i as f64 + 0.5) / count as f64).cos();
+            let weights: Vec<f64> = (0..count).map(weight).collect();
+            let pull = |i| self.scores(i).zip(&weights).map(|(score, weight)| score * weight).sum();
+            newton_step(axes, &Vec::from_iter((0..size).map(pull)))
+        };
+        let shifts: Vec<Vec<f64>> = (1..=WAVES).map(shift).collect();
+        let factor = (student(WAVES as f64) / Z95).powi(2) / WAVES as f64;
+        (0..size).map(|i| factor * covariance(&shifts, i, i)).collect()
+    }
 }
 
 /// Σ weight × vector.
@@ -31,13 +50,22 @@ fn blend(vectors: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
     vectors.iter().zip(weights).fold(zero, |total, (vector, &weight)| moved(&total, vector, weight))
 }
 
-/// Adds an axis, if one is needed, so that a coordinate has at least this variance. The others
-/// follow it as they are correlated with it.
-pub(super) fn stretch(axes: &mut Axes, coordinate: usize, variance: f64) {
+/// Adds an axis, if one is needed, so that a coordinate has at least this variance. Each that
+/// `follows` moves as it is correlated with it.
+pub(super) fn stretch(
+    axes: &mut Axes,
+    coordinate: usize,
+    variance: f64,
+    follows: impl Fn(usize) -> bool,
+) {
     let own = covariance(axes, coordinate, coordinate);
     if variance > own {
         let scale = (variance - own).sqrt() / own;
-        axes.push((0..axes[0].len()).map(|i| scale * covariance(axes, i, coordinate)).collect());
+        axes.push(
+            (0..axes[0].len())
+                .map(|i| f64::from(follows(i)) * scale * covariance(axes, i, coordinate))
+                .collect(),
+        );
     }
 }
 

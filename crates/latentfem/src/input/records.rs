@@ -116,8 +116,8 @@ pub(super) fn record(run: usize, mut readings: Vec<Reading>, span: Option<[f64; 
         let inside = low - 1e-12 * low.abs()..=high + 1e-12 * high.abs();
         readings.retain(|reading| inside.contains(&reading.0));
     }
-    readings
-        .sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)).then(a.2.total_cmp(&b.2)));
+    // Repeated readings keep their order: sorted by value, they would not look like noise.
+    readings.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     let first = readings.first().map(|reading| reading.0);
     let start = span.map(|span| span[0]).or(first).unwrap_or_default();
     let mut record = Record { run, start, ..Record::default() };

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::fields::Layout;
 use super::{Fields, Interval, Predictions, Summary};
 use crate::guard::is_added;
-use crate::infer::Z95;
+use crate::infer::{Role, Z95, roles};
 use crate::input::Study;
 use crate::linalg::quantile;
 
@@ -80,8 +80,15 @@ impl Interval {
 }
 
 fn lead(study: &Study, summary: &Summary) -> String {
-    let stated =
-        summary.parameters.iter().filter(|(name, _)| study.file.parameters.contains_key(*name));
+    // The constants of the equations are the answer, if there are any.
+    let unknowns = study.problem().unknowns.iter().zip(roles(study.problem()));
+    let (constants, others): (Vec<_>, Vec<_>) = unknowns
+        .filter(|(unknown, _)| study.file.parameters.contains_key(&unknown.name))
+        .partition(|(_, role)| *role == Role::Law);
+    let is_minor =
+        |name: &String| !constants.is_empty() && others.iter().any(|other| other.0.name == *name);
+    let stated = (summary.parameters.iter())
+        .filter(|(name, _)| study.file.parameters.contains_key(*name) && !is_minor(name));
     let values =
         stated.filter_map(|(name, interval)| Some(format!("{name} = {}", interval.describe()?)));
     let values: Vec<String> = values.take(3).collect();

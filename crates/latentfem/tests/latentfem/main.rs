@@ -1,9 +1,12 @@
 //! The library and the command line, tested from outside. A module for each topic.
 
 mod commands;
+mod coverage;
 mod dense;
 mod elements;
+mod faults;
 mod long;
+mod parameters;
 mod refusals;
 mod smoothing;
 mod support;

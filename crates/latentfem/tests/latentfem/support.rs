@@ -118,3 +118,15 @@ pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
         );
     }
 }
+
+/// A scalar parameter's lower bound, estimate and upper bound.
+pub fn interval(outcome: &Outcome, name: &str) -> [f64; 3] {
+    let found = &outcome.summary.parameters[name];
+    [&found.low, &found.estimate, &found.high].map(|value| value.as_f64().unwrap())
+}
+
+/// The messages of the warnings with this code.
+pub fn warned<'a>(outcome: &'a Outcome, code: &str) -> Vec<&'a str> {
+    let warnings = outcome.summary.warnings.iter().filter(|warning| warning.code == code);
+    warnings.map(|warning| &warning.message[..]).collect()
+}
