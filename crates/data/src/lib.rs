@@ -12,4 +12,4 @@ pub use array::{NpzWriter, read_npz, write_npy};
 pub use error::{Cell, Error};
 pub use files::sha256;
 pub use frames::{Clip, FrameOptions, Frames, read_frames};
-pub use table::{Table, TableOptions, Times, read_table, read_text};
+pub use table::{Table, TableOptions, Times, plain, read_table, read_text};

@@ -68,6 +68,10 @@ pub enum Fault {
              times. A forecast takes its future values with --set data.{table}.file=FILE",
              time(.known[0]), time(.known[1]), time(.needed[0]), time(.needed[1]))]
     Uncovered { name: String, table: String, known: [f64; 2], needed: [f64; 2] },
+    #[error(
+        "the runs `{0}` and `{1}` are spelt almost alike; spell one run one way, or rename the other"
+    )]
+    RunSpelling(String, String),
     #[error("the data have {0} runs, so this table needs a `run` column")]
     NoRunColumn(usize),
     #[error(

@@ -28,6 +28,8 @@ pub struct TableOptions {
     pub sheet: Option<String>,
     /// The decimal mark, `.` or `,`.
     pub decimal: Option<char>,
+    /// The columns that will be asked for. If one names a matrix, each of its entries is a row.
+    pub wanted: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -59,7 +61,7 @@ pub fn read_table(path: impl AsRef<Path>, options: &TableOptions) -> Result<Tabl
     }
     let head = files::head(path, 8)?;
     let mut table = if let Some(arrays) = array::list(path)? {
-        arrays::read(path, &arrays)?
+        arrays::read(path, &arrays, &options.wanted)?
     } else if netcdf::is_netcdf(&head) {
         netcdf::read(path)?
     } else if sheet::is_workbook(&head) {
@@ -100,8 +102,6 @@ impl Table {
 
     /// The column with this header, or the only one that differs in case and spacing alone.
     pub fn find(&self, header: &str) -> Option<usize> {
-        let plain =
-            |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
         let wanted = plain(header);
         let exact = self.headers.iter().position(|own| own == header);
         exact.or_else(|| self.only(|column| plain(&self.headers[column]) == wanted))
@@ -170,6 +170,11 @@ impl Column {
     fn from_strings(strings: &[String]) -> Self {
         Self::Text(strings.iter().map(|cell| cell.trim().replace('\n', " ") + "\n").collect())
     }
+}
+
+/// A name without the differences in case and spacing that typing leaves.
+pub fn plain(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_lowercase()
 }
 
 /// Splits text in which each cell is followed by a line feed.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use latentfem_data::{Table, TableOptions, Times, read_table};
+use latentfem_data::{Table, TableOptions, Times, plain, read_table};
 use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Place, choices};
 
@@ -50,7 +50,9 @@ impl Sheet {
         let path = folder.join(&spec.file);
         let (date_format, sheet) = (spec.date_format.clone(), spec.sheet.clone());
         let at_file = |fault: Fault| fault.at(&place.child("file"));
-        let table = read_table(&path, &TableOptions { date_format, sheet, decimal: spec.decimal });
+        let wanted = Vec::from_iter(spec.observe.keys().chain(spec.rename.values()).cloned());
+        let options = TableOptions { date_format, sheet, decimal: spec.decimal, wanted };
+        let table = read_table(&path, &options);
         let table = table.map_err(|error| at_file(error.into()))?;
         let mut sheet = Self {
             spec,
@@ -69,6 +71,15 @@ impl Sheet {
                 |header: &str| sheet.find(header).map_err(|fault| fault.at(&place.child("long")));
             find(&long.values)?;
             sheet.sensors = sheet.table.labels(find(&long.names)?);
+            // A name typed in another case is the same sensor, unless the problem has both.
+            for name in sheet.sensors.iter_mut().filter(|name| !options.wanted.contains(name)) {
+                let own = plain(name);
+                options
+                    .wanted
+                    .iter()
+                    .filter(|other| plain(other) == own)
+                    .for_each(|other| name.clone_from(other));
+            }
         }
         for (ours, theirs) in sheet.spec.rename.clone() {
             match sheet.find(&theirs) {

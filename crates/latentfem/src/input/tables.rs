@@ -182,6 +182,12 @@ fn number_runs(
         names.sort_by(|a, b| number(a).total_cmp(&number(b)));
     }
     let names: IndexSet<String> = earlier.iter().cloned().chain(names).collect();
+    let mut spellings = HashMap::new();
+    for name in &names {
+        if let Some(other) = spellings.insert(latentfem_data::plain(name), name) {
+            return Err(Fault::RunSpelling(other.clone(), name.clone()).at_key(&["data"]));
+        }
+    }
     let clips = film.map(Film::clip_names);
     let stems = clips.iter().flatten().map(|clip| Path::new(clip).file_stem().unwrap_or_default());
     let stems: IndexSet<String> = stems.map(|stem| stem.to_string_lossy().into()).collect();

@@ -77,6 +77,7 @@ fn a_damaged_table_is_named_with_its_line() {
         ("t,a,b\n0,1,2\n1,1,2\n,1,2\n3,1,2\n", "line 4 has a reading but no time"),
         ("t,a,b\n01/02/2024,1,2\n01/03/2024,1,2\n", "date_format"),
         ("n,a,b\n0,1,2\n1,1,2\n", "has no time column"),
+        ("run,t,a,b\nnorth,0,1,2\nNorth,1,1,2\n", "`north` and `North` are spelt almost alike"),
         ("", "log.csv"),
     ] {
         let exit = folder.write("log.csv", text).run("fit p.toml --out run");

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use latentfem_data::NpzWriter;
+
 use crate::support::{Folder, assert_close, normals, values};
 
 const MODEL: &str = r#"
@@ -58,6 +60,33 @@ fn a_long_table_by_name_or_by_place() {
     let long = "long = { names = 'sensor', values = 'value' }";
     assert_same_fit(&folder, &format!("[data.d]\nfile = 'd.csv'\n{long}\n{SENSORS}"));
     assert_same_fit(&folder, "[data.d]\nfile = 'd.csv'\nobserve.value = 'u + noise(0.1)'");
+}
+
+#[test]
+fn a_sensors_name_may_change_its_case() {
+    let rows =
+        |m, a, b| format!("{0},{1},{a}\n{0},b,{2}\n", 60 * m, ["a", "A"][m as usize % 2], cell(b));
+    let data =
+        format!("[data.d]\nfile = 'd.csv'\nlong = {{ names = 'id', values = 'v' }}\n{SENSORS}");
+    assert_same_fit(Folder::new().write("d.csv", lines("t,id,v\n", rows)), &data);
+}
+
+#[test]
+fn a_matrix_over_times_and_places_either_way_round() {
+    let (folder, readings) = (Folder::new(), readings());
+    let by_time = Vec::from_iter(readings.iter().flat_map(|&(_, a, b)| [a, b.unwrap_or(f64::NAN)]));
+    let by_place = (0..26).map(|k| by_time[2 * (k % 13) + k / 13]).collect();
+    for (shape, matrix) in [([2, 13], by_place), ([13, 2], by_time)] {
+        let mut file = NpzWriter::new(std::fs::File::create(folder.path("d.npz")).unwrap());
+        file.add("x", &[2], [0.3, 1.0]).unwrap();
+        file.add("value", &shape, matrix).unwrap();
+        file.add("t", &[13], readings.iter().map(|row| f64::from(60 * row.0))).unwrap();
+        file.finish().unwrap();
+        assert_same_fit(&folder, "[data.d]\nfile = 'd.npz'\nobserve.value = 'u + noise(0.1)'");
+        let columns = "rename = { a = 'value.1', b = 'value.2' }";
+        let data = format!("[data.d]\nfile = 'd.npz'\n{columns}\n{SENSORS}");
+        assert_same_fit(&folder, &data);
+    }
 }
 
 #[test]
