@@ -39,6 +39,17 @@ fn evaluate_matrix(matrix: &Sparse<Expr>, time: f64, run: usize) -> Sparse<Expr>
     matrix.iter().map(|(i, j, entry)| (*i, *j, evaluate(entry, time, run))).collect()
 }
 
+/// Lengths that differ by the rounding of their times alone are one, and share a factorisation.
+fn usual_length(tick: &Tick, seen: &mut Vec<f64>) -> f64 {
+    const MOST_SEEN: usize = 32;
+    let length = tick.to - tick.from;
+    let rounding = 4.0 * f64::EPSILON * tick.to.abs().max(tick.from.abs()) + 2e-12 * length;
+    seen.iter().copied().find(|usual| (usual - length).abs() <= rounding).unwrap_or_else(|| {
+        seen.extend((seen.len() < MOST_SEEN).then_some(length));
+        length
+    })
+}
+
 /// The times of the rows of the columns that the differential sources look up, ascending.
 fn corners(loads: &[Load], run: usize) -> Vec<f64> {
     let sources = loads.iter().filter(|load| load.rows == Rows::Differential);
@@ -138,10 +149,9 @@ impl Discretisation {
         let (mut operators, mut covariances) =
             (Pool::new(operators, run), Pool::new(covariances, run));
         let varies = operators.varies.contains(&true) || covariances.varies.contains(&true);
-        let (mut steps, mut known) = (vec![], HashMap::new());
+        let (mut steps, mut known, mut lengths) = (vec![], HashMap::new(), vec![]);
         let path = timeline.ticks.iter().enumerate().map(|(index, tick)| {
-            // Lengths that differ by rounding alone share a step, and so a factorisation.
-            let length = ((tick.to - tick.from).to_bits() + (1 << 13)) >> 14;
+            let length = usual_length(tick, &mut lengths).to_bits();
             let key = (length, tick.theta().to_bits(), self.is_held(tick), varies.then_some(index));
             *known.entry(key).or_insert_with(|| {
                 steps.push(self.step(tick, &mut operators, &mut covariances));

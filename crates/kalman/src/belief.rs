@@ -114,6 +114,18 @@ impl Belief {
             .for_each(|(misfit, v)| *misfit += v * v * precision);
     }
 
+    /// The same position and likelihood, with other columns.
+    pub fn with_state(&self, state: Matrix) -> Self {
+        let Self { at, spread, factor, .. } = *self;
+        let (misfits, terms) = (self.misfits.clone(), self.terms.clone());
+        Self { at, state, vague: None, shaker: None, misfits, spread, factor, terms }
+    }
+
+    /// The roots of the diagonal of B.
+    pub fn sds(&self, problem: &Problem) -> impl Iterator<Item = f64> {
+        (0..problem.model.size).map(|i| self.state[(i, i)].max(0.0).sqrt())
+    }
+
     /// Its covariance is empty if none was carried.
     pub fn into_state(mut self, problem: &Problem) -> State {
         self.vague.inspect(|vague| vague.add_to(&mut self.state));

@@ -1,28 +1,19 @@
 //! Means, variances and draws of probes of the state.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use rayon::prelude::*;
 
-use crate::backward::{Adjoint, Purpose};
 use crate::belief::{Belief, Shaker};
 use crate::error::Error;
 use crate::forward::{Filter, State};
-use crate::hindsight::Hindsight;
 use crate::kernel::Rows;
-use crate::matrix::Matrix;
 use crate::model::{Model, Probe, Run, Schedule};
-use crate::moments::{Later, Spread, smooth};
+use crate::moments::{Later, Spread};
 use crate::problem::{Move, Problem, check_probes};
-use crate::repeats::{Repeats, Shared};
-use crate::replay::{there_and_back, waiting_stops};
+use crate::smoother::Smoother;
 use crate::tape::Frame;
-
-/// The multiplications that are worth handing to another thread.
-const TASK: usize = 1 << 19;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted<'a> {
@@ -118,7 +109,7 @@ fn solve(
     let (start, mut results) =
         (Belief::new(problem, shaker), Results { estimates, keep, row: vec![] });
     let last = if wanted.smoothed && !problem.schedule.sensors.is_empty() {
-        request.smoothed(start, &mut results)?
+        Smoother::run(&request, start, &mut results)?
     } else {
         request.filtered(start, &mut results)?
     };
@@ -127,127 +118,32 @@ fn solve(
     Ok(Estimates { log_likelihood, end, ..results.estimates })
 }
 
-struct Request<'a> {
-    problem: &'a Problem<'a>,
-    wanted: &'a Wanted<'a>,
+pub struct Request<'a> {
+    pub problem: &'a Problem<'a>,
+    pub wanted: &'a Wanted<'a>,
     /// Whether the readings' signals are estimated too.
     signals: bool,
 }
 
-struct Results<'a> {
+pub struct Results<'a> {
     estimates: Estimates,
     keep: Keep<'a>,
     row: Vec<f64>,
-}
-
-/// A stop that waits for its variances.
-struct Waiting<'a> {
-    stop: usize,
-    frame: Frame<'a>,
-    variances: Shared,
-    /// Whether they are those of an earlier stop.
-    repeats: bool,
-}
-
-/// The adjoint as it was at a stop, and room for the means. Stops are independent given these.
-struct Snapshot {
-    adjoint: Matrix,
-    hindsight: Option<Hindsight>,
-    means: Matrix,
 }
 
 impl Request<'_> {
     fn filtered(&self, start: Belief, results: &mut Results) -> Result<Belief, Error> {
         let problem = self.problem;
         let (mut filter, mut spread) = (Filter::new(problem, start), Spread::new(problem.square));
+        let mut variances = vec![];
         while let Some(made) = filter.advance(None)? {
             if let Move::Stop(stop) = made {
                 let frame = Frame::of(&filter.belief);
-                let variances = self.variances(stop, frame, None, &mut spread);
+                self.variances(stop, frame, None, &mut spread, &mut variances);
                 self.write(stop, frame.state.from(0, problem.square), &variances, results);
             }
         }
         Ok(filter.belief)
-    }
-
-    fn smoothed(&self, start: Belief, results: &mut Results) -> Result<Belief, Error> {
-        let problem = self.problem;
-        let (size, runs) = (problem.model.size, problem.runs.len());
-        let purpose = if self.wanted.variances { Purpose::Variances } else { Purpose::Means };
-        let (mut adjoint, mut snapshots) = (Adjoint::new(problem, purpose), Vec::new());
-        let most = if self.work() < TASK / 256 { 1 } else { waiting_stops(size * problem.width) };
-        let (mut rooms, mut repeats) = (Vec::new(), Repeats::default());
-        let mut spare = Matrix::zeros(runs, size);
-        there_and_back(problem, start, false, |tape| {
-            let mut waiting = Vec::new();
-            loop {
-                let made = tape.pop_move();
-                if waiting.len() == most || made.is_none() {
-                    self.resolve(&waiting, &snapshots, &mut rooms);
-                    for (Waiting { stop, variances, .. }, own) in waiting.drain(..).zip(&snapshots)
-                    {
-                        let variances = variances.get().map_or(&[][..], Vec::as_slice);
-                        self.write(stop, own.means.rows(), variances, results);
-                    }
-                }
-                let stop = match made {
-                    None => return Ok(()),
-                    Some(Move::Step(place)) => {
-                        adjoint.unstep(place, |_, _, _| {})?;
-                        continue;
-                    }
-                    Some(Move::Stop(stop)) => stop,
-                };
-                let frame = tape.pop_frame();
-                adjoint.follow(frame.root);
-                if snapshots.len() == waiting.len() {
-                    let (adjoint, means) =
-                        (Matrix::zeros(size, problem.width), Matrix::zeros(size, runs));
-                    snapshots.push(Snapshot { adjoint, hindsight: None, means });
-                }
-                let snapshot = &mut snapshots[waiting.len()];
-                let later =
-                    Later { adjoint: &adjoint.state, hindsight: adjoint.hindsight.as_ref() };
-                smooth(problem, frame, later, &mut snapshot.means, &mut spare);
-                let (variances, repeats) = if self.work() >= TASK / 4 && frame.root.is_none() {
-                    let sensors = &problem.schedule.sensors[self.readings(stop)];
-                    repeats.find(sensors, [frame.state, adjoint.state.rows()], size)
-                } else {
-                    (Shared::default(), !self.wanted.variances)
-                };
-                if !repeats {
-                    snapshot.adjoint.copy_upper_blocks(&adjoint.state, size);
-                    snapshot.hindsight.clone_from(&adjoint.hindsight);
-                }
-                waiting.push(Waiting { stop, frame, variances, repeats });
-                adjoint.unstop(stop, tape, |_| {});
-            }
-        })
-    }
-
-    /// The multiplications that the wanted variances take at one stop.
-    fn work(&self) -> usize {
-        usize::from(self.wanted.variances)
-            * self.wanted.probes.len()
-            * self.problem.model.size.pow(2)
-    }
-
-    /// Works out the variances that are new, with a room for each thread that is worth using.
-    fn resolve(&self, stops: &[Waiting], snapshots: &[Snapshot], rooms: &mut Vec<Spread>) {
-        let queue = stops.iter().zip(snapshots).filter(|(stop, _)| !stop.repeats);
-        let count = queue.clone().count();
-        let worth = (count * self.work() / TASK).min(count);
-        let threads = if worth > 1 { worth.min(rayon::current_num_threads()) } else { 1 };
-        rooms.resize_with(rooms.len().max(threads), || Spread::new(self.problem.model.size));
-        let queue = Mutex::new(queue);
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let drain = |spread: &mut Spread| {
-            while let Some((Waiting { stop, frame, variances, .. }, own)) = next() {
-                let later = Later { adjoint: &own.adjoint, hindsight: own.hindsight.as_ref() };
-                variances.get_or_init(|| self.variances(*stop, *frame, Some(later), spread));
-            }
-        };
-        if threads == 1 { drain(&mut rooms[0]) } else { rooms.par_iter_mut().for_each(drain) }
     }
 
     fn readings(&self, stop: usize) -> Range<usize> {
@@ -255,23 +151,22 @@ impl Request<'_> {
     }
 
     /// Of the wanted probes, then of the stop's readings.
-    fn variances(
+    pub fn variances(
         &self,
         stop: usize,
         frame: Frame,
         later: Option<Later>,
         spread: &mut Spread,
-    ) -> Vec<f64> {
-        if !self.wanted.variances {
-            return vec![];
+        out: &mut Vec<f64>,
+    ) {
+        if self.wanted.variances {
+            let sensors = self.readings(stop).map(|reading| &self.problem.sensor(reading).probe);
+            out.resize(self.wanted.probes.len() + sensors.len(), 0.0);
+            spread.variances(self.wanted.probes.iter().chain(sensors), frame, later, out);
         }
-        let sensors = self.readings(stop).map(|reading| &self.problem.sensor(reading).probe);
-        let mut variances = vec![0.0; self.wanted.probes.len() + sensors.len()];
-        spread.variances(self.wanted.probes.iter().chain(sensors), frame, later, &mut variances);
-        variances
     }
 
-    fn write(&self, stop: usize, state: Rows, variances: &[f64], results: &mut Results) {
+    pub fn write(&self, stop: usize, state: Rows, variances: &[f64], results: &mut Results) {
         let (probes, readings) = (self.wanted.probes, self.readings(stop));
         let Results { estimates, keep, row } = results;
         row.clear();

@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::kernel::{Rows, Weights, gather, mix, mix_rows, sample, vectorized};
 use crate::matrix::Matrix;
 use crate::model::{Model, Probe, Run, Schedule, Sparse};
-use crate::problem::{Move, Problem};
+use crate::problem::{Move, Position, Problem};
 use crate::tape::{Reading, Tape};
 use crate::transition::Transitions;
 use crate::vague::{ROUNDING, Turn, Vague};
@@ -121,6 +121,13 @@ impl<'a> Filter<'a> {
         Ok(next)
     }
 
+    pub fn run_to(&mut self, end: Position, mut tape: Option<&mut Tape>) -> Result<(), Error> {
+        while self.belief.at != end {
+            self.advance(tape.as_deref_mut())?;
+        }
+        Ok(())
+    }
+
     fn check(&self, stop: usize) -> Result<(), Error> {
         let (Belief { state, vague, .. }, square) = (&self.belief, self.problem.square);
         let finite = (0..self.problem.model.size).all(|i| {
@@ -131,7 +138,7 @@ impl<'a> Filter<'a> {
         if finite { Ok(()) } else { Err(Error::Diverged { stop }) }
     }
 
-    fn step(&mut self, place: usize) -> Result<(), Error> {
+    pub fn step(&mut self, place: usize) -> Result<(), Error> {
         let problem = self.problem;
         let Problem { model, square, width, .. } = *problem;
         let step = problem.schedule.path[place] as usize;

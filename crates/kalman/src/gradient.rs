@@ -32,7 +32,8 @@ pub fn gradient(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Grad
     let start = Belief::new(problem, None);
     let mut adjoint = Adjoint::new(problem, Purpose::Gradient);
     let mut sums = Sums::new(problem);
-    let last = there_and_back(problem, start.clone(), true, |tape| {
+    let end = problem.after(schedule.stops.len());
+    let last = there_and_back(problem, start.clone(), end, true, |tape| {
         while let Some(made) = tape.pop_move() {
             let frame = tape.pop_frame();
             sums.arrive(frame, &mut adjoint);

@@ -303,40 +303,44 @@ pub fn sample(probe: &[(usize, f64)], vector: &[f64]) -> f64 {
     sum
 }
 
-type Block<S> = [f64x8<S>; LANES];
+/// A square of the processor's own vectors. Only as many as each has lanes are used.
+type Block<S> = [<S as Simd>::f64s; LANES];
 
 #[inline(always)]
 fn load_transposed<S: Simd>(simd: S, data: &[f64], stride: usize) -> Block<S> {
-    let mut block = [f64x8::splat(simd, 0.0); LANES];
-    for i in 0..LANES {
-        block[i] = f64x8::from_slice(simd, &data[i * stride..][..LANES]);
+    let (lanes, mut block) = (S::f64s::LEN, [S::f64s::splat(simd, 0.0); LANES]);
+    for i in 0..lanes {
+        block[i] = load(simd, data, i * stride);
     }
-    for _ in 0..LANES.ilog2() {
+    for _ in 0..lanes.ilog2() {
         let before = block;
-        for i in 0..LANES / 2 {
-            (block[2 * i], block[2 * i + 1]) = before[i].interleave(before[i + LANES / 2]);
+        for i in 0..lanes / 2 {
+            (block[2 * i], block[2 * i + 1]) = before[i].interleave(before[i + lanes / 2]);
         }
     }
     block
 }
 
 #[inline(always)]
-fn store<S: Simd>(block: Block<S>, data: &mut [f64], stride: usize) {
-    for i in 0..LANES {
-        block[i].store_slice(&mut data[i * stride..][..LANES]);
+fn store<S: Simd>(_: S, block: Block<S>, data: &mut [f64], stride: usize) {
+    for i in 0..S::f64s::LEN {
+        block[i].store_slice(&mut data[i * stride..][..S::f64s::LEN]);
     }
+}
+
+#[inline(always)]
+fn lanes<S: Simd>(_: S) -> usize {
+    S::f64s::LEN
 }
 
 /// Transposes the leading square of `side` rows in place.
 pub fn transpose(data: &mut [f64], stride: usize, side: usize) {
-    vectorized!(simd => for i in (0..side).step_by(LANES) {
-        for j in (0..=i).step_by(LANES) {
+    vectorized!(simd => for i in (0..side).step_by(lanes(simd)) {
+        for j in (0..i + 1).step_by(lanes(simd)) {
             let lower = load_transposed(simd, &data[i * stride + j..], stride);
-            if j < i {
-                let upper = load_transposed(simd, &data[j * stride + i..], stride);
-                store(upper, &mut data[i * stride + j..], stride);
-            }
-            store(lower, &mut data[j * stride + i..], stride);
+            let upper = load_transposed(simd, &data[j * stride + i..], stride);
+            store(simd, upper, &mut data[i * stride + j..], stride);
+            store(simd, lower, &mut data[j * stride + i..], stride);
         }
     })
 }
@@ -344,16 +348,15 @@ pub fn transpose(data: &mut [f64], stride: usize, side: usize) {
 /// Makes the leading square symmetric, from the blocks on and above its diagonal. No reading damps
 /// an antisymmetric rounding error, so an unstable step would grow it without bound.
 pub fn symmetrize(data: &mut [f64], stride: usize, side: usize) {
-    vectorized!(simd => for i in (0..side).step_by(LANES) {
-        for j in (i..side).step_by(LANES) {
-            let mut block = load_transposed(simd, &data[i * stride + j..], stride);
-            if j == i {
-                for k in 0..LANES {
-                    let row = f64x8::from_slice(simd, &data[(i + k) * stride + i..][..LANES]);
-                    block[k] = (block[k] + row) * 0.5;
-                }
-            }
-            store(block, &mut data[j * stride + i..], stride);
+    vectorized!(simd => for i in (0..side).step_by(lanes(simd)) {
+        for j in (0..i).step_by(lanes(simd)) {
+            let block = load_transposed(simd, &data[j * stride + i..], stride);
+            store(simd, block, &mut data[i * stride + j..], stride);
         }
+        let mut block = load_transposed(simd, &data[i * stride + i..], stride);
+        for k in 0..lanes(simd) {
+            block[k] = (block[k] + load(simd, data, (i + k) * stride + i)) * 0.5;
+        }
+        store(simd, block, &mut data[i * stride + i..], stride);
     })
 }

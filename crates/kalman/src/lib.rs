@@ -6,6 +6,7 @@
 mod backward;
 mod band;
 mod belief;
+mod cycle;
 mod error;
 mod estimate;
 mod factors;
@@ -17,9 +18,9 @@ mod matrix;
 mod model;
 mod moments;
 mod problem;
-mod repeats;
 mod replay;
 mod root;
+mod smoother;
 mod stencil;
 mod tape;
 mod transition;

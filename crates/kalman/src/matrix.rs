@@ -62,6 +62,16 @@ impl Matrix {
         Rows { data: self.data(), stride: self.stride }
     }
 
+    /// Fills `count` columns from `first` on with the source's first ones.
+    pub fn copy_columns(&mut self, first: usize, source: Rows, count: usize) {
+        let stride = self.stride;
+        for (row, source) in
+            self.data_mut().chunks_mut(stride).zip(source.data.chunks(source.stride))
+        {
+            row[first..][..count].copy_from_slice(&source[..count]);
+        }
+    }
+
     /// Copies what `quadratic_forms` reads of a symmetric matrix.
     pub fn copy_upper_blocks(&mut self, source: &Self, size: usize) {
         for i in 0..size {

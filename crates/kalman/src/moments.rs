@@ -23,7 +23,7 @@ pub struct Later<'a> {
     pub hindsight: Option<&'a Hindsight>,
 }
 
-/// Puts a + P r in `means`, a column for each run. `spare` needs a row of states for each run.
+/// Puts the smoothed means in `means`, a column for each run. `spare` needs a row of states for each.
 pub fn smooth(
     problem: &Problem,
     frame: Frame,
@@ -31,25 +31,27 @@ pub fn smooth(
     means: &mut Matrix,
     spare: &mut Matrix,
 ) {
+    let [a, r] = [frame.state, later.adjoint.rows()].map(|rows| rows.from(0, problem.square));
+    correct(problem, [frame.state, a, r], means, spare);
+    if let Some((hindsight, root)) = later.hindsight.zip(frame.root) {
+        hindsight.correct_means(root, means);
+    }
+}
+
+/// The same without U: a + P r.
+pub fn correct(problem: &Problem, [p, a, r]: [Rows; 3], means: &mut Matrix, spare: &mut Matrix) {
     let (size, square, runs) = (problem.model.size, problem.square, problem.runs.len());
     for first in (0..size).step_by(STREAMS) {
-        let (weights, sources) =
-            (later.adjoint.rows().from(first, square).transposed(), frame.state.from(first, 0));
+        let (weights, sources) = (r.from(first, 0).transposed(), p.from(first, 0));
         let (keep, terms) = (f64::from(first > 0), STREAMS.min(size - first));
-        Product { keep, weights, sources, terms, width: square }.onto(
-            spare.data_mut(),
-            square,
-            runs,
-        );
+        let product = Product { keep, weights, sources, terms, width: square };
+        product.onto(spare.data_mut(), square, runs);
     }
     for i in 0..size {
-        let (filtered, smoothed) = (&frame.state.row(i)[square..], means.row_mut(i));
+        let (filtered, smoothed) = (a.row(i), means.row_mut(i));
         for run in 0..runs {
             smoothed[run] = filtered[run] + spare[(run, i)];
         }
-    }
-    if let Some((hindsight, root)) = later.hindsight.zip(frame.root) {
-        hindsight.correct_means(root, means);
     }
 }
 

@@ -71,6 +71,19 @@ impl<'a> Problem<'a> {
         })
     }
 
+    /// For carrying the means alone.
+    pub fn narrowed(&self) -> Self {
+        let (runs, reaches) = (self.runs.clone(), self.reaches.clone());
+        let dense = vec![None; self.dense.len()];
+        Self { square: 0, width: self.width - self.square, runs, reaches, dense, ..*self }
+    }
+
+    /// The position once this many stops are made.
+    pub fn after(&self, stops: usize) -> Position {
+        let steps = stops.checked_sub(1).map_or(0, |last| self.schedule.stops[last].steps);
+        Position { steps, stops }
+    }
+
     pub fn reach(&self, blend: &Blend) -> Reach {
         blend.iter().fold(Reach::default(), |reach, term| reach.max(self.reaches[term.0]))
     }

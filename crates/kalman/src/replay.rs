@@ -76,7 +76,7 @@ fn frame_length(problem: &Problem) -> usize {
 }
 
 /// The tape's length at a position, without a vague start's share.
-fn length(problem: &Problem, steps: bool, at: Position) -> usize {
+pub fn length(problem: &Problem, steps: bool, at: Position) -> usize {
     let readings = at.stops.checked_sub(1).map_or(0, |stop| problem.readings(stop).end);
     frame_length(problem) * (at.stops + usize::from(steps) * at.steps)
         + readings * (problem.width + LANES)
@@ -103,24 +103,23 @@ impl Replayer<'_> {
         }
         let first = self.filter.belief.at;
         tape.clear();
-        while self.filter.belief.at != end {
-            self.filter.advance(Some(tape))?;
-        }
+        self.filter.run_to(end, Some(tape))?;
         Ok(first)
     }
 }
 
-/// Filters, then hands `undo` every segment from the last to the first. Returns the last
+/// Filters to `end`, then hands `undo` every segment from the last to the first. Returns the last
 /// belief. With `steps` the tape holds a frame after each step, and not only after each stop.
 pub fn there_and_back(
     problem: &Problem,
     start: Belief,
+    mut end: Position,
     steps: bool,
     mut undo: impl FnMut(&mut Unwinder) -> Result<(), Error> + Send,
 ) -> Result<Belief, Error> {
-    let (size, stops, frame) = (problem.model.size, &problem.schedule.stops, frame_length(problem));
-    let mut end = Position { steps: stops.last().map_or(0, |stop| stop.steps), stops: stops.len() };
-    let cuts = Cuts::new(length(problem, steps, end) as f64, frame as f64);
+    let (size, frame) = (problem.model.size, frame_length(problem));
+    let total = length(problem, steps, end) - length(problem, steps, start.at);
+    let cuts = Cuts::new(total as f64, frame as f64);
     let segment = cuts.segment as usize;
     let root = start.vague.as_ref().map_or(0, |vague| size * padded(vague.rank));
     let blank = || Tape::new(size, steps, (segment / frame + 3) * (frame + root));

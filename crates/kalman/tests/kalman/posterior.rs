@@ -1,4 +1,4 @@
-use latentfem_kalman::{Step, Wanted, draw, estimate, filter};
+use latentfem_kalman::{Run, Step, Wanted, draw, estimate, filter};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -103,33 +103,58 @@ fn draws_have_the_joint_moments() {
     }
 }
 
-/// Variances are taken from earlier stops only when many are wanted, so a few alone are the truth.
+/// The same record with every step under a name of its own shows no pattern, so it is the truth.
 #[test]
-fn variances_that_repeat_are_those_worked_out_afresh() {
-    let size: usize = 64;
+fn settled_stretches_give_what_the_full_recursion_gives() {
+    let size: usize = 13;
     // Two states turn a quarter at each step, unseen. Their variances never change, but their
     // covariance changes sign. Only the first step gives them noise.
     let turn = [(0, 1, 1.0), (1, 0, -1.0)];
     let spread = (2..size).flat_map(|i| [(i, i, 0.5), (i, (i + 1).min(size - 1), 0.3)]);
-    let sensors = [(vec![(9, 1.0)], 0.01), (vec![(30, 0.4), (31, 0.6)], 0.1)];
-    let readings = |stop: u32| match stop {
-        _ if stop % 3 == 0 || (300..310).contains(&stop) => vec![],
-        _ if stop > 450 => vec![(1, 0.2)],
-        _ => vec![(0, 0.1), (1, 0.2)],
-    };
-    let (step, stops) = (spread.chain(turn).collect(), Vec::from_iter((0..700).map(readings)));
-    let Case { mut model, mut schedule, runs } =
-        Case::plain(vec![], step, diagonal(size, 0.1).split_off(2), &sensors, &stops);
-    model.covariances.push(vec![(0, 0, 1.0), (1, 1, 1.0), (1, 0, 0.5)]);
-    model.steps.push(Step { noise: vec![(1, 1.0)], ..model.steps[0].clone() });
-    schedule.path[0] = 1;
-    let few = vec![vec![(0, 1.0), (1, 1.0)], vec![(10, 1.0)], vec![(33, 1.0)]];
-    let [few, many] = [few.clone(), [few, units(size)].concat()].map(|probes| {
-        let wanted = Wanted { probes: &probes, smoothed: true, variances: true };
-        estimate(&model, &schedule, &runs, &wanted).unwrap()
-    });
-    let picked = many.variances.chunks(size + 3).flat_map(|row| &row[..3]);
-    let pairs =
-        picked.zip(&few.variances).chain(many.reading_variances.iter().zip(&few.reading_variances));
-    pairs.for_each(|(&found, &truth)| assert_close(found, truth, 1e-11));
+    let step: Vec<_> = spread.chain(turn).collect();
+    let sensors =
+        [(vec![(9, 1.0)], 0.0), (vec![(3, 0.4), (4, 0.6)], 0.1), (vec![(5, 1.0)], f64::INFINITY)];
+    for (period, turning) in [(3, true), (4, true), (7, false), (1, false)] {
+        let readings = |stop: u32| match (f64::from(stop).sin(), stop % period) {
+            _ if (700..710).contains(&stop) || stop % 1350 == 0 => vec![],
+            (y, 0) => vec![(0, y), (2, 0.0), (1, y * y)],
+            (y, 1) => vec![(1, y)],
+            _ => vec![],
+        };
+        let (noise, stops) =
+            (diagonal(size, 0.1).split_off(2), Vec::from_iter((0..2400).map(readings)));
+        let mut case = Case::plain(vec![(7, 7, 1e6)], step.clone(), noise, &sensors, &stops);
+        let Case { model, schedule, runs } = &mut case;
+        model.covariances.push(vec![(0, 0, 1.0), (1, 1, 1.0), (1, 0, 0.5)]);
+        model.steps.push(Step {
+            noise: vec![(0, 1.0), (1, f64::from(turning))],
+            ..model.steps[0].clone()
+        });
+        model.loads.push(vec![(6, 1.0)]);
+        schedule.path[0] = 1;
+        runs[0].inputs = (1..2400).map(|step| f64::from(step).cos()).collect();
+        runs.push(Run { start: vec![1.0; size], ..runs[0].clone() });
+
+        let mut plain = case.clone();
+        plain.model.steps = case
+            .schedule
+            .path
+            .iter()
+            .map(|&step| case.model.steps[step as usize].clone())
+            .collect();
+        plain.schedule.path = (0..2399).collect();
+        for variances in [true, false] {
+            let [found, truth] = [&case, &plain].map(|Case { model, schedule, runs }| {
+                let wanted = Wanted { probes: &units(size), smoothed: true, variances };
+                let all = estimate(model, schedule, runs, &wanted).unwrap();
+                let own = [all.log_likelihood, all.variances, all.reading_variances];
+                [&all.means[..], &all.reading_means, &all.end.means, &own].concat().concat()
+            });
+            assert_eq!(found.len(), truth.len());
+            found
+                .into_iter()
+                .zip(truth)
+                .for_each(|(found, truth)| assert_close(found, truth, 1e-10));
+        }
+    }
 }
