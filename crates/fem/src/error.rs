@@ -41,7 +41,8 @@ pub enum Fault {
     #[error("there is one condition too many here: each component takes one at each end")]
     ExtraBoundary,
     #[error(
-        "`{key}` is missing; add it, as in {key} = \"0\", or \"noise(1)\" for an unknown start"
+        "`{key}` is missing; add it, as in {key} = \"0\", or for an unknown start \
+         \"noise(1)\", in space \"noise(1, length=0.1)\""
     )]
     MissingStart { key: &'static str },
     #[error("the equation's order in time leaves no room for this; remove it")]

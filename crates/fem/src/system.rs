@@ -4,7 +4,7 @@
 //! Σ coefficient × derivative + Σ factor × d(flux, x) + Σ amplitude × noise + constant = 0
 //! ```
 
-use latentfem_lang::{Affine, Derivative, Expr, Formula, Kinds, Place, Problem, Symbol};
+use latentfem_lang::{Affine, Derivative, Expr, Formula, Kernel, Kinds, Place, Problem, Symbol};
 
 use crate::Mesh;
 use crate::boundary::{self, Condition};
@@ -195,6 +195,20 @@ impl System {
             fluxes.into_iter().any(|(inner, _)| inner.component == component && inner.space[0] == 1)
         };
         self.orders.iter().all(|&order| order < 2) && self.equations.iter().enumerate().any(own)
+    }
+
+    /// Whether white noise reaches a field unsmoothed, so that it has no variance at a point.
+    pub fn is_rough(&self) -> bool {
+        let is_white = |symbol: &Symbol| match symbol {
+            Symbol::Noise { source, .. } => matches!(self.problem.noises[*source], Kernel::White),
+            _ => false,
+        };
+        let plain = self.equations.iter().filter(|equation| !equation.is_curved());
+        let values = self.starts.iter().filter_map(|levels| levels.first());
+        plain
+            .map(|equation| &equation.local)
+            .chain(values)
+            .any(|form| form.terms.keys().any(is_white))
     }
 
     pub fn mesh(&self, cells: usize) -> Mesh {

@@ -118,7 +118,6 @@ impl Factors {
     }
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops keep the last row in registers")]
     fn chase_columns<S: Simd, const V: usize>(
         &self,
         simd: S,

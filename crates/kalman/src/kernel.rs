@@ -1,5 +1,7 @@
 //! The vector kernels. Widths and strides are multiples of `LANES`.
 
+#![expect(clippy::needless_range_loop, reason = "plain loops keep the vectors in registers")]
+
 use fearless_simd::{f64x8, prelude::*};
 
 pub const LANES: usize = 8;
@@ -77,7 +79,6 @@ impl Product<'_> {
     }
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops keep the sums in registers")]
     fn tile<S: Simd, const M: usize, const V: usize>(
         &self,
         simd: S,
@@ -107,7 +108,6 @@ impl Product<'_> {
 
     /// Adds the tile of weights · sources that starts at this row and column.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops keep the sums in registers")]
     #[expect(unsafe_code, reason = "a bounds check for each weight halves the speed")]
     fn accumulate<S: Simd, const M: usize, const V: usize>(
         &self,
@@ -144,7 +144,7 @@ pub const FORMS: usize = 6;
 pub fn quadratic_forms<S: Simd>(simd: S, z: Rows, square: Rows, size: usize) -> [f64; FORMS] {
     let (lanes, mut totals) = (S::f64s::LEN, [S::f64s::splat(simd, 0.0); FORMS]);
     let mut column = 0;
-    if is_widest(simd) && padded(size) % (2 * lanes) != 0 {
+    if is_widest(simd) && !padded(size).is_multiple_of(2 * lanes) {
         add_forms::<S, 1>(simd, &mut totals, z, square, column, size);
         column += lanes;
     }

@@ -43,7 +43,6 @@ impl Stencil {
 
     /// Row `i` of [S Aᵀ | x], from the block `first` on.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops are vectorised whole")]
     fn spread<S: Simd>(&self, simd: S, state: &Matrix, i: usize, first: usize, out: &mut [f64]) {
         let (start, square) = (first * LANES, self.0.len() * LANES);
         mix(simd, &mut out[square..], 0.0, 1.0, &state.row(i)[square..]);

@@ -17,6 +17,8 @@ pub enum Error {
     Write { path: PathBuf, source: std::io::Error },
     #[error("{} exists already; choose another --out, or replace it with --force", .0.display())]
     Exists(PathBuf),
+    #[error("{} is a file; give --out a folder", .0.display())]
+    NotAFolder(PathBuf),
     #[error("{} is not a whole latentfem run ({reason}); give a folder that `fit` wrote", .path.display())]
     NotARun { path: PathBuf, reason: String },
     #[error("{} has format {found}, which is newer than this program; upgrade latentfem", .path.display())]
@@ -105,7 +107,7 @@ pub enum Fault {
     OutsideDomain { value: f64, low: f64, high: f64 },
     #[error(
         "this needs about {needed:.1} GB of memory and {available:.1} GB is free; lower method.cells, \
-             raise method.dt, or ask for fewer results in [output]"
+             raise method.dt, or ask for fewer results or draws"
     )]
     Memory { needed: f64, available: f64 },
     #[error(

@@ -45,7 +45,10 @@ impl SavedRun {
 
 pub(crate) fn check_until(study: &Study, until: Option<f64>) -> Result<()> {
     let last = study.evidence.records.iter().map(|record| record.end()).fold(f64::MIN, f64::max);
-    match until.filter(|&until| !(until > last && until.is_finite() && study.is_timed())) {
+    match until.filter(|&until| !(until > last && until.is_finite())) {
+        _ if until.is_some() && !study.is_timed() => {
+            Err(Fault::Unsuited("this problem has no time; remove --until").at_key(&["fields"]))
+        }
         Some(until) => Err(Error::Until { until, last }),
         None => Ok(()),
     }

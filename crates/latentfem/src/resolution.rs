@@ -156,11 +156,16 @@ impl Resolution {
         if self.scheme != Scheme::ExplicitEuler || study.problem().discrete {
             return Ok((self, None));
         }
-        let open = Self::open_directions(study).contains(&Direction::Time);
+        let (open, first) = (Self::open_directions(study).contains(&Direction::Time), self.dt);
         loop {
             let growth = self.spurious_growth(study, record, unknowns)?;
             if growth < 10.0 {
-                return Ok((self, None));
+                let message = "the step was shortened until explicit Euler was stable; \
+                               crank-nicolson is stable at any step";
+                return Ok((
+                    self,
+                    (self.dt < first).then(|| Warning::new("step-shortened", message)),
+                ));
             } else if open && self.steps(study, record) < 1e7 {
                 self = self.refined(Direction::Time, 2);
             } else if growth < 1e6 {

@@ -122,12 +122,11 @@ fn has_white_noise(study: &Study) -> bool {
     study.problem().noises.iter().any(|kernel| matches!(kernel, Kernel::White))
 }
 
-/// White noise that is only carried along has no finite variance at a point.
 pub(crate) fn mesh_dependence(study: &Study) -> Option<Warning> {
-    let white = has_white_noise(study);
-    let message = "noise(sd) with no length is white in space, and without diffusion its variance at a \
-                   point depends on the mesh; give it a length for a result that does not";
-    (white && !study.system.is_diffusive()).then(|| Warning::new("mesh-dependent-noise", message))
+    let message = "noise(sd) with no length is white in space: in a start, or with no second derivative \
+                   to smooth it, its variance at a point depends on the mesh; give it a length for a \
+                   result that does not";
+    study.system.is_rough().then(|| Warning::new("mesh-dependent-noise", message))
 }
 
 /// Replaces the records with ones that hold the times wanted and no readings.
@@ -223,7 +222,7 @@ impl Simulation<'_> {
         moment: Moment,
     ) -> Result<(Resolution, Option<f64>)> {
         let (study, mut directions) = (self.study, Resolution::open_directions(self.study));
-        if moment == Moment::Sd && mesh_dependence(study).is_some() {
+        if moment == Moment::Sd && study.system.is_rough() {
             directions.retain(|&direction| direction == Direction::Time);
         }
         if directions.is_empty() {

@@ -116,7 +116,7 @@ fn settled_stretches_give_what_the_full_recursion_gives() {
         [(vec![(9, 1.0)], 0.0), (vec![(3, 0.4), (4, 0.6)], 0.1), (vec![(5, 1.0)], f64::INFINITY)];
     for (period, turning) in [(3, true), (4, true), (7, false), (1, false)] {
         let readings = |stop: u32| match (f64::from(stop).sin(), stop % period) {
-            _ if (700..710).contains(&stop) || stop % 1350 == 0 => vec![],
+            _ if (700..710).contains(&stop) || stop.is_multiple_of(1350) => vec![],
             (y, 0) => vec![(0, y), (2, 0.0), (1, y * y)],
             (y, 1) => vec![(1, y)],
             _ => vec![],

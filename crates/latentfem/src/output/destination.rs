@@ -27,7 +27,10 @@ impl Destination {
     /// Checks, before any work, that the folder can be written and holds no run, unless `replace`.
     pub fn new(path: impl AsRef<Path>, replace: bool) -> Result<Self> {
         let given = path.as_ref();
-        if given.is_file() || !replace && names(given).iter().any(is_run_file) {
+        if given.is_file() {
+            return Err(Error::NotAFolder(given.into()));
+        }
+        if !replace && names(given).iter().any(is_run_file) {
             return Err(Error::Exists(given.into()));
         }
         let path = fs::canonicalize(given).or_else(|_| std::path::absolute(given));

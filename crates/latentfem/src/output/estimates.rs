@@ -93,6 +93,8 @@ impl Request<'_> {
         self.check_memory()?;
         let study = self.study;
         let mut fields = Fields::new(study, self.grid.places(study, self.resolution.cells));
+        let stops: usize = study.evidence.records.iter().map(|record| record.times.len()).sum();
+        check_memory(16.0 * options.draws as f64 * (stops * fields.width) as f64)?;
         fields.draws = vec![vec![]; options.draws];
         let (mut predictions, mut log_likelihood, mut ends) =
             (Predictions::new(study), 0.0, vec![]);
@@ -107,6 +109,8 @@ impl Request<'_> {
             let (records, stops): (Vec<_>, Vec<_>) =
                 chunk.iter().map(|record| self.extended(record)).unzip();
             study.check_inputs(&records)?;
+            // A distant time adds one stop, but any number of steps.
+            check_memory(self.resolution.memory(study, &records, 0, false))?;
             let space =
                 StateSpace::new(study, &study.evidence.channels, &records, self.resolution)?;
             let probes = probes(study, &space.discretisation, &fields.places);

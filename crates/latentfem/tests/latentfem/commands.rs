@@ -55,6 +55,21 @@ Method
 }
 
 #[test]
+fn check_notes_noise_that_depends_on_the_mesh_and_a_step_that_is_mended() {
+    let notes = |equation: &str, scheme: &str| {
+        let text = format!(
+            "domain = {{ x = [0, 1], periodic = ['x'] }}\nmethod.scheme = '{scheme}'
+             fields.u = {{ equation = '{equation}', initial = 0 }}
+             data.log = {{ file = 'log.csv', observe.y = 'u(x=0) + noise(1)' }}"
+        );
+        let printed = decay().write("p.toml", text).succeed("check p.toml");
+        ["depends on the mesh", "the step was shortened"].map(|note| printed.contains(note))
+    };
+    assert_eq!(notes("u_t + u_x = noise(1)", "implicit-euler"), [true, false]);
+    assert_eq!(notes("u_t = u_xx + noise(1)", "explicit-euler"), [false, true]);
+}
+
+#[test]
 fn one_seed_repeats_at_any_thread_count_and_another_differs() {
     let folder = decay();
     let draws = |arguments: &str| {
@@ -74,6 +89,8 @@ fn a_saved_run_forecasts_from_anywhere_without_its_files() {
     drop(folder);
     elsewhere.succeed("predict copy --until 3 --out ahead");
     assert_eq!(elsewhere.summary("ahead")["parameters"], elsewhere.summary("copy")["parameters"]);
+    let exit = elsewhere.run("predict copy --set output.t=[1e15] --out far");
+    assert!(exit.status == 2 && exit.stderr.contains("GB of memory"), "{}", exit.stderr);
     assert_eq!(elsewhere.array("ahead", "t").last(), Some(&3.0));
     assert_close(&elsewhere.array("ahead", "u_mean")[60..], &[(-6f64).exp()], 0.15);
 }
