@@ -7,10 +7,12 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::belief::{Belief, Shaker};
 use crate::error::Error;
+use crate::form::Form;
 use crate::forward::{Filter, State};
+use crate::hindsight::Hindsight;
 use crate::kernel::Rows;
 use crate::model::{Model, Probe, Run, Schedule};
-use crate::moments::{Later, Spread};
+use crate::moments::Spread;
 use crate::problem::{Move, Problem, check_probes};
 use crate::smoother::Smoother;
 use crate::tape::Frame;
@@ -155,7 +157,7 @@ impl Request<'_> {
         &self,
         stop: usize,
         frame: Frame,
-        later: Option<Later>,
+        later: Option<(&Form, Option<&Hindsight>)>,
         spread: &mut Spread,
         out: &mut Vec<f64>,
     ) {

@@ -109,7 +109,7 @@ impl Product<'_> {
     /// Adds the tile of weights · sources that starts at this row and column.
     #[inline(always)]
     #[expect(unsafe_code, reason = "a bounds check for each weight halves the speed")]
-    fn accumulate<S: Simd, const M: usize, const V: usize>(
+    pub fn accumulate<S: Simd, const M: usize, const V: usize>(
         &self,
         simd: S,
         sums: &mut [[S::f64s; V]; M],
@@ -132,58 +132,6 @@ impl Product<'_> {
                     sums[m][v] = load(simd, source, v * lanes).mul_add(weight, sums[m][v]);
                 }
             }
-        }
-    }
-}
-
-/// Rows whose quadratic forms are worked out together.
-pub const FORMS: usize = 6;
-
-/// zᵀ S z for `FORMS` rows z, from the blocks of the symmetric S on and above its diagonal.
-#[inline(always)]
-pub fn quadratic_forms<S: Simd>(simd: S, z: Rows, square: Rows, size: usize) -> [f64; FORMS] {
-    let (lanes, mut totals) = (S::f64s::LEN, [S::f64s::splat(simd, 0.0); FORMS]);
-    let mut column = 0;
-    if is_widest(simd) && !padded(size).is_multiple_of(2 * lanes) {
-        add_forms::<S, 1>(simd, &mut totals, z, square, column, size);
-        column += lanes;
-    }
-    while column < size {
-        add_forms::<S, 2>(simd, &mut totals, z, square, column, size);
-        column += 2 * lanes;
-    }
-    let mut forms = [0.0; FORMS];
-    for m in 0..FORMS {
-        forms[m] = totals[m].reduce_sum();
-    }
-    forms
-}
-
-/// The share of `V` vectors of columns: twice the rows above their diagonal block, and that once.
-#[inline(always)]
-fn add_forms<S: Simd, const V: usize>(
-    simd: S,
-    totals: &mut [S::f64s; FORMS],
-    z: Rows,
-    square: Rows,
-    column: usize,
-    size: usize,
-) {
-    let (lanes, mut sums) = (S::f64s::LEN, [[S::f64s::splat(simd, 0.0); V]; FORMS]);
-    let above =
-        Product { keep: 0.0, weights: z.weights(), sources: square, terms: column, width: 0 };
-    above.accumulate(simd, &mut sums, 0, column);
-    for m in 0..FORMS {
-        for v in 0..V {
-            sums[m][v] = sums[m][v] + sums[m][v];
-        }
-    }
-    let (weights, sources) = (z.from(0, column).weights(), square.from(column, 0));
-    let block = Product { weights, sources, terms: (V * lanes).min(size - column), ..above };
-    block.accumulate(simd, &mut sums, 0, column);
-    for m in 0..FORMS {
-        for v in 0..V {
-            totals[m] = load(simd, z.row(m), column + v * lanes).mul_add(sums[m][v], totals[m]);
         }
     }
 }
@@ -329,7 +277,7 @@ fn store<S: Simd>(_: S, block: Block<S>, data: &mut [f64], stride: usize) {
 }
 
 #[inline(always)]
-fn lanes<S: Simd>(_: S) -> usize {
+pub fn lanes<S: Simd>(_: S) -> usize {
     S::f64s::LEN
 }
 

@@ -10,6 +10,7 @@ mod cycle;
 mod error;
 mod estimate;
 mod factors;
+mod form;
 mod forward;
 mod gradient;
 mod hindsight;

@@ -72,14 +72,6 @@ impl Matrix {
         }
     }
 
-    /// Copies what `quadratic_forms` reads of a symmetric matrix.
-    pub fn copy_upper_blocks(&mut self, source: &Self, size: usize) {
-        for i in 0..size {
-            let first = (i - i % LANES).saturating_sub(LANES);
-            self.row_mut(i)[first..].copy_from_slice(&source.row(i)[first..]);
-        }
-    }
-
     pub fn transpose(&mut self, side: usize) {
         let stride = self.stride;
         kernel::transpose(self.data_mut(), stride, side);

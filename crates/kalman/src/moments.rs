@@ -1,9 +1,8 @@
 //! Smoothed means a + P r, and variances hᵀ P h - (P h)ᵀ N (P h): the one part that is cubic.
 
+use crate::form::{FORMS, Form, MARGIN};
 use crate::hindsight::Hindsight;
-use crate::kernel::{
-    FORMS, Product, Rows, dot, gather, padded, quadratic_forms, sample, vectorized,
-};
+use crate::kernel::{Product, Rows, dot, gather, padded, sample, vectorized};
 use crate::matrix::Matrix;
 use crate::model::Probe;
 use crate::problem::Problem;
@@ -70,28 +69,28 @@ impl Spread {
     pub fn new(size: usize) -> Self {
         Self {
             size,
-            projected: Matrix::zeros(GROUP, size),
+            projected: Matrix::zeros(GROUP, size + MARGIN),
             seen: Matrix::zeros(GROUP, size),
             seen_columns: Matrix::zeros(size, GROUP),
             spare: Matrix::zeros(GROUP, size),
         }
     }
 
-    /// Smoothed variances given `later`, or else filtered ones.
+    /// Smoothed variances given -N and what is `later` known of U, or else filtered ones.
     pub fn variances<'a>(
         &mut self,
         mut probes: impl Iterator<Item = &'a Probe>,
         frame: Frame,
-        later: Option<Later>,
+        later: Option<(&Form, Option<&Hindsight>)>,
         out: &mut [f64],
     ) {
         for out in out.chunks_mut(GROUP) {
             let mut group = [&[][..]; GROUP];
             group.iter_mut().zip(&mut probes).for_each(|(slot, probe)| *slot = probe);
             self.project(&group[..out.len()], frame, later.is_some(), out);
-            if let Some(later) = later {
-                self.shrink(later.adjoint.rows(), out);
-                if let Some((hindsight, root)) = later.hindsight.zip(frame.root) {
+            if let Some((adjoint, hindsight)) = later {
+                self.shrink(adjoint, out);
+                if let Some((hindsight, root)) = hindsight.zip(frame.root) {
                     self.add_vague(hindsight, root.rank, out);
                 }
             }
@@ -108,7 +107,7 @@ impl Spread {
         out: &mut [f64],
     ) {
         vectorized!(simd => for (row, probe) in probes.iter().enumerate() {
-            let projected = self.projected.row_mut(row);
+            let projected = &mut self.projected.row_mut(row)[..padded(self.size)];
             gather(simd, projected, probe, frame.state);
             out[row] = sample(probe, projected);
             if let Some(root) = frame.root {
@@ -147,10 +146,10 @@ impl Spread {
     }
 
     /// Takes (B h)ᵀ N (B h) from each variance.
-    fn shrink(&self, adjoint: Rows, out: &mut [f64]) {
+    fn shrink(&self, adjoint: &Form, out: &mut [f64]) {
         vectorized!(simd => for (block, out) in out.chunks_mut(FORMS).enumerate() {
             let rows = self.projected.rows().from(block * FORMS, 0);
-            let forms = quadratic_forms(simd, rows, adjoint, self.size);
+            let forms = adjoint.of(simd, rows);
             out.iter_mut().zip(forms).for_each(|(variance, form)| *variance += form);
         })
     }

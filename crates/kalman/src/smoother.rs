@@ -9,6 +9,7 @@ use crate::belief::Belief;
 use crate::cycle::{Stretch, Trail, has_settled};
 use crate::error::Error;
 use crate::estimate::{Request, Results};
+use crate::form::Form;
 use crate::hindsight::Hindsight;
 use crate::matrix::Matrix;
 use crate::moments::{Later, Spread, correct, smooth};
@@ -32,7 +33,7 @@ pub struct Smoother<'a, 'b> {
 
 /// The adjoint as it was at a stop, and the results there. Stops are independent given these.
 struct Snapshot {
-    adjoint: Matrix,
+    adjoint: Form,
     hindsight: Option<Hindsight>,
     means: Matrix,
     variances: Vec<f64>,
@@ -134,14 +135,14 @@ impl<'a, 'b> Smoother<'a, 'b> {
         let (problem, Adjoint { state, hindsight, .. }) = (self.request.problem, &self.adjoint);
         let size = problem.model.size;
         if self.snapshots.len() == slot {
-            let (adjoint, means) = (state.clone(), Matrix::zeros(size, problem.runs.len()));
+            let (adjoint, means) = (Form::new(size), Matrix::zeros(size, problem.runs.len()));
             self.snapshots.push(Snapshot { adjoint, hindsight: None, means, variances: vec![] });
         }
         let own = &mut self.snapshots[slot];
         let later = Later { adjoint: state, hindsight: hindsight.as_ref() };
         smooth(problem, frame, later, &mut own.means, &mut self.spare);
         if self.request.wanted.variances {
-            own.adjoint.copy_upper_blocks(state, size);
+            own.adjoint.fill(state);
             own.hindsight.clone_from(hindsight);
         }
     }
@@ -163,7 +164,7 @@ impl<'a, 'b> Smoother<'a, 'b> {
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
         let drain = |spread: &mut Spread| {
             while let Some((&(stop, frame), own)) = next() {
-                let later = Later { adjoint: &own.adjoint, hindsight: own.hindsight.as_ref() };
+                let later = (&own.adjoint, own.hindsight.as_ref());
                 request.variances(stop, frame, Some(later), spread, &mut own.variances);
             }
         };
