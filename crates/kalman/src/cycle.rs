@@ -52,6 +52,12 @@ pub struct Trail {
     surprises: Vec<f64>,
 }
 
+/// The numbers that the stretches of a record keep at most, with frames of this length.
+pub fn kept(frame: f64, stops: usize) -> f64 {
+    let frames = if stops < WORTHWHILE { 0 } else { stops / WORTHWHILE + LONGEST };
+    (frame * frames as f64).min(2.0 * MOST_KEPT as f64)
+}
+
 /// Whether two stops are reached by the same steps and read the same sensors.
 fn alike(problem: &Problem, a: usize, b: usize) -> bool {
     let schedule = problem.schedule;

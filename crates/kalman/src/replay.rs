@@ -33,6 +33,7 @@ pub fn memory(size: usize, steps: usize, stops: usize, readings: usize) -> usize
         }
     };
     let smoother = tapes(stops as f64) + frame * waiting_stops(frame as usize).min(stops) as f64;
+    let smoother = smoother + crate::cycle::kept(frame, stops);
     let numbers = smoother.max(tapes(steps as f64 + stops as f64)) + 10.0 * frame;
     (size_of::<f64>() as f64 * numbers) as usize
 }
