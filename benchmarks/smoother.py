@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 from statsmodels.tsa.statespace import kalman_smoother
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 DT, DIFFUSIVITY, NOISE = 1e-3, 0.1, 0.05
 ROOT = Path(__file__).resolve().parents[1]
 # The peers run fastest when freed memory is kept for the next call.
