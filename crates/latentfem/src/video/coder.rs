@@ -37,7 +37,7 @@ impl Coder {
         scales: Vec<Scale>,
         random: &mut Random,
     ) -> Result<Self> {
-        let scene = Pixels { design: &design, frames }.scene();
+        let scene = Pixels::new(&design, frames).scene();
         let mut coder = Self { design, scene, scales, networks: vec![] };
         coder.build(random)?;
         Ok(coder)
@@ -63,7 +63,7 @@ impl Coder {
     }
 
     pub fn pixels<'a>(&'a self, frames: &'a Frames) -> Pixels<'a> {
-        Pixels { design: &self.design, frames }
+        Pixels { meters: &self.scene.meters, ..Pixels::new(&self.design, frames) }
     }
 
     /// Writes the encoder's input for the frame at an index of `list`.

@@ -105,8 +105,10 @@ impl<'a> Elbo<'a> {
                 entropy += f64::from(log_sd) + log_spread + UNIT_ENTROPY;
             }
         }
-        let target =
-            |index: usize, values: &mut [f32]| coder.pixels(frames).fill(list[index], values);
+        let target = |index: usize, values: &mut [f32]| {
+            coder.pixels(frames).fill(list[index], values);
+            coder.scene.mask(values)
+        };
         let (score, fit) = rayon::join(
             || space.score(unknowns, batch),
             || {
@@ -158,5 +160,60 @@ impl<'a> Elbo<'a> {
         let starts: Vec<_> = leading.iter().map(|window| window + 1).zip(ends).collect();
         starts.iter().for_each(|(window, start)| self.space.set_start(*window, start.clone()));
         Ok(starts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::input::{Needs, Study};
+    use crate::resolution::Resolution;
+    use crate::video::coder::Scale;
+    use crate::video::{Design, Reel, windows};
+    use crate::{Options, examples};
+
+    #[test]
+    fn the_gradient_matches_central_differences() {
+        const WEIGHT: f64 = 0.3;
+        let folder = tempfile::tempdir().unwrap();
+        let example = examples::find("wave-one-clip").unwrap();
+        let problem = example.write(folder.path(), &Options::default()).unwrap();
+        for network in ["mesh", "cnn"] {
+            let problem = problem.clone().set(format!("method.video.network={network}"));
+            let mut study = Study::read(&problem, Needs::Readings(None)).unwrap();
+            let film = study.film.take().unwrap();
+            let design = Design::new(&study, &film).unwrap();
+            let reel = Reel::attach(&mut study.evidence, &film, &design);
+            let (scales, random) =
+                (vec![Scale { centre: 0.2, spread: -0.4 }], || Random::seed_from_u64(3));
+            let coder = Coder::new(design, &film.frames, scales, &mut random()).unwrap();
+            let (windows, records) = windows::cut(&study, &film, &reel);
+            let resolution = Resolution::first(&study, &records, 32);
+            let space =
+                StateSpace::new(&study, &study.evidence.channels, &records, resolution).unwrap();
+            let (mut elbo, unknowns) =
+                (Elbo::new(&coder, &film.frames, windows, space), [4.0, 0.3, 0.5, 0.3]);
+            elbo.evaluate(&coder, &unknowns, &[0], Some(WEIGHT), &mut random()).unwrap();
+            for (index, (gradient, factor)) in
+                elbo.gradients.clone().into_iter().zip([1.0, WEIGHT]).enumerate()
+            {
+                // Along the gradient itself, where f32 leaves the difference most digits.
+                let norm = gradient.iter().map(|slope| slope * slope).sum::<f32>().sqrt();
+                let [below, above] = [-1e-3, 1e-3].map(|step| {
+                    let mut moved = coder.clone();
+                    let weights = moved.networks[index].weights_mut().iter_mut();
+                    weights
+                        .zip(&gradient)
+                        .for_each(|(weight, slope)| *weight += step * slope / norm);
+                    let (terms, _) =
+                        elbo.evaluate(&moved, &unknowns, &[0], None, &mut random()).unwrap();
+                    WEIGHT * terms.pixels + terms.physics
+                });
+                let ratio = (above - below) / 2e-3 / (factor * f64::from(norm));
+                assert!((ratio - 1.0).abs() < 2e-3, "{network} {index}: {ratio}");
+            }
+        }
     }
 }

@@ -102,7 +102,8 @@ pub(super) fn check(
         for (index, &frame) in
             frames.iter().enumerate().filter(|(_, frame)| !film.frames.is_missing(**frame))
         {
-            let truth = pixels.frame(frame);
+            let mut truth = pixels.frame(frame);
+            coder.scene.mask(&mut truth);
             let guesses =
                 [&forecasts[index], &physics[index], &last, &coder.scene.mean, &rebuilt[index]];
             for (errors, guess) in errors.iter_mut().zip(guesses) {

@@ -106,7 +106,7 @@ fn fit_film(
     if reel.shots.iter().all(Vec::is_empty) {
         return Err(Fault::NoReadings.at_key(&["data", &film.table]));
     }
-    if (Pixels { design: &design, frames: &film.frames }).is_still() {
+    if Pixels::new(&design, &film.frames).is_still() {
         let fault =
             Fault::Unsuited("nothing moves in these frames; check the file, the crop and the mask");
         return Err(fault.at_key(&["data", &film.table, "file"]));

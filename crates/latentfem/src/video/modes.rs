@@ -10,6 +10,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::coder::Coder;
+use super::pixels::Pixels;
 use super::series::{mix, principal, series, standardised};
 use super::{Footage, Guess, is_model_noise};
 use crate::Options;
@@ -24,7 +25,7 @@ const COMPONENTS: usize = 24;
 const TRIALS: usize = 160;
 /// The share of its variance by which a mixture may be mispredicted because no trial is exact.
 const SLACK: f64 = 0.03;
-const BINS: usize = 12;
+const BINS: usize = 16;
 
 /// For a `decode` of one value: the frames that these records read, and a first code for each.
 pub(super) fn motion(
@@ -168,16 +169,47 @@ fn best_predicted(mut errors: Vec<Vec<f64>>) -> Option<(f64, Vec<f64>)> {
     principal(&errors[2..]).into_iter().next()
 }
 
-/// How much of the features' variance is a function of the code.
-fn explained(code: &[f64], features: &[Vec<f64>]) -> f64 {
+/// The frames' indices, in groups of like code.
+fn bins(code: &[f64]) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..code.len()).collect();
     order.sort_by(|&a, &b| code[a].total_cmp(&code[b]));
-    let in_bin = |bin: &[usize]| {
-        features
-            .iter()
-            .map(|feature| mean(bin.iter().map(|&frame| feature[frame])).powi(2))
-            .sum::<f64>()
-            * bin.len() as f64
+    order.chunks(code.len().div_ceil(BINS)).map(<[usize]>::to_vec).collect()
+}
+
+/// How much of the features' variance is a function of the code.
+fn explained(code: &[f64], features: &[Vec<f64>]) -> f64 {
+    let in_bin = |bin: &Vec<usize>| {
+        let centre = |feature: &Vec<f64>| mean(bin.iter().map(|&frame| feature[frame]));
+        features.iter().map(|feature| centre(feature).powi(2)).sum::<f64>() * bin.len() as f64
     };
-    order.chunks(code.len().div_ceil(BINS)).map(in_bin).sum()
+    bins(code).iter().map(in_bin).sum()
+}
+
+/// The values of a frame that change mostly for other reasons than the code. Were they
+/// reconstructed too, the code would be drawn to them.
+pub(super) fn unrelated(pixels: Pixels, frames: &[usize], code: &[f64]) -> Vec<usize> {
+    // For each value: the count, the sum, the sum of squares, and that of the bins' means.
+    let mut totals = vec![[0.0; 4]; pixels.design.frame().len()];
+    for bin in bins(code) {
+        let mut sums = vec![[0.0; 3]; totals.len()];
+        for frame in bin {
+            for (sums, value) in
+                sums.iter_mut().zip(pixels.frame(frames[frame])).filter(|pair| !pair.1.is_nan())
+            {
+                (0..).zip(sums).for_each(|(power, sum)| *sum += f64::from(value).powi(power));
+            }
+        }
+        for (totals, [count, sum, squares]) in totals.iter_mut().zip(sums) {
+            totals
+                .iter_mut()
+                .zip([count, sum, squares, sum * sum / count.max(1.0)])
+                .for_each(|(total, part)| *total += part);
+        }
+    }
+    let share = |&[count, sum, squares, between]: &[f64; 4]| {
+        let level = sum * sum / count.max(1.0);
+        (between - level) / (squares - level + 1e-6)
+    };
+    let least = 0.35 * totals.iter().map(share).fold(0.0, f64::max);
+    (0..totals.len()).filter(|&index| share(&totals[index]) < least).collect()
 }

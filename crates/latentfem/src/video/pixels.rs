@@ -21,17 +21,35 @@ pub(super) struct Scene {
     /// The encoder sees gain × (frame − background).
     background: Vec<f32>,
     gain: f32,
+    /// NaN for the values that the decoder is not asked for, and zero for the rest.
+    blind_spots: Vec<f32>,
+    pub meters: Vec<(usize, f32)>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Pixels<'a> {
     pub design: &'a Design,
     pub frames: &'a Frames,
+    /// Values of a frame that show only the light, with their usual levels.
+    pub meters: &'a [(usize, f32)],
 }
 
-impl Pixels<'_> {
+impl<'a> Pixels<'a> {
+    pub fn new(design: &'a Design, frames: &'a Frames) -> Self {
+        Self { design, frames, meters: &[] }
+    }
+
     /// Writes a frame: in [0, 1], and NaN where it is hidden.
     pub fn fill(&self, frame: usize, values: &mut [f32]) {
+        self.arrange(frame, values);
+        let ratios = self.meters.iter().map(|&(index, usual)| f64::from(values[index] / usual));
+        let exposure = quantile(ratios.filter(|ratio| !ratio.is_nan()).collect(), 0.5) as f32;
+        if exposure > 0.1 {
+            values.iter_mut().for_each(|value| *value = (*value / exposure).clamp(0.0, 1.0));
+        }
+    }
+
+    fn arrange(&self, frame: usize, values: &mut [f32]) {
         thread_local!(static SOURCE: RefCell<Vec<f32>> = RefCell::default());
         let &Frames { height, width, channels, .. } = self.frames;
         let (colours, by_column) =
@@ -103,7 +121,13 @@ impl Pixels<'_> {
         } else {
             1.0
         };
-        Scene { mean: each(&|index| mean(seen(index))), background, gain }
+        Scene {
+            mean: each(&|index| mean(seen(index))),
+            background,
+            gain,
+            blind_spots: vec![],
+            meters: vec![],
+        }
     }
 
     /// A frame's usual Bernoulli loss against the mean frame, and against itself.
@@ -113,7 +137,8 @@ impl Pixels<'_> {
             -y * p.ln() - (1.0 - y) * (1.0 - p).ln()
         };
         let (sample, mut range) = (self.sample(), [0.0; 2]);
-        for values in sample.iter().map(|&frame| self.frame(frame)) {
+        for mut values in sample.iter().map(|&frame| self.frame(frame)) {
+            scene.mask(&mut values);
             for (&value, &mean) in values.iter().zip(&scene.mean).filter(|pair| !pair.0.is_nan()) {
                 range = [range[0] + loss(value, mean), range[1] + loss(value, value)];
             }
@@ -123,6 +148,23 @@ impl Pixels<'_> {
 }
 
 impl Scene {
+    /// Leaves these values out of the decoder's target, and measures each frame's exposure by them.
+    pub fn ignore(&mut self, values: &[usize]) {
+        let meters =
+            spread_through(values).into_iter().map(|index| (index, self.background[index]));
+        self.meters = meters.filter(|meter| (0.1..0.9).contains(&meter.1)).collect();
+        if self.meters.len() < SAMPLE_SIZE / 4 {
+            self.meters.clear();
+        }
+        self.blind_spots = vec![0.0; self.mean.len()];
+        values.iter().for_each(|&index| self.blind_spots[index] = f32::NAN);
+    }
+
+    /// Turns a frame into the decoder's target.
+    pub fn mask(&self, values: &mut [f32]) {
+        values.iter_mut().zip(&self.blind_spots).for_each(|(value, spot)| *value += spot);
+    }
+
     /// Turns a frame into the encoder's input. Hidden pixels show the background.
     pub fn standardise(&self, values: &mut [f32]) {
         for (value, usual) in values.iter_mut().zip(&self.background) {
@@ -146,7 +188,7 @@ impl Design {
     }
 }
 
-/// A sample of these frames. The golden ratio keeps it out of step with any period.
+/// A sample of these indices. The golden ratio keeps it out of step with any period.
 pub(super) fn spread_through(frames: &[usize]) -> Vec<usize> {
     if frames.len() <= SAMPLE_SIZE {
         return frames.to_vec();

@@ -32,7 +32,7 @@ impl Reel {
         let channel = |&x| (0..design.depth).map(move |value| Channel { observation, value, x });
         evidence.channels.extend(design.sites.iter().flat_map(channel));
         let channels = first..evidence.channels.len();
-        let sight = Sight::new(Pixels { design, frames: &film.frames });
+        let sight = Sight::new(Pixels::new(design, &film.frames));
         let attach = |record: &mut Record| {
             let shots = shots(record, film);
             let mut joined = record.stretch(0..0);

@@ -7,7 +7,7 @@ use latentfem_lang::Prior;
 use super::aim::{aim, imitate};
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
-use super::{Footage, Guess, cost, is_model_noise, modes, refine};
+use super::{Design, Footage, Guess, cost, is_model_noise, modes, refine};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Coordinates, levels, physical};
@@ -104,6 +104,11 @@ pub(super) fn start(
             && let Some((frames, codes)) =
                 modes::motion(footage, coder, &trunk, &records, &guess, options)?
         {
+            if Design::is_balanced(study, footage.film) {
+                let unrelated =
+                    modes::unrelated(coder.pixels(&footage.film.frames), &frames, &codes);
+                coder.scene.ignore(&unrelated);
+            }
             imitate(
                 coder,
                 &footage.film.frames,
