@@ -35,7 +35,9 @@ def run(example: str, label: str, *settings: str) -> None:
         findings.append(f"forecast {check['forecast']:.3f}, physics {check['physics_only']:.3f}")
     for name in {"c", "D", "L"} & summary["parameters"].keys():
         value = summary["parameters"][name]
-        findings.append(f"{name} {value['estimate']:.4g} ({value['low']:.4g} to {value['high']:.4g})")
+        findings.append(
+            f"{name} {value['estimate']:.4g} ({value['low']:.4g} to {value['high']:.4g})"
+        )
     print(f"{label:22}", "; ".join(filter(None, findings)), flush=True)
 
 

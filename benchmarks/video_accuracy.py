@@ -69,7 +69,10 @@ def trial(case: str, seed: int, folder: Path) -> dict[str, float]:
 
     decode = summary["problem"]["data"]["clips"]["observe"]["frames"]
     (folder / "new.toml").write_text(WITHHELD.format(decode=decode))
-    for name, truth in {"new clips": bumps(random.random(50)), "two bumps": two_bumps(random, 50)}.items():
+    for name, truth in {
+        "new clips": bumps(random.random(50)),
+        "two bumps": two_bumps(random, 50),
+    }.items():
         film("new.npy", truth)
         latentfem("predict", folder / "fit", folder / "new.toml", out=folder / "new")
         fields = np.load(folder / "new/fields.npz")

@@ -47,7 +47,9 @@ def networks() -> tuple[nn.Sequential, nn.Sequential]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chunk", type=int, default=160, help="frames through the networks at once")
+    parser.add_argument(
+        "--chunk", type=int, default=160, help="frames through the networks at once"
+    )
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--bf16", action="store_true")
     arguments = parser.parse_args()

@@ -2,11 +2,12 @@
 
 use latentfem_data::Frames;
 use latentfem_lang::schema;
-use latentfem_nn::{Adam, Network, Trace};
-use rand::{RngExt, SeedableRng};
+use latentfem_nn::{Adam, Layer, Network, Trace};
+use rand::RngExt;
+use rayon::prelude::*;
 
 use super::coder::Coder;
-use super::series::{mix, series, whitening};
+use super::series::{explained, mix, series, whitening};
 use crate::error::Result;
 use crate::linalg::{dot, eigen, mean, variance};
 use crate::options::Random;
@@ -17,17 +18,17 @@ const FIRST_SD: f32 = 0.1;
 type Readout = (Vec<f64>, f64);
 
 /// Also gives the part of the encoder that comes before the readout.
-pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<Network> {
+pub(super) fn aim(coder: &mut Coder, frames: &Frames, random: &mut Random) -> Result<Network> {
     let (design, sample) = (&coder.design, coder.pixels(frames).sample());
     let (depth, along_mesh) = (design.depth, design.network == schema::Network::Mesh);
     // The pixels of a column are its features; an object's are its keypoints.
     let layers = &design.encoder[..if along_mesh { 0 } else { design.encoder.len() - 1 }];
-    let mut trunk = Network::new(design.frame(), layers, &mut Random::seed_from_u64(0))?;
+    let mut trunk = Network::new(design.frame(), layers, random)?;
     let shared = trunk.weights().len();
     trunk.weights_mut().copy_from_slice(&coder.networks[0].weights()[..shared]);
     let features = trunk.forward(sample.len(), coder.input(frames, &sample));
-    let readouts =
-        smoothest(&series(&features, trunk.output().channels), design.code().width, depth);
+    let (features, places) = (series(&features, trunk.output().channels), design.code().width);
+    let readouts = smoothest(&features, places, depth);
 
     let mut tensors = coder.networks[0].tensors();
     tensors.retain(|tensor| tensor.range.start >= shared);
@@ -62,6 +63,11 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames) -> Result<Network> {
     }
     if !along_mesh {
         start_from_the_mean_frame(coder);
+    } else if let Some((weights, _)) = readouts.first()
+        && let Layer::Conv { kernel, .. } = &mut coder.design.decoder[0]
+    {
+        kernel[1] = 2 * reach(&features, &mix(&features, weights)).min(places / 2) + 1;
+        coder.networks[1] = Network::new(coder.design.code(), &coder.design.decoder, random)?;
     }
     Ok(trunk)
 }
@@ -127,6 +133,27 @@ fn smoothest(features: &[Vec<f64>], places: usize, wanted: usize) -> Vec<Readout
         (direction.iter().map(|weight| weight / sd).collect(), -mean(along) / sd)
     };
     eigen(basis.len(), agreement).into_iter().flatten().rev().take(wanted).map(readout).collect()
+}
+
+/// How many columns away a row of the picture may show the field. A decoder that sees no further
+/// than it must cannot learn the shapes that it was shown.
+fn reach(rows: &[Vec<f64>], code: &[f64]) -> usize {
+    const FURTHEST: usize = 6;
+    let shifted = |shift: usize| {
+        let (mut code, length) = (code.to_vec(), code.len());
+        code.rotate_left((shift + FURTHEST * (length - 1)) % length);
+        rows.iter().map(|row| explained(&code, std::slice::from_ref(row))).collect()
+    };
+    let fits: Vec<Vec<f64>> = (0..=2 * FURTHEST).into_par_iter().map(shifted).collect();
+    let within = |reach: usize| -> f64 {
+        let best = |row: usize| {
+            fits[FURTHEST - reach..=FURTHEST + reach]
+                .iter()
+                .fold(0.0, |best, fit| fit[row].max(best))
+        };
+        (0..rows.len()).map(best).sum()
+    };
+    (0..FURTHEST).find(|&reach| within(reach) >= 0.97 * within(FURTHEST)).unwrap_or(FURTHEST)
 }
 
 /// Otherwise the decoder would spend long on the background before it noticed a small object.

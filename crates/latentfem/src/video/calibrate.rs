@@ -3,7 +3,6 @@
 //! sensors, by smoothing the video with those withheld.
 
 use latentfem_kalman::{State, Wanted};
-
 use serde::{Deserialize, Serialize};
 
 use super::coder::Coder;
@@ -16,32 +15,58 @@ use crate::output::{Fields, probes};
 use crate::resolution::Resolution;
 use crate::statespace::{Moments, StateSpace};
 
+/// The cost of the runs that are smoothed.
+const BUDGET: f64 = 0.5;
 const MOST_RUNS: usize = 48;
 /// A start is known if its sd is below this share of the field's spread.
 const KNOWN: f64 = 0.15;
 const FEWEST_ANCHORS: usize = 16;
-
 /// Some values are read better than others, so the anchors are sorted into levels by their value.
 const MOST_LEVELS: usize = 16;
 const FEWEST_AT_A_LEVEL: usize = 150;
-const COVERAGE: f64 = 0.95;
+/// Shapes that training never saw are read a little worse than its anchors are.
+const MARGIN: f64 = 1.15;
+/// About this many numbers describe how an encoder bends the field's values.
+const FREEDOMS: f64 = 8.0;
 
 /// A standard deviation to add to a field's, for each level of its value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct FieldError {
-    pub field: String,
+    field: String,
     /// The values between the levels.
     edges: Vec<f64>,
     sds: Vec<f64>,
 }
 
+/// An estimate from the video beside the truth, both measured in the estimates' sds.
+struct Anchor {
+    value: f64,
+    /// The sd that must be added for the band to reach the truth.
+    lacking: f64,
+    /// The variance of a sensor's reading.
+    noise: Option<f64>,
+}
+
 impl FieldError {
-    pub fn at(&self, value: f64) -> f64 {
-        self.sds[self.edges.partition_point(|&edge| edge < value)]
+    pub fn widen(&self, fields: &mut Fields) {
+        let Some(layout) = fields.layouts.iter().find(|layout| layout.name == self.field) else {
+            return;
+        };
+        // Layers come in pairs: a mean, then its sd.
+        for [(_, means), (_, sds)] in fields.layers.as_chunks_mut().0 {
+            let rows = means.iter().zip(sds).flat_map(|(means, sds)| {
+                means.chunks(fields.width).zip(sds.chunks_mut(fields.width))
+            });
+            for (means, sds) in rows {
+                for column in layout.columns.clone() {
+                    let added = self.sds[self.edges.partition_point(|&edge| edge < means[column])];
+                    sds[column] = (sds[column].powi(2) + added * added).sqrt();
+                }
+            }
+        }
     }
 }
 
-/// Empty if nothing was there to measure it by.
 pub(super) fn encoder_error(
     footage: Footage,
     coder: &Coder,
@@ -49,146 +74,133 @@ pub(super) fn encoder_error(
     resolution: Resolution,
 ) -> Result<Vec<FieldError>> {
     let Footage { study, reel, .. } = footage;
-    let (all, channels) = (&study.evidence.records, &study.evidence.channels);
     // The last runs are those that training left out.
-    let runs = &all[all.len().saturating_sub(MOST_RUNS)..];
-    let share = (1.0 / cost::gradients(study, runs, resolution).sum::<f64>()).min(1.0);
-    let part = |record: &Record| {
-        record.stretch(
-            0..(record.times.len() as f64 * share) as usize + 1 - usize::from(share == 1.0),
-        )
-    };
-    let runs: Vec<Record> = match runs.len() {
-        1 => runs.iter().map(part).collect(),
-        count => runs[count - (count as f64 * share).ceil() as usize..].to_vec(),
-    };
-    let unread = |keep: bool, record: &Record| {
-        let mut record = record.clone();
+    let (all, channels) = (&study.evidence.records, &study.evidence.channels);
+    let runs =
+        cost::affordable(study, &all[all.len().saturating_sub(MOST_RUNS)..], resolution, BUDGET);
+    let reading = |keep: &dyn Fn(u32) -> bool, mut record: Record| {
         let readings = record.values.iter_mut().zip(&record.channels);
-        readings
-            .filter(|(_, channel)| !keep || !reel.is_latent(**channel))
-            .for_each(|(value, _)| *value = f64::NAN);
+        readings.filter(|(_, channel)| !keep(**channel)).for_each(|(value, _)| *value = f64::NAN);
         record
     };
-    let firsts: Vec<Record> = runs
+    let openings = runs
         .iter()
-        .map(|record| unread(false, &record.stretch(0..record.times.len().div_ceil(4))))
-        .collect();
-    let starts = StateSpace::new(study, channels, &firsts, resolution)?
+        .map(|record| reading(&|_| false, record.stretch(0..record.times.len().div_ceil(4))));
+    let priors = StateSpace::new(study, channels, &Vec::from_iter(openings), resolution)?
         .estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: true })?;
-    let spread = |channel: u32| {
-        coder.scales[(channel as usize - reel.channels.start) % coder.scales.len()].spread.abs()
-    };
-    let is_known = |channel: u32, variance: f64| {
-        reel.is_latent(channel) && variance.sqrt() < KNOWN * spread(channel)
-    };
-    let known = |(first, start): (&Record, &Moments)| {
-        first
-            .channels
-            .iter()
-            .zip(&start.reading_variances)
-            .take(first.ends.first().copied().unwrap_or(0))
-            .filter(|(channel, variance)| is_known(**channel, **variance))
-            .count()
-    };
+    let spread =
+        coder.scales.iter().fold(f64::INFINITY, |least, scale| scale.spread.abs().min(least));
+    let known = (KNOWN * spread).powi(2);
+    let at_first = runs[0]
+        .channels
+        .iter()
+        .zip(&priors[0].reading_variances)
+        .filter(|pair| reel.is_latent(*pair.0));
     let has_start =
-        2 * firsts.iter().zip(&starts).map(known).sum::<usize>() > reel.channels.len() * runs.len();
-    if !has_start && reel.channels.start == 0 {
-        return Ok(vec![]);
-    }
+        quantile(at_first.take(reel.channels.len()).map(|pair| *pair.1).collect(), 0.5) < known;
 
-    let mut space = StateSpace::new(
-        study,
-        channels,
-        &Vec::from_iter(runs.iter().map(|record| unread(true, record))),
-        resolution,
-    )?;
+    let filmed =
+        runs.iter().map(|record| reading(&|channel| reel.is_latent(channel), record.clone()));
+    let mut space = StateSpace::new(study, channels, &Vec::from_iter(filmed), resolution)?;
     if has_start {
         let size = study.system.size(resolution.cells);
         let reach = coder
             .scales
             .iter()
             .fold(0.0, |reach, scale| (scale.centre.abs() + scale.spread.abs()).max(reach));
-        let vague = (0..size).map(|index| (index, index, (100.0 * reach).powi(2))).collect();
-        let start = State { means: vec![vec![0.0; size]], covariance: vague };
-        (0..runs.len()).for_each(|run| space.set_start(run, start.clone()));
+        let covariance = (0..size).map(|index| (index, index, (100.0 * reach).powi(2))).collect();
+        let vague = State { means: vec![vec![0.0; size]], covariance };
+        (0..runs.len()).for_each(|run| space.set_start(run, vague.clone()));
     }
     let layout = Fields::new(study, study.system.mesh(resolution.cells).nodes);
     let probes = &probes(study, &space.discretisation, &layout.places);
     let smoothed = space.estimate(unknowns, &Wanted { probes, smoothed: true, variances: true })?;
 
-    let estimates = |latent: bool| {
-        let readings = runs
-            .iter()
-            .zip(&smoothed)
-            .flat_map(|(record, moments)| record.channels.iter().zip(&moments.reading_means));
-        centre_and_sd(
-            readings
-                .filter(move |(channel, _)| reel.is_latent(**channel) == latent)
-                .map(|(_, &mean)| mean),
-        )
-    };
-    let (sensed, filmed) = (estimates(false), estimates(true));
-    // For each anchor, its value and the added sd that would just cover it, in the field's sds.
-    let mut needed = vec![];
-    for ((record, start), moments) in runs.iter().zip(&starts).zip(&smoothed) {
-        let mut at_first = vec![0.0; channels.len()];
-        for (index, (stop, channel, value)) in record.readings().enumerate() {
-            let prior = start.reading_variances.get(index).copied().unwrap_or(f64::INFINITY);
-            if stop == 0 {
-                at_first[channel] = prior;
-            }
-            // The equation carries the start on for as long as it adds less error than a reading has.
-            let added = (prior - at_first[channel]).max(0.0);
-            let is_carried = has_start
-                && is_known(channel as u32, prior)
-                && added <= 0.25 * moments.reading_noises[index];
-            let (truth, noise, (centre, sd)) = match channel as u32 {
-                channel if !reel.is_latent(channel) && !value.is_nan() => {
-                    (value, moments.reading_noises[index], sensed)
-                }
-                // The start's own noise is counted as the encoder's, for it is often overstated.
-                _ if is_carried => (start.reading_means[index], added, filmed),
-                _ => continue,
-            };
-            let estimate = moments.reading_means[index];
-            let lacking =
-                ((estimate - truth) / Z95).powi(2) - moments.reading_variances[index] - noise;
-            needed.push(((estimate - centre) / sd, lacking.max(0.0).sqrt() / sd));
-        }
-    }
-    needed.retain(|(value, share)| (value + share).is_finite());
-    if needed.len() < FEWEST_ANCHORS {
-        return Ok(vec![]);
-    }
-    let (edges, shares) = by_level(needed);
+    let (anchors, scatter) =
+        anchors(footage, &runs, &priors, &smoothed, if has_start { known } else { 0.0 });
+    // With nothing to compare with, the field is taken to be no better than a single frame.
+    let (edges, shares) =
+        if anchors.len() < FEWEST_ANCHORS { (vec![], vec![scatter]) } else { by_level(anchors) };
     let rows = smoothed.iter().flat_map(|moments| moments.means.chunks(layout.width));
     let errors = layout.layouts.iter().map(|field| {
         let (centre, sd) =
             centre_and_sd(rows.clone().flat_map(|row| &row[field.columns.clone()]).copied());
+        let edges = edges.iter().map(|edge| centre + edge * sd).collect();
         FieldError {
             field: field.name.clone(),
-            edges: edges.iter().map(|edge| centre + edge * sd).collect(),
+            edges,
             sds: shares.iter().map(|share| share * sd).collect(),
         }
     });
-    Ok(errors.collect())
+    Ok(errors.filter(|error| error.sds.iter().all(|sd| sd.is_finite())).collect())
 }
 
-/// The edges between the levels, and the sd that covers the anchors of each.
-fn by_level(mut anchors: Vec<(f64, f64)>) -> (Vec<f64>, Vec<f64>) {
-    anchors.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let covering = |anchors: &[(f64, f64)]| {
-        // As in conformal prediction, few anchors call for a higher quantile.
-        let coverage = COVERAGE * (1.0 + 1.0 / anchors.len() as f64);
-        quantile(anchors.iter().map(|anchor| anchor.1).collect(), coverage.min(1.0))
+/// The sensors' readings, and the latent values whose prior variance is below `known`. Also gives
+/// the sd of a latent reading's noise, measured as the anchors are.
+fn anchors(
+    footage: Footage,
+    runs: &[Record],
+    priors: &[Moments],
+    smoothed: &[Moments],
+    known: f64,
+) -> (Vec<Anchor>, f64) {
+    let of_kind = |latent: bool, part: fn(&Moments) -> &[f64]| {
+        let readings = runs
+            .iter()
+            .zip(smoothed)
+            .flat_map(move |(record, moments)| record.channels.iter().zip(part(moments)));
+        readings.filter(move |pair| footage.reel.is_latent(*pair.0) == latent).map(|pair| *pair.1)
     };
+    let [sensed, filmed] = [false, true]
+        .map(|latent| centre_and_sd(of_kind(latent, |moments| &moments.reading_means)));
+    let mut anchors = vec![];
+    for ((record, prior), moments) in runs.iter().zip(priors).zip(smoothed) {
+        let mut at_first = vec![None; footage.reel.channels.end];
+        for (index, (_, channel, value)) in record.readings().enumerate() {
+            let (noise, is_latent) =
+                (moments.reading_noises[index], footage.reel.is_latent(channel as u32));
+            let doubt = prior.reading_variances.get(index).copied().unwrap_or(f64::INFINITY);
+            // The start's own noise is counted as the encoder's, for it is often overstated. The
+            // equation carries the start on for as long as it adds less error than a reading has.
+            let added = (doubt - *at_first[channel].get_or_insert(doubt)).max(0.0);
+            let (truth, its_variance, (centre, sd)) = match is_latent {
+                false => (value, noise, sensed),
+                true if doubt < known && added <= 0.25 * noise => {
+                    (prior.reading_means[index], added, filmed)
+                }
+                true => continue,
+            };
+            let estimate = moments.reading_means[index];
+            let lacking = ((estimate - truth) / Z95).powi(2)
+                - moments.reading_variances[index]
+                - its_variance;
+            if (lacking / sd).is_finite() {
+                let (value, noise) =
+                    ((estimate - centre) / sd, (!is_latent).then_some(noise / (sd * sd)));
+                anchors.push(Anchor { value, lacking: lacking.max(0.0).sqrt() / sd, noise });
+            }
+        }
+    }
+    (anchors, mean(of_kind(true, |moments| &moments.reading_noises)).sqrt() / filmed.1)
+}
+
+/// The edges between the levels, and the sd that covers 95% of the anchors at each.
+fn by_level(mut anchors: Vec<Anchor>) -> (Vec<f64>, Vec<f64>) {
+    anchors.sort_by(|a, b| a.value.total_cmp(&b.value));
+    let covering = |anchors: &[Anchor]| {
+        // As in conformal prediction, few anchors call for a higher quantile.
+        let coverage = 0.95 * (1.0 + 1.0 / anchors.len() as f64);
+        quantile(anchors.iter().map(|anchor| anchor.lacking).collect(), coverage.min(1.0))
+    };
+    // An error that hides in the sensors' noise cannot be ruled out.
+    let information: f64 =
+        anchors.iter().map(|anchor| anchor.noise.unwrap_or_default().recip()).sum();
+    let least = (0.25 * covering(&anchors)).max((FREEDOMS / information).sqrt());
     let count = (anchors.len() / FEWEST_AT_A_LEVEL).clamp(1, MOST_LEVELS);
-    let (levels, least) =
-        (anchors.chunks(anchors.len().div_ceil(count)), 0.25 * covering(&anchors));
+    let levels = anchors.chunks(anchors.len().div_ceil(count));
     (
-        levels.clone().skip(1).map(|level| level[0].0).collect(),
-        levels.map(|level| covering(level).max(least)).collect(),
+        levels.clone().skip(1).map(|level| level[0].value).collect(),
+        levels.map(|level| (MARGIN * covering(level)).max(least)).collect(),
     )
 }
 

@@ -32,9 +32,14 @@ pub(super) fn gradients<'a>(
 }
 
 /// The first records, and if need be only the first part of one, whose gradient costs about `budget`.
-pub(super) fn affordable(study: &Study, resolution: Resolution, budget: f64) -> Vec<Record> {
+pub(super) fn affordable(
+    study: &Study,
+    records: &[Record],
+    resolution: Resolution,
+    budget: f64,
+) -> Vec<Record> {
     const FEWEST_STOPS: usize = 32;
-    let (records, mut left, mut chosen) = (&study.evidence.records, budget, vec![]);
+    let (mut left, mut chosen) = (budget, vec![]);
     for (record, cost) in records.iter().zip(gradients(study, records, resolution)) {
         let stops = record.times.len();
         if cost > left {

@@ -136,7 +136,8 @@ impl Design {
     }
 
     /// The encoder reads each column alone and all alike, so it cannot learn the shapes that it
-    /// was shown, nor where they were. The decoder's offsets take up the background.
+    /// was shown, nor where they were. The decoder's offsets take up the background, and its
+    /// first kernel is widened if the film calls for it.
     fn mesh(&self, periodic: bool) -> (Vec<Layer>, Vec<Layer>) {
         let padding = if periodic { Padding::Wrap } else { Padding::Same };
         let along = |channels, taps, activation| conv(channels, [1, taps], 1, padding, activation);
@@ -147,7 +148,7 @@ impl Design {
             along(2 * self.depth, 1, Identity),
         ];
         let decoder = vec![
-            along(CHANNELS, 7, Relu),
+            along(CHANNELS, 1, Relu),
             along(CHANNELS, 1, Relu),
             along(self.outputs().channels, 1, Identity),
             Layer::Offset,

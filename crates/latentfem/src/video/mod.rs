@@ -208,26 +208,7 @@ impl Trained {
 
     /// Adds the encoder's own error to the fields' bands.
     pub fn widen(&self, fields: &mut Fields) {
-        let Fields { layouts, layers, width, .. } = fields;
-        // Layers come in pairs: a mean, then its sd.
-        for [(_, means), (_, sds)] in layers.as_chunks_mut().0 {
-            for (means, sds) in means
-                .iter()
-                .zip(sds)
-                .flat_map(|(means, sds)| means.chunks(*width).zip(sds.chunks_mut(*width)))
-            {
-                for (field, error) in layouts.iter().flat_map(|field| {
-                    self.errors
-                        .iter()
-                        .filter(|error| error.field == field.name)
-                        .map(move |error| (field, error))
-                }) {
-                    field.columns.clone().for_each(|column| {
-                        sds[column] = (sds[column].powi(2) + error.at(means[column]).powi(2)).sqrt()
-                    });
-                }
-            }
-        }
+        self.errors.iter().for_each(|error| error.widen(fields));
     }
 
     fn warnings(&self, study: &Study, is_anchored: bool) -> Vec<Warning> {

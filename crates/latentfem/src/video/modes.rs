@@ -11,13 +11,13 @@ use rayon::prelude::*;
 
 use super::coder::Coder;
 use super::pixels::Pixels;
-use super::series::{mix, principal, series, standardised};
+use super::series::{bins, explained, mix, principal, series, standardised};
 use super::{Footage, Guess, is_model_noise};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::physical;
 use crate::input::Record;
-use crate::linalg::{dot, eigen, mean, moved};
+use crate::linalg::{dot, eigen, moved};
 use crate::options::Purpose;
 use crate::statespace::StateSpace;
 
@@ -25,7 +25,6 @@ const COMPONENTS: usize = 24;
 const TRIALS: usize = 160;
 /// The share of its variance by which a mixture may be mispredicted because no trial is exact.
 const SLACK: f64 = 0.03;
-const BINS: usize = 16;
 
 /// For a `decode` of one value: the frames that these records read, and a first code for each.
 pub(super) fn motion(
@@ -167,22 +166,6 @@ fn best_predicted(mut errors: Vec<Vec<f64>>) -> Option<(f64, Vec<f64>)> {
         }
     }
     principal(&errors[2..]).into_iter().next()
-}
-
-/// The frames' indices, in groups of like code.
-fn bins(code: &[f64]) -> Vec<Vec<usize>> {
-    let mut order: Vec<usize> = (0..code.len()).collect();
-    order.sort_by(|&a, &b| code[a].total_cmp(&code[b]));
-    order.chunks(code.len().div_ceil(BINS)).map(<[usize]>::to_vec).collect()
-}
-
-/// How much of the features' variance is a function of the code.
-fn explained(code: &[f64], features: &[Vec<f64>]) -> f64 {
-    let in_bin = |bin: &Vec<usize>| {
-        let centre = |feature: &Vec<f64>| mean(bin.iter().map(|&frame| feature[frame]));
-        features.iter().map(|feature| centre(feature).powi(2)).sum::<f64>() * bin.len() as f64
-    };
-    bins(code).iter().map(in_bin).sum()
 }
 
 /// The values of a frame that change mostly for other reasons than the code. Were they

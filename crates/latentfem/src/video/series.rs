@@ -4,6 +4,7 @@ use crate::linalg::{dot, eigen, mean, moved};
 
 /// A direction with less than this share of the largest variance is taken for noise.
 const RIDGE: f64 = 0.003;
+const BINS: usize = 16;
 const MOST_DIRECTIONS: usize = 48;
 
 /// From values that hold `count` features in turn.
@@ -48,4 +49,20 @@ pub(super) fn standardised(series: &[Vec<f64>]) -> Vec<Vec<f64>> {
             .then(|| mixture.iter().map(|value| value * (length / square).sqrt()).collect())
     };
     whitening(&centred).iter().filter_map(|direction| unit(mix(&centred, direction))).collect()
+}
+
+/// The indices of a series, in groups of like value.
+pub(super) fn bins(code: &[f64]) -> Vec<Vec<usize>> {
+    let mut order: Vec<usize> = (0..code.len()).collect();
+    order.sort_by(|&a, &b| code[a].total_cmp(&code[b]));
+    order.chunks(code.len().div_ceil(BINS)).map(<[usize]>::to_vec).collect()
+}
+
+/// How much of the features' sums of squares is a function of the code.
+pub(super) fn explained(code: &[f64], features: &[Vec<f64>]) -> f64 {
+    let in_bin = |bin: &Vec<usize>| {
+        let centre = |feature: &Vec<f64>| mean(bin.iter().map(|&index| feature[index]));
+        features.iter().map(|feature| centre(feature).powi(2)).sum::<f64>() * bin.len() as f64
+    };
+    bins(code).iter().map(in_bin).sum()
 }

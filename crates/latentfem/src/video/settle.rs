@@ -40,7 +40,7 @@ pub(super) fn settle(
     {
         return Ok((Posterior::exactly(trained), guess.resolution));
     }
-    let mut records = cost::affordable(study, guess.resolution, BUDGET);
+    let mut records = cost::affordable(study, &study.evidence.records, guess.resolution, BUDGET);
     for record in &mut records {
         footage.reel.encode(record, coder, footage.film);
         *record = Record::present(record);

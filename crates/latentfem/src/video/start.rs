@@ -37,7 +37,7 @@ pub(super) fn expectation(
     depth: usize,
 ) -> Result<Expectation> {
     let Footage { study, reel, .. } = footage;
-    let mut records = cost::affordable(study, resolution, 10.0 * BUDGET);
+    let mut records = cost::affordable(study, &study.evidence.records, resolution, 10.0 * BUDGET);
     let readings = records.iter().flat_map(Record::readings);
     let sensed: Vec<f64> =
         readings.filter(|r| !reel.channels.contains(&r.1) && !r.2.is_nan()).map(|r| r.2).collect();
@@ -86,14 +86,15 @@ pub(super) fn start(
     options: &Options,
 ) -> Result<Guess> {
     let study = footage.study;
-    let mut records = cost::affordable(study, resolution, BUDGET);
+    let mut records = cost::affordable(study, &study.evidence.records, resolution, BUDGET);
     let spread = mean(coder.scales.iter().map(|scale| scale.spread));
     let levels =
         levels(study, &study.evidence.channels, &records, resolution, FIRST_NOISE * spread)?;
     let coordinates = Coordinates::new(study.problem(), &levels);
     let mut guess = Guess { point: vec![0.0; coordinates.len()], coordinates, levels, resolution };
     if coder.design.is_geometric() {
-        let trunk = aim(coder, &footage.film.frames)?;
+        let random = &mut options.random(Purpose::Weights, 1);
+        let trunk = aim(coder, &footage.film.frames, random)?;
         let mut left = 2000;
         records.retain_mut(|record| {
             *record = record.stretch(0..record.times.len().min(left));
@@ -109,13 +110,7 @@ pub(super) fn start(
                     modes::unrelated(coder.pixels(&footage.film.frames), &frames, &codes);
                 coder.scene.ignore(&unrelated);
             }
-            imitate(
-                coder,
-                &footage.film.frames,
-                &frames,
-                &codes,
-                &mut options.random(Purpose::Weights, 1),
-            );
+            imitate(coder, &footage.film.frames, &frames, &codes, random);
         }
         records.iter_mut().for_each(|record| footage.reel.encode(record, coder, footage.film));
         search(

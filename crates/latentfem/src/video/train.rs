@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use latentfem_kalman::State;
 use latentfem_lang::schema::Network;
-use latentfem_nn::Adam;
+use latentfem_nn::{Adam, Layer};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
@@ -274,6 +274,16 @@ impl<'a> Trainer<'a> {
         Ok(terms)
     }
 
+    /// Adds a prior on the decoder's offsets, which would otherwise learn that the field never goes
+    /// where it has not yet been.
+    fn restrain_background(&mut self, frames: f64) {
+        let decoder = &self.coder.networks[1];
+        let offsets = decoder.weights().iter().zip(&mut self.elbo.gradients[1]).rev();
+        offsets
+            .take(decoder.output().len())
+            .for_each(|(offset, slope)| *slope += 0.01 * frames as f32 * offset);
+    }
+
     fn step(&mut self) -> Result<Terms> {
         let (step, per_epoch) = (self.course.step, self.steps_per_epoch());
         if step.is_multiple_of(per_epoch) {
@@ -306,7 +316,7 @@ impl<'a> Trainer<'a> {
             Some(self.course.pixels.map_or(pixels, |usual| usual + 0.05 * (pixels - usual)));
 
         let rate = self.rate * self.course.schedule.rate(step);
-        let [encoder, decoder] = &mut self.course.optimisers;
+        let encoder = &mut self.course.optimisers[0];
         if step >= warm_up {
             let ease = ((step + 1 - warm_up) as f64 / warm_up as f64).min(1.0);
             encoder.step(
@@ -315,6 +325,10 @@ impl<'a> Trainer<'a> {
                 (rate * ease) as f32,
             );
         }
+        if self.coder.design.decoder.last() == Some(&Layer::Offset) {
+            self.restrain_background(terms.frames);
+        }
+        let decoder = &mut self.course.optimisers[1];
         decoder.step(self.coder.networks[1].weights_mut(), &self.elbo.gradients[1], rate as f32);
         let (strict, walker) = (self.course.schedule.is_strict(step), &mut self.course.walker);
         walker.climb(
