@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 from program import ROOT, latentfem
 
-FILMS = (
-    "circling wave-published wave-speed wave-uninformed wave-above-published wave-above-linear "
-    "wave-schemes wave wave-above wave-noisy wave-misspecified heat string pendulum"
-).split()
+FILMS = """circling wave-published wave-speed wave-uninformed wave-above-published wave-above-linear
+wave-schemes wave wave-above wave-noisy wave-misspecified heat string pendulum"""
 
 
 def field_error(folder: Path) -> str:
@@ -45,13 +43,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mnist", type=Path, help="an IDX file of MNIST's pictures")
     mnist = parser.parse_args().mnist
-    stills = {"ball": []} | ({"mnist": [f"data.pictures.file='{mnist}'"]} if mnist else {})
+    stills: dict[str, list[str]] = {"ball": []}
+    if mnist:
+        stills["mnist"] = [f"data.pictures.file='{mnist}'"]
     for example, data in stills.items():
         for network, size in itertools.product(["mlp", "cnn"], [2, 4, 8]):
             settings = f"method.video.network={network}", f"parameters.size={size}"
             run(example, f"{example}-{network}-{size}", *data, *settings)
         run(example, f"{example}-gaussian", *data, "method.video.likelihood=gaussian")
-    for example in FILMS:
+    for example in FILMS.split():
         run(example, example)
 
 

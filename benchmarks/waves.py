@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 PLACES = 3 * np.arange(32) / 32
 TIMES = 0.01 * np.arange(40)
 

@@ -51,29 +51,35 @@ fn cnn() -> Workload {
     }
 }
 
-fn field(name: &'static str, width: usize, rows: usize, hidden: usize) -> Workload {
-    let along = |channels, taps, activation| conv(channels, [1, taps], Padding::Wrap, activation);
+fn mesh(name: &'static str, width: usize, rows: usize) -> Workload {
+    let along = |channels, activation| conv(channels, [1, 1], Padding::Wrap, activation);
     Workload {
         name,
         frame: shape(1, width, rows),
         latent: shape(1, width, 1),
-        encoder: vec![along(hidden, 1, Relu), along(hidden, 5, Relu), along(2, 5, Identity)],
-        decoder: vec![along(hidden, 5, Relu), along(hidden, 5, Relu), along(rows, 1, Identity)],
+        encoder: vec![along(32, Relu), along(32, Relu), along(2, Identity)],
+        decoder: vec![along(32, Relu), along(32, Relu), along(rows, Identity), Layer::Offset],
         likelihood: Likelihood::Bernoulli,
         batch: 160,
     }
 }
 
 fn objects() -> Workload {
-    let look = |channels, activation| conv(channels, [3, 3], Padding::Same, activation);
+    let (kernel, padding) = ([3, 3], Padding::Same);
+    let first = Layer::Conv { channels: 16, kernel, stride: [2, 2], padding, activation: Relu };
     Workload {
         name: "objects",
         frame: shape(36, 64, 3),
-        latent: shape(1, 1, 2),
-        encoder: vec![look(16, Relu), look(8, Identity), Layer::Keypoints, dense(4, Identity)],
+        latent: shape(1, 1, 1),
+        encoder: vec![
+            first,
+            conv(16, kernel, padding, Identity),
+            Layer::Keypoints,
+            dense(2, Identity),
+        ],
         decoder: vec![dense(64, Relu), dense(64, Relu), dense(6912, Identity)],
-        likelihood: Likelihood::Squared,
-        batch: 320,
+        likelihood: Likelihood::Bernoulli,
+        batch: 200,
     }
 }
 
@@ -151,7 +157,7 @@ fn main() {
     let seconds = fastest(|| operations = dispatch!(level, simd => spin(simd)));
     let peak = threads as f64 * operations / seconds / 1e9;
     println!("{level:?}, threads: {threads}, peak: {peak:.0} GFLOP/s");
-    let (small, large) = (field("field-small", 32, 32, 32), field("field-large", 100, 200, 64));
+    let (small, large) = (mesh("mesh-grey", 32, 32), mesh("mesh-colour", 64, 108));
     for workload in [cnn(), small, large, objects(), mlp()] {
         if words.is_empty() || words.iter().any(|word| workload.name.contains(word)) {
             let (rate, operations) = measure(level, &workload);
