@@ -103,7 +103,11 @@ pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Sectio
     let misfit = held_out.misfit();
     let verdict = match misfit {
         _ if whiteness.spread > 3.0 => Verdict::DoesNotFit,
-        _ if whiteness.is_adequate() && evidence.additions.is_empty() => Verdict::Fits,
+        _ if whiteness.is_adequate()
+            && (evidence.additions.is_empty() || !evidence.additions.evident) =>
+        {
+            Verdict::Fits
+        }
         Some(misfit) if misfit > TOLERABLE => Verdict::DoesNotFit,
         _ if inference.warnings.iter().any(|warning| warning.code == "at-bound") => {
             Verdict::DoesNotFit

@@ -50,7 +50,7 @@ impl Findings<'_> {
             );
         }
         let added = self.additions(inference);
-        if !added.is_empty() {
+        if !added.is_empty() && self.verdict != Verdict::Fits {
             warn(
                 "model-error",
                 format!(
@@ -130,6 +130,13 @@ impl Findings<'_> {
             number(spread, 2),
             if white { "white" } else { "not white" },
         ));
+        let added = self.additions(inference);
+        if !added.is_empty() && self.verdict == Verdict::Fits {
+            lines.push(format!(
+                "The readings hint at more, so to be safe the fit allows for {}.",
+                added.join("; ")
+            ));
+        }
         let (used, all) = (
             inference.checks.get("readings_for_parameters").and_then(|used| used.as_u64()),
             self.study.evidence.readings(),

@@ -42,6 +42,8 @@ pub(crate) struct Additions {
     pub memory: Option<[f64; 2]>,
     /// Whether the equations lose their own noise.
     pub quiet: bool,
+    /// Whether the readings prove the need for these, and do not just suggest it.
+    pub evident: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

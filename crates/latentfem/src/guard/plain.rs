@@ -66,7 +66,7 @@ impl Trial {
             .map(|(unknown, role)| (role != Role::Noise).then(|| unknown.name.clone()))
             .collect();
         let losses = plain.study.evidence.additions.losses.clone();
-        let additions = Additions { losses, ..self.candidates()? };
+        let additions = Additions { losses, evident: true, ..self.candidates()? };
         let (evidence, resolution) = (self.study.evidence.clone(), plain.resolution);
         let constants = Ladder::new(&clean).ascend(plain, true, options)?;
 

@@ -6,14 +6,14 @@ use latentfem_lang::{Kinds, Prior};
 use super::additions::{Additions, Loss, SensorId, derivatives, subject};
 use crate::Options;
 use crate::error::Result;
-use crate::infer::{Trial, covariance, longest, series};
+use crate::infer::{Axes, Peak, Posterior, Trial, constants, covariance, longest, series};
 use crate::input::Evidence;
 use crate::linalg::{mean, variance};
+use crate::options::Purpose;
 use crate::resolution::usual_interval;
 
-/// The gain in log likelihood for which the additions are kept. Chance gives it to a few in a
-/// hundred right models. A user who names the noise levels has a model in mind, and needs twice it.
-const WORTHWHILE: f64 = 5.0;
+/// The gain in log likelihood at which additions are beyond doubt.
+const EVIDENT: f64 = 7.0;
 const MOST_DRIFTING: usize = 32;
 const MOST_COMPONENTS: usize = 4;
 
@@ -21,40 +21,84 @@ impl Trial {
     /// This trial, or a better one with additions.
     pub(super) fn extended(mut self, options: &Options) -> Result<Self> {
         let additions = self.candidates()?;
-        let named = !self.study.problem().unknowns.iter().any(|unknown| unknown.prior.is_noise());
         while !additions.is_empty() {
-            let mut extended = self.adding(additions.clone())?;
-            let mut point = extended.peak.point.clone();
-            let known = self.named(&self.peak.point);
-            let fresh = (0..point.len())
-                .filter(|&i| extended.is_level(i) && !known.contains_key(extended.name(i)));
-            fresh.for_each(|i| point[i] = -2.0);
-            extended.settle(point);
-            if self.whiteness()?.is_adequate() {
-                let hopeless = |value: f64, gain: f64| value + 4.0 * gain < self.peak.value + 2.0;
-                let enough = |peak: &crate::infer::Peak, gain| hopeless(peak.value, gain);
-                extended.peak = extended.objective().approach(extended.peak.clone(), 20, enough).0;
-            } else {
-                extended.search(options)?;
-            }
+            let adequate = self.whiteness()?.is_adequate();
+            let mut extended = self.tried(additions.clone(), adequate, options)?;
             let gain = extended.log_likelihood() - self.log_likelihood();
-            if gain < WORTHWHILE * if named { 2.0 } else { 1.0 } {
-                // The noise that makes up for a coarse mesh may hide what they would gain.
-                let coarse = self.resolution;
-                if !self.whiteness()?.is_adequate() {
-                    self.refine()?;
-                }
-                if self.resolution == coarse {
-                    break;
-                }
-                continue;
+            // Chance gives this much to a few right models in a hundred. A user who names the noise
+            // levels has a model in mind, which is left only for more.
+            let extra = extended.coordinates.len() - self.coordinates.len();
+            let worthwhile =
+                if self.names_its_levels() { 1.5 * EVIDENT } else { 1.5 + 0.4 * extra as f64 };
+            let coarse = self.resolution;
+            if gain > worthwhile {
+                // The additions may only be making up for a coarse mesh.
+                let Some(finer) = self.gaining(1.0 + 0.25 * gain) else {
+                    extended.study.evidence.additions.evident |= gain > EVIDENT;
+                    return extended.pruned();
+                };
+                self = self.on(self.study.evidence.clone(), finer)?;
+                self.climb()?;
+            } else if !adequate {
+                // Or the noise that makes up for one may hide what they would gain.
+                self.refine()?;
             }
-            // The additions may only be making up for a coarse mesh.
-            let Some(finer) = self.gaining(1.0 + 0.25 * gain) else { return extended.pruned() };
-            self = self.on(self.study.evidence.clone(), finer)?;
-            self.climb()?;
+            if self.resolution == coarse {
+                break;
+            }
         }
         Ok(self)
+    }
+
+    /// The mode with these additions. From a model that looks `adequate` it is close by, if anywhere.
+    fn tried(&self, additions: Additions, adequate: bool, options: &Options) -> Result<Self> {
+        let (mut trial, known) = (self.adding(additions)?, self.named(&self.peak.point));
+        let mut point = trial.peak.point.clone();
+        let is_new = |&i: &usize| trial.is_level(i) && !known.contains_key(trial.name(i));
+        (0..point.len()).filter(is_new).for_each(|i| point[i] = -2.0);
+        trial.settle(point);
+        if adequate {
+            let hopeless = |peak: &Peak, gain: f64| peak.value + 4.0 * gain < self.peak.value - 1.0;
+            trial.peak = trial.objective().approach(trial.peak.clone(), 20, hopeless).0;
+        } else {
+            trial.search(options)?;
+        }
+        Ok(trial)
+    }
+
+    /// The posterior of a model that seems right as written, if a loss is allowed all the same. One
+    /// too slight to be proved can still move a constant out of its interval. `None` if a loss
+    /// would look so like a change in the constants that allowing it leaves them unknown.
+    pub(crate) fn allowing_loss(
+        &self,
+        narrow: &Axes,
+        options: &Options,
+    ) -> Result<Option<Posterior>> {
+        const MOST_WIDENING: f64 = 3.0;
+        let constants = constants(&self.study, &self.coordinates);
+        if constants.is_empty()
+            || self.names_its_levels()
+            || !self.study.evidence.additions.is_empty()
+        {
+            return Ok(None);
+        }
+        let losses = self.candidates()?.losses;
+        if losses.is_empty() || !self.whiteness()?.is_adequate() {
+            return Ok(None);
+        }
+        let lossy = self.adding(Additions { losses, ..Additions::default() })?;
+        let wide = lossy.axes()?;
+        let widening = |&i: &usize| (covariance(&wide, i, i) / covariance(narrow, i, i)).sqrt();
+        if constants.iter().map(widening).any(|factor| factor > MOST_WIDENING) {
+            return Ok(None);
+        }
+        let peak = lossy.objective().polish(lossy.peak.clone(), Some(wide.clone()), 4, 0.1);
+        let random = &mut options.random(Purpose::Posterior, 0);
+        Ok(Some(Posterior::gaussian(&lossy.coordinates, &peak.point, &wide, &[], random)))
+    }
+
+    fn names_its_levels(&self) -> bool {
+        !self.study.problem().unknowns.iter().any(|unknown| unknown.prior.is_noise())
     }
 
     fn is_level(&self, coordinate: usize) -> bool {
@@ -110,7 +154,8 @@ impl Trial {
         let (duration, interval) = (record.end() - record.start, usual_interval(&evidence.records));
         let unit = if problem.discrete { self.resolution.dt } else { 1.0 };
         let memory = interval.map(|interval| [2.0 * interval / unit, 100.0 * duration / unit]);
-        let mut additions = Additions { memory, ..Additions::default() };
+        let mut additions =
+            Additions { memory, evident: evidence.additions.evident, ..Additions::default() };
         let counts = series(record, evidence.channels.len()).into_iter().map(|series| series.len());
         let mut read = vec![];
         for (index, (channel, count)) in evidence.channels.iter().zip(counts).enumerate() {

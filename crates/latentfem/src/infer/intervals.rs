@@ -76,6 +76,7 @@ impl Trial {
     pub(super) fn posterior(
         &mut self,
         remainder: Remainder,
+        wary: bool,
         warnings: &mut Vec<Warning>,
         options: &Options,
     ) -> Result<(Posterior, Axes)> {
@@ -91,13 +92,23 @@ impl Trial {
         mixed.retain(|&i| !coordinates.free[i].1.is_free());
         let random = &mut options.random(Purpose::Posterior, 0);
         let mut posterior = Posterior::gaussian(coordinates, point, &wide, &mixed, random);
+        if let Some(lossy) = if wary { self.allowing_loss(&axes, options)? } else { None } {
+            let own = Vec::from_iter((0..posterior.estimate.len()).map(Some));
+            let Posterior { intervals, sample, .. } = lossy.rearranged(&own, &posterior);
+            (posterior.intervals, posterior.sample) = (intervals, sample);
+        }
         posterior.estimate = self.estimate(&axes)?;
         self.bound_unseen_levels(&axes, &mut posterior);
         posterior.include(&posterior.estimate.clone());
-        for &i in
-            physical.iter().filter(|&&i| covariance(&axes, i, i) > 0.01 && physical.len() <= 12)
-        {
-            for end in self.objective().reach(point, self.peak.value, &axes, i) {
+        // Only where the data say little is the density far from a Gaussian.
+        let skewed = |&i: &usize| match (coordinates.free[i].1, covariance(&axes, i, i)) {
+            (Transform::Level { .. }, variance) => (0.04..1.0).contains(&variance),
+            (_, variance) => variance > 0.01 && physical.len() <= 12,
+        };
+        for i in (0..point.len()).filter(skewed) {
+            for end in
+                self.objective().reach(point, self.peak.value, &axes, i).into_iter().flatten()
+            {
                 let mut values = posterior.estimate.clone();
                 let (index, transform) = coordinates.free[i];
                 values[index] = transform.value(end).0;

@@ -96,7 +96,7 @@ impl Ladder<'_> {
         }
         let mut warnings = Vec::from_iter(remainder.warning());
         checks.insert("discretisation_error".into(), remainder.error.into());
-        let (mut posterior, axes) = trial.posterior(remainder, &mut warnings, options)?;
+        let (mut posterior, axes) = trial.posterior(remainder, wary, &mut warnings, options)?;
         if trial.study.method().posterior == Some(Sampler::Nuts) && !axes.is_empty() {
             let diagnostics = trial.sample(&axes, &mut posterior, options)?;
             warnings.extend(diagnostics.warning());

@@ -108,9 +108,9 @@ impl Objective<'_> {
         (0..size).map(|i| factor * variance(shifts.iter().map(|shift| shift[i]))).collect()
     }
 
-    /// The ends of a coordinate's interval, moved out until the density has fallen as far as a
-    /// Gaussian's would have. That matters where the data bound it on one side only.
-    pub(super) fn reach(&self, point: &[f64], top: f64, axes: &Axes, i: usize) -> [f64; 2] {
+    /// The ends of a coordinate's interval that must move out until the density has fallen as far
+    /// as a Gaussian's would have. That matters where the data bound it on one side only.
+    pub(super) fn reach(&self, point: &[f64], top: f64, axes: &Axes, i: usize) -> [Option<f64>; 2] {
         let sd = covariance(axes, i, i).sqrt();
         let line: Vec<f64> = (0..point.len()).map(|j| covariance(axes, i, j) / sd).collect();
         [-Z95, Z95].map(|mut distance| {
@@ -122,7 +122,7 @@ impl Objective<'_> {
                 }
                 distance *= ratio.sqrt();
             }
-            point[i] + distance * sd
+            (distance.abs() > 1.1 * Z95).then_some(point[i] + distance * sd)
         })
     }
 }
