@@ -3,9 +3,10 @@
 use latentfem_kalman::{Probe, Wanted};
 use latentfem_report::{Block, Chart, Map, Scale, Section, Series};
 
-use super::{opening, sensor_label};
+use super::scores::opening;
+use super::sensor_label;
 use crate::error::Result;
-use crate::guard::field_probe;
+use crate::guard::{field_probe, without_losses};
 use crate::infer::Inference;
 use crate::input::{Record, Study};
 use crate::output::band;
@@ -17,8 +18,9 @@ const MOST_ROWS: usize = 1000;
 
 pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> Result<Section> {
     let (problem, times) = (study.problem(), &record.times);
-    let records = [record.clone(), opening(record)];
-    let space = StateSpace::new(study, &study.evidence.channels, &records, inference.resolution)?;
+    let space_of =
+        |record| StateSpace::new(study, &study.evidence.channels, &[record], inference.resolution);
+    let (space, values) = (space_of(record.clone())?, &inference.posterior.estimate);
     let axis = problem.axes.first();
     let places: Vec<f64> = axis.map_or(vec![0.0], |axis| {
         let share = |i: usize| i as f64 / (PLACES - 1) as f64;
@@ -33,7 +35,9 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
     let probe = |(component, x)| field_probe(problem, &space.discretisation, component, x);
     let probes: Vec<Probe> = sites.chain(states).map(probe).collect();
     let wanted = Wanted { probes: &probes, smoothed: true, variances: times.len() == 1 };
-    let moments = space.estimate(&inference.posterior.estimate, &wanted)?;
+    let fitted = space.estimate(values, &wanted)?.remove(0);
+    let alone =
+        space_of(opening(record))?.estimate(&without_losses(problem, values), &wanted)?.remove(0);
 
     let stride = times.len().div_ceil(MOST_ROWS);
     let t: Vec<f64> = times.iter().step_by(stride).copied().collect();
@@ -41,7 +45,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
         let rows = values.chunks(probes.len()).step_by(stride);
         rows.flat_map(|row| &row[first..first + count]).copied().collect()
     };
-    let pulls = crate::linalg::moved(&moments[0].means, &moments[1].means, -1.0);
+    let pulls = crate::linalg::moved(&fitted.means, &alone.means, -1.0);
     let chart = |title, x_label: &str, series| {
         Block::Chart(Chart { title, x_label: x_label.into(), series, ..Chart::default() })
     };
@@ -60,7 +64,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
                 ));
             }
             (Some(axis), 1) => {
-                let variances = pick(&moments[0].variances, index * PLACES, PLACES);
+                let variances = pick(&fitted.variances, index * PLACES, PLACES);
                 let sds: Vec<f64> = variances.into_iter().map(f64::sqrt).collect();
                 blocks.push(chart(
                     title,
@@ -90,7 +94,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
                 Series {
                     label: sensor_label(study, &sensor.column, sensor.x),
                     x: t.clone(),
-                    y: pick(&moments[0].means, column, 1),
+                    y: pick(&fitted.means, column, 1),
                     colour,
                     ..Series::default()
                 }

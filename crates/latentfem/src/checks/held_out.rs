@@ -19,6 +19,8 @@ pub(crate) struct Guess {
     pub reading: f64,
     pub mean: f64,
     pub sd: f64,
+    /// What the equation alone gives, once that has been worked out.
+    pub alone: f64,
 }
 
 /// The hidden readings of one sensor.
@@ -81,7 +83,15 @@ pub(crate) fn held_out(
                     (moments.reading_means[index], moments.reading_variances[index]);
                 let sd = (signal + moments.reading_noises[index]).sqrt();
                 let time = own.times[stop];
-                traces[channel].0.push(Guess { record, index, time, reading, mean, sd });
+                traces[channel].0.push(Guess {
+                    record,
+                    index,
+                    time,
+                    reading,
+                    mean,
+                    sd,
+                    alone: f64::NAN,
+                });
             }
         }
     }

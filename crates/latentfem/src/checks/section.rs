@@ -3,7 +3,9 @@
 use indexmap::IndexMap;
 use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, number};
 
-use super::{HeldOut, Score, TOLERABLE, Verdict, Whiteness};
+use super::held_out::Guess;
+use super::scores::{HeldOut, Score};
+use super::{TOLERABLE, Verdict, Whiteness};
 use crate::Warning;
 use crate::guard::is_added;
 use crate::infer::{Inference, Role, roles};
@@ -122,12 +124,11 @@ impl Findings<'_> {
         let Whiteness { spread, correlation, white, .. } = self.whiteness;
         let mut lines = vec![match self.verdict {
             Verdict::Fits => "The model fits: what it cannot predict looks like the noise that it allows for.",
-            Verdict::Approximate => "The model is approximate: its errors have a pattern, and the intervals allow for that.",
+            Verdict::Approximate => "The model is approximate: the readings depart from it in a pattern, and the intervals allow for that.",
             Verdict::DoesNotFit => "The model does not fit: its errors have a pattern and are large.",
         }.to_owned()];
         lines.push(format!(
-            "Errors in predicting the next reading are {} times the expected size and {} (correlation {correlation:.2} from one to the next).",
-            number(spread, 2),
+            "The fit's errors in predicting the next reading are {spread:.2} times the size that it expects, and {} (correlation {correlation:.2} from one to the next).",
             if white { "white" } else { "not white" },
         ));
         let added = self.additions(inference);
@@ -176,7 +177,7 @@ impl Findings<'_> {
         let share = |score: &Score| score.error / score.variation;
         let score = scores.iter().max_by(|a, b| share(a).total_cmp(&share(b)))?;
         let guesses = score.trace.0.chunk_by(|a, b| a.record == b.record).next()?;
-        let column = |pick: &dyn Fn(&super::Guess) -> f64| Vec::from_iter(guesses.iter().map(pick));
+        let column = |pick: &dyn Fn(&Guess) -> f64| Vec::from_iter(guesses.iter().map(pick));
         let x = Some(column(&|guess| guess.time))
             .filter(|x| x.len() > 1 && x.is_sorted_by(|a, b| a < b))?;
         let line = |label: &str, y, style, colour| Series {
@@ -189,12 +190,7 @@ impl Findings<'_> {
         };
         let series = vec![
             line("readings", column(&|guess| guess.reading), Style::Dots, DARK_GREY),
-            line(
-                "equation alone",
-                column(&|guess| self.held_out.alone[guess.record][guess.index].0),
-                Style::Dashed,
-                1,
-            ),
+            line("equation alone", column(&|guess| guess.alone), Style::Dashed, 1),
             band(
                 "predicted",
                 x.clone(),

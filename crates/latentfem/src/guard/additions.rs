@@ -91,6 +91,13 @@ pub(crate) fn is_added(name: &str) -> bool {
         .any(|kind| name.trim_end_matches("_memory").trim_end_matches("_ratio").ends_with(kind))
 }
 
+/// These values of the unknowns, with the equations as the user wrote them.
+pub(crate) fn without_losses(problem: &Problem, values: &[f64]) -> Vec<f64> {
+    let is_loss = |name: &str| name.ends_with(".loss") || name.ends_with(".source");
+    let pairs = problem.unknowns.iter().zip(values);
+    pairs.map(|(unknown, &value)| if is_loss(&unknown.name) { 0.0 } else { value }).collect()
+}
+
 fn state(component: usize, time: u8) -> Symbol {
     Symbol::Field(Derivative { component, time, ..Derivative::default() })
 }

@@ -11,7 +11,7 @@ mod screen;
 mod select;
 mod suspects;
 
-pub(crate) use additions::{Additions, SensorId, field_probe, is_added};
+pub(crate) use additions::{Additions, SensorId, field_probe, is_added, without_losses};
 pub(crate) use screen::roughness;
 pub(crate) use suspects::Rejected;
 use suspects::Suspects;

@@ -100,9 +100,10 @@ fn plausible(series: &[Knot]) -> [f64; 2] {
     let mut values: Vec<f64> = series.iter().map(|knot| knot.1).collect();
     values.sort_unstable_by(f64::total_cmp);
     values.dedup();
-    let Some(last) = values.len().checked_sub(1).filter(|&last| last > 0) else {
-        return [f64::MIN, f64::MAX];
-    };
+    if values.iter().all(|&value| is_sure_code(value)) {
+        return [f64::MAX, f64::MIN];
+    }
+    let last = values.len() - 1;
     let trim = if last < 6 { 0 } else { last.div_ceil(20) };
     let (mut low, mut high) = (trim, last - trim);
     let wide = 3.0 * (values[high] - values[low]);
@@ -139,8 +140,9 @@ fn spikes(series: &[Knot], noise: f64) -> Vec<usize> {
             median(near.windows(2).map(|pair| (pair[1].1 - pair[0].1) / (pair[1].0 - pair[0].0)));
         let trend = median(near.iter().map(|knot| knot.1 + slope * (place - knot.0)));
         let sides = [series.get(i.wrapping_sub(2)..i), series.get(i + 1..i + 3)];
-        let led = |side: &[Knot]| (value - line(side[0], side[1], place)).abs() < limit / 2.0;
-        (value - trend).abs() > limit && !sides.into_iter().flatten().any(led)
+        let off = (value - trend).abs();
+        let led = |side: &[Knot]| (value - line(side[0], side[1], place)).abs() < off / 2.0;
+        off > limit && !sides.into_iter().flatten().any(led)
     };
     (0..count).filter(is_spike).collect()
 }

@@ -21,11 +21,13 @@ pub(crate) enum Transform {
     Logistic { low: f64, high: f64, log: bool },
     /// exp(z) shape / rate.
     Gamma { shape: f64, rate: f64 },
-    /// scale exp(z), with a prior so wide that it only keeps an unseen level finite.
-    Level { scale: f64 },
+    /// floor + scale exp(z), with a prior so wide that it only keeps an unseen level finite.
+    Level { scale: f64, floor: f64 },
 }
 
 const LEVEL_SPREAD: f64 = 4.0;
+/// Readings with no noise at all would otherwise drive a level down until rounding is fitted.
+const QUIETEST: f64 = 1e-5;
 
 fn logistic(z: f64) -> f64 {
     1.0 / (1.0 + (-z).exp())
@@ -46,7 +48,7 @@ impl Transform {
                 scale: if start == 0.0 { 1.0 } else { start.abs() },
                 prior: false,
             },
-            Prior::NoiseLevel => Self::Level { scale: level },
+            Prior::NoiseLevel => Self::Level { scale: level, floor: QUIETEST * level },
             Prior::NoiseLength => {
                 Self::new(Prior::LogUniform { low: extent / 100.0, high: extent }, level, extent)
             }
@@ -64,7 +66,7 @@ impl Transform {
                 if log { (value.exp(), value.exp() * slope) } else { (value, slope) }
             }
             Self::Gamma { shape, rate } => exponential(shape / rate),
-            Self::Level { scale } => exponential(scale),
+            Self::Level { scale, floor } => (floor + scale * z.exp(), scale * z.exp()),
         }
     }
 
@@ -77,7 +79,7 @@ impl Transform {
                 (share / (1.0 - share)).ln()
             }
             Self::Gamma { shape, rate } => (value * rate / shape).ln(),
-            Self::Level { scale } => (value / scale).ln(),
+            Self::Level { scale, floor } => ((value - floor) / scale).max(1e-30).ln(),
         }
     }
 

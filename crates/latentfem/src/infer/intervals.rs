@@ -3,7 +3,7 @@
 use super::objective::{Axes, Objective, covariance};
 use super::refine::Remainder;
 use super::roles::{Role, physical, roles};
-use super::widen::stretch;
+use super::widen::{stretch, student};
 use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial, Z95};
 use crate::error::Result;
 use crate::options::Purpose;
@@ -87,6 +87,7 @@ impl Trial {
         }
         let (axes, mut wide) = self.shapes()?;
         wide.extend(remainder.shifts);
+        self.allow_for_few_readings(&axes, &mut wide);
         let physical = physical(&self.study, coordinates);
         let mut mixed = physical.clone();
         mixed.retain(|&i| !coordinates.free[i].1.is_free());
@@ -136,6 +137,28 @@ impl Trial {
         }
         warnings.extend(self.undecided(&axes, &wide, &posterior));
         Ok((posterior, axes))
+    }
+
+    /// A noise that is judged from few readings comes out too small, as Student found.
+    fn allow_for_few_readings(&self, axes: &Axes, wide: &mut Axes) {
+        let (physical, free) = (physical(&self.study, &self.coordinates), &self.coordinates.free);
+        let learned =
+            |&i: &usize| 1.0 - (covariance(axes, i, i) / free[i].1.prior_variance()).min(1.0);
+        let readings = self.study.evidence.readings() as f64;
+        let freedom = (readings - physical.iter().map(learned).sum::<f64>()).max(0.0);
+        if physical.len() == free.len() || freedom > 200.0 {
+            return;
+        }
+        // An unknown start may take one more reading, and then none is left to judge by.
+        let factor = if freedom < 1.5 {
+            1e30
+        } else {
+            readings / freedom * (student(freedom) / Z95).powi(2)
+        };
+        for i in physical {
+            let variance = (factor * covariance(axes, i, i)).min(free[i].1.prior_variance());
+            stretch(wide, i, variance, |_| true);
+        }
     }
 
     /// A noise too small to be seen is bounded above, by the error of its variance, though its

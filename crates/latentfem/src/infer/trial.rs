@@ -190,7 +190,7 @@ fn keep_levels_positive(study: &Study, space: &StateSpace, coordinates: &mut Coo
             let mut mirrored = start.clone();
             mirrored[*index] *= -1.0;
             if space.log_likelihood(&mirrored).ok().is_none_or(|found| Some(found) == *own) {
-                *transform = Transform::Level { scale: start[*index] };
+                *transform = Transform::Level { scale: start[*index], floor: 0.0 };
             }
         }
     }

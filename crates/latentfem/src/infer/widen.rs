@@ -70,7 +70,7 @@ pub(super) fn stretch(
 }
 
 /// Student's 97.5% point (Cornish and Fisher's series).
-fn student(freedom: f64) -> f64 {
+pub(super) fn student(freedom: f64) -> f64 {
     Z95 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3)
 }
 

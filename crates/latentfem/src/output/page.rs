@@ -276,7 +276,7 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
             };
             // A wild value would flatten the chart, so it is drawn at the edge.
             let [low, high] = [0.0, 1.0].map(|share| quantile(means.clone(), share));
-            let margin = (high - low).max(4.0 * quantile(sds.clone(), 0.5)) / 2.0;
+            let margin = (high - low).max(4.0 * quantile(sds.clone(), 0.5));
             let y: Vec<f64> =
                 left_out.iter().map(|y| y.clamp(low - margin, high + margin)).collect();
             let any = y.iter().any(|y| !y.is_nan());

@@ -1,0 +1,177 @@
+//! Held-out sensors and a held-out final block, beside two baselines.
+
+use indexmap::IndexMap;
+use latentfem_kalman::Wanted;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::held_out::{Guess, Trace, held_out, misfit, rms};
+use super::sensor_name;
+use crate::error::Result;
+use crate::guard::without_losses;
+use crate::infer::Inference;
+use crate::input::{Record, Study};
+use crate::linalg::{quantile, variance};
+use crate::statespace::StateSpace;
+
+const FOLDS: usize = 8;
+/// The share of a record that is held out at its end, and that starts the equation alone.
+const FINAL: f64 = 0.2;
+const OPENING: f64 = 0.1;
+
+/// Errors in predicting some readings, as root mean squares in their own units.
+#[derive(Serialize)]
+pub(super) struct Score {
+    pub sensor: String,
+    pub readings: usize,
+    pub error: f64,
+    /// Of the equation alone, started from the first readings.
+    pub physics_only_error: f64,
+    /// Of repeating the last reading that was shown, or the first of a sensor that is held out.
+    pub persistence_error: f64,
+    /// The sd of the sensor's readings.
+    pub variation: f64,
+    pub coverage: f64,
+    #[serde(skip)]
+    pub trace: Trace,
+}
+
+#[derive(Default)]
+pub(super) struct HeldOut {
+    pub sensors: Vec<Score>,
+    pub final_block: Vec<Score>,
+}
+
+fn is_beyond(record: &Record, stop: usize, share: f64) -> bool {
+    stop >= (share * record.times.len() as f64) as usize
+}
+
+/// With only the readings that start the equation alone.
+pub(super) fn opening(record: &Record) -> Record {
+    record.hiding(|stop, _| is_beyond(record, stop, OPENING))
+}
+
+impl HeldOut {
+    /// The unknowns keep their fitted values.
+    pub fn new(study: &Study, records: &[Record], inference: &Inference) -> Result<Self> {
+        let (resolution, values) = (inference.resolution, &inference.posterior.estimate);
+        let channels = &study.evidence.channels;
+        let folds = if channels.len() > 1 { channels.len().min(FOLDS) } else { 0 };
+        let fold = |fold: usize| {
+            let hidden = |record: &Record, stop, channel: usize| match fold < folds {
+                true => channel % folds == fold,
+                false => record.times.len() >= 10 && is_beyond(record, stop, 1.0 - FINAL),
+            };
+            let mut traces = held_out(study, records, resolution, values, hidden)?;
+            let shown =
+                |record| opening(record).hiding(|stop, channel| hidden(record, stop, channel));
+            let space = StateSpace::new(
+                study,
+                channels,
+                &Vec::from_iter(records.iter().map(shown)),
+                resolution,
+            )?;
+            let wanted = Wanted { probes: &[], smoothed: false, variances: false };
+            let alone = space.estimate(&without_losses(study.problem(), values), &wanted)?;
+            for guess in traces.iter_mut().flat_map(|trace| &mut trace.0) {
+                guess.alone = alone[guess.record].reading_means[guess.index];
+            }
+            Ok(traces)
+        };
+        let mut traces: Vec<_> = (0..=folds).into_par_iter().map(fold).collect::<Result<_>>()?;
+        let (final_block, scorer) =
+            (traces.pop().expect("the last fold"), Scorer::new(study, records));
+        let sensors = (0..channels.len())
+            .filter(|_| folds > 0)
+            .map(|c| std::mem::take(&mut traces[c % folds][c]));
+        Ok(Self {
+            sensors: scorer.scores(sensors.collect()),
+            final_block: scorer.scores(final_block),
+        })
+    }
+
+    pub fn coverage(&self) -> Option<f64> {
+        let scores = self.sensors.iter().chain(&self.final_block);
+        let readings: usize = scores.clone().map(|score| score.readings).sum();
+        let inside: f64 = scores.map(|score| score.coverage * score.readings as f64).sum();
+        (readings > 0).then(|| inside / readings as f64)
+    }
+
+    /// The error of the equation alone at a typical sensor, as a share of its variation.
+    pub fn missed_alone(&self) -> Option<f64> {
+        let shares =
+            self.final_block.iter().map(|score| score.physics_only_error / score.variation);
+        Some(quantile(shares.collect(), 0.5)).filter(|share| share.is_finite())
+    }
+
+    /// With one sensor it is that of the final block.
+    pub fn misfit(&self) -> Option<f64> {
+        let scores = if self.sensors.is_empty() { &self.final_block } else { &self.sensors };
+        misfit(scores.iter().map(|score| &score.trace))
+    }
+}
+
+/// Sets traces beside the baselines.
+struct Scorer<'a> {
+    study: &'a Study,
+    records: &'a [Record],
+    readings: Vec<Vec<f64>>,
+}
+
+impl<'a> Scorer<'a> {
+    fn new(study: &'a Study, records: &'a [Record]) -> Self {
+        let mut readings = vec![vec![]; study.evidence.channels.len()];
+        records
+            .iter()
+            .flat_map(Record::readings)
+            .for_each(|(_, channel, value)| readings[channel].push(value));
+        Self { study, records, readings }
+    }
+
+    /// Places that are seldom read are scored together, as their column.
+    fn scores(&self, traces: Vec<Trace>) -> Vec<Score> {
+        let mut groups = IndexMap::<String, Vec<(usize, Trace)>>::new();
+        for (channel, trace) in
+            traces.into_iter().enumerate().filter(|(_, trace)| !trace.0.is_empty())
+        {
+            let observation = &self.study.problem().observations
+                [self.study.evidence.channels[channel].observation];
+            let name = match self.readings[channel].len() < 20 {
+                true => format!("{}.{}", observation.table, observation.column),
+                false => sensor_name(self.study, channel),
+            };
+            groups.entry(name).or_default().push((channel, trace));
+        }
+        groups.into_iter().map(|(sensor, traces)| self.score(sensor, traces)).collect()
+    }
+
+    fn score(&self, sensor: String, mut traces: Vec<(usize, Trace)>) -> Score {
+        let x = |channel: usize| self.study.evidence.channels[channel].x.unwrap_or_default();
+        traces.sort_by(|a, b| x(a.0).total_cmp(&x(b.0)));
+        let stale = |(channel, trace): &(usize, Trace)| -> Vec<f64> {
+            let runs = trace.0.chunk_by(|a, b| a.record == b.record).flat_map(|run| {
+                let (Guess { index, reading, .. }, record) = (run[0], &self.records[run[0].record]);
+                let before =
+                    record.channels[..index].iter().rposition(|&own| own as usize == *channel);
+                let kept = before.map_or(reading, |before| record.values[before]);
+                run.iter().map(move |guess| guess.reading - kept)
+            });
+            runs.collect()
+        };
+        let persistence_error = rms(traces.iter().flat_map(stale));
+        let readings = traces.iter().flat_map(|(channel, _)| &self.readings[*channel]).copied();
+        let variation = variance(readings).sqrt();
+        let trace = Trace(traces.into_iter().flat_map(|(_, trace)| trace.0).collect());
+        let alone = trace.0.iter().map(|guess| guess.reading - guess.alone);
+        Score {
+            sensor,
+            readings: trace.0.len(),
+            error: rms(trace.errors()),
+            physics_only_error: rms(alone),
+            persistence_error: if self.study.is_timed() { persistence_error } else { f64::NAN },
+            variation,
+            coverage: trace.coverage(),
+            trace,
+        }
+    }
+}
