@@ -21,6 +21,8 @@ use crate::statespace::StateSpace;
 
 /// Longer records are judged on their beginning.
 const MOST_STOPS: usize = 5000;
+/// As stops × states².
+const MOST_WORK: f64 = 5e7;
 /// A model with structured errors does not fit if they exceed this share of the signal.
 const TOLERABLE: f64 = 1.0 / 6.0;
 
@@ -49,8 +51,9 @@ pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Sectio
     let (thorough, all) = (study.method().checks != Some(false), &study.evidence.records);
     let stops: usize = all.iter().map(|record| record.times.len()).sum();
     let quick = !thorough && study.problem().unknowns.is_empty();
-    let records =
-        beginnings(all, if quick { (stops / 25).max(100).min(MOST_STOPS) } else { MOST_STOPS });
+    let states = study.system.size(inference.resolution.cells) as f64;
+    let most = ((MOST_WORK / (states * states)) as usize).clamp(200, MOST_STOPS);
+    let records = beginnings(all, if quick { (stops / 25).clamp(100, most) } else { most });
     let evidence = study.evidence.with_records(records.iter().map(Record::present).collect());
     let space =
         StateSpace::new(study, &evidence.channels, &evidence.records, inference.resolution)?;

@@ -179,7 +179,8 @@ fn pilot(records: &[Record], channels: usize) -> Option<Vec<Record>> {
     pilots.find(|pilot| {
         let shares = activity(pilot).into_iter().zip(&*whole).filter(|(_, whole)| **whole > 0.0);
         // A sensor that has not yet been read counts as still.
-        let share = mean(shares.map(|(own, whole)| (own / whole).max(0.0).min(1.0)));
+        let share =
+            mean(shares.map(|(own, whole)| if own > 0.0 { (own / whole).min(1.0) } else { 0.0 }));
         share > 0.3 || share.is_nan()
     })
 }

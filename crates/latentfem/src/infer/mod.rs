@@ -97,7 +97,10 @@ impl Ladder<'_> {
         let mut warnings = Vec::from_iter(remainder.warning());
         checks.insert("discretisation_error".into(), remainder.error.into());
         let (mut posterior, axes) = trial.posterior(remainder, wary, &mut warnings, options)?;
-        if trial.study.method().posterior == Some(Sampler::Nuts) && !axes.is_empty() {
+        if trial.study.method().posterior == Some(Sampler::Nuts)
+            && !axes.is_empty()
+            && !trial.only_adds_noise()
+        {
             let diagnostics = trial.sample(&axes, &mut posterior, options)?;
             warnings.extend(diagnostics.warning());
             checks.insert("sampler".into(), json!(diagnostics));

@@ -2,6 +2,7 @@
 //! approximation makes round.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nuts_rs::{
     Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings,
@@ -112,10 +113,11 @@ impl Trial {
         posterior: &mut Posterior,
         options: &Options,
     ) -> Result<Diagnostics> {
-        let _stage = Stage::new(options, "sampling", None);
         let density = Density { objective: self.objective(), origin: &self.peak.point, axes };
         let wanted = self.study.method().samples.map_or(SAMPLES, |samples| samples.0);
         let length = wanted.div_ceil(CHAINS).max(8);
+        let stage = Stage::new(options, "sampling", Some(CHAINS * (WARM_UP as usize + length)));
+        let done = AtomicUsize::new(0);
         let chain = |index: usize| -> Result<Vec<(Vec<f64>, bool)>> {
             let failed = |error: &dyn ToString| Error::Sampler(error.to_string());
             let random = &mut options.random(Purpose::Posterior, 1 + index);
@@ -129,6 +131,7 @@ impl Trial {
             start(1.0).or_else(|_| start(1e-3)).map_err(|error| failed(&error))?;
             let draws = (0..WARM_UP as usize + length).map(|_| {
                 let (position, progress) = chain.draw().map_err(|error| failed(&error))?;
+                stage.show(done.fetch_add(1, Ordering::Relaxed) + 1, String::new());
                 Ok((density.point(&position), progress.diverging))
             });
             Ok(draws.collect::<Result<Vec<_>>>()?.split_off(WARM_UP as usize))

@@ -99,6 +99,11 @@ impl Trial {
         (0..self.coordinates.len()).map(coordinate).collect()
     }
 
+    /// Whether it only finds noise levels, beside values that were settled elsewhere.
+    pub fn only_adds_noise(&self) -> bool {
+        !self.fixed.is_empty() && physical(&self.study, &self.coordinates).is_empty()
+    }
+
     pub fn log_likelihood(&self) -> f64 {
         self.peak.value - self.coordinates.log_prior(&self.peak.point)
     }
