@@ -2,7 +2,8 @@
 
 The model is the stochastic heat equation of crates/kalman/examples/speed.rs. A tenth of the stops
 have no readings, except for dynamax, which takes no gaps. Each time is the best of several calls
-that return smoothed means and variances. One line of JSON is printed for each case.
+that return smoothed means and variances. One line of JSON is printed for each case. Run it on an
+idle machine: under load the peers' threads spin, and they seem far slower than they are.
 """
 
 import argparse
@@ -64,6 +65,8 @@ def heat(states: int, sensors: int, stops: int) -> Heat:
 def best_time(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     best, result = float("inf"), None
     for _ in range(repeats):
+        # Freed now, its memory serves the next call without page faults.
+        result = None
         began = time.perf_counter()
         result = work()
         best = min(best, time.perf_counter() - began)
@@ -152,9 +155,9 @@ def time_dynamax(model: Heat, repeats: int) -> float:
 def compare(size: Size, whole_command: bool, repeats: int) -> None:
     model, peers = heat(*size), {}
     if importlib.util.find_spec("dynamax"):
-        peers["dynamax"] = time_dynamax(model, 2)
+        peers["dynamax"] = time_dynamax(model, 3)
     for ragged in False, True:
-        theirs = time_statsmodels(model, ragged, 2)
+        theirs = time_statsmodels(model, ragged, 3)
         peers["statsmodels"] = theirs.pop("seconds")
         line: dict[str, Any] = {"size": size, "gaps": "ragged" if ragged else "every tenth"}
         if whole_command:
@@ -176,10 +179,11 @@ def grow() -> None:
 
 def main() -> None:
     cases: dict[str, Callable[[], None]] = {
+        # First, since a child's peak memory counts this process's own.
+        "growth": grow,
         "large": lambda: compare((200, 10, 1000), False, 5),
         "small": lambda: compare((32, 32, 10_000), False, 5),
         "command": lambda: compare((200, 10, 4000), True, 3),
-        "growth": grow,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
@@ -199,8 +203,9 @@ def main() -> None:
         "speed",
     ]
     subprocess.check_call(build, cwd=ROOT)
-    for name in chosen:
-        cases[name]()
+    for name, case in cases.items():
+        if name in chosen:
+            case()
 
 
 if __name__ == "__main__":
