@@ -68,7 +68,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     let Estimates { mut fields, predictions, log_likelihood, ends } = request.estimate(options)?;
     let mut animation = None;
     if let Some(trained) = &trained {
-        trained.widen(&mut fields);
+        trained.widen(&mut fields, options);
         (findings, animation) = trained.illustrate(&request, &fields, &predictions)?;
     }
     drop(stage);

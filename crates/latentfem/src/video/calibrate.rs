@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::infer::Z95;
 use crate::input::Record;
 use crate::linalg::{mean, quantile, variance};
+use crate::options::{Random, normal};
 use crate::output::{Fields, probes};
 use crate::resolution::Resolution;
 use crate::statespace::{Moments, StateSpace};
@@ -48,7 +49,11 @@ struct Anchor {
 }
 
 impl FieldError {
-    pub fn widen(&self, fields: &mut Fields) {
+    fn at(&self, value: f64) -> f64 {
+        self.sds[self.edges.partition_point(|&edge| edge < value)]
+    }
+
+    pub fn widen(&self, fields: &mut Fields, random: &mut Random) {
         let Some(layout) = fields.layouts.iter().find(|layout| layout.name == self.field) else {
             return;
         };
@@ -59,9 +64,17 @@ impl FieldError {
             });
             for (means, sds) in rows {
                 for column in layout.columns.clone() {
-                    let added = self.sds[self.edges.partition_point(|&edge| edge < means[column])];
-                    sds[column] = (sds[column].powi(2) + added * added).sqrt();
+                    sds[column] = (sds[column].powi(2) + self.at(means[column]).powi(2)).sqrt();
                 }
+            }
+        }
+        // Each draw takes one error, the same at all times and places.
+        for draw in &mut fields.draws {
+            let size = normal(random);
+            for row in draw.iter_mut().flat_map(|run| run.chunks_mut(fields.width)) {
+                row[layout.columns.clone()]
+                    .iter_mut()
+                    .for_each(|value| *value += size * self.at(*value));
             }
         }
     }

@@ -206,9 +206,10 @@ impl Trained {
         }))
     }
 
-    /// Adds the encoder's own error to the fields' bands.
-    pub fn widen(&self, fields: &mut Fields) {
-        self.errors.iter().for_each(|error| error.widen(fields));
+    /// Adds the encoder's own error to the fields' bands and draws.
+    pub fn widen(&self, fields: &mut Fields, options: &Options) {
+        let random = &mut options.random(Purpose::Posterior, 1);
+        self.errors.iter().for_each(|error| error.widen(fields, random));
     }
 
     fn warnings(&self, study: &Study, is_anchored: bool) -> Vec<Warning> {

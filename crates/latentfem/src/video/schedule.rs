@@ -1,5 +1,6 @@
 //! How long training lasts, and its learning rate along the way.
 
+use latentfem_lang::schema::Network;
 use serde::{Deserialize, Serialize};
 
 /// Losses are compared between stretches of this many steps.
@@ -24,8 +25,14 @@ impl Schedule {
         Self { steps, round: (steps / 50).clamp(20, 100), open: false, losses: vec![] }
     }
 
-    pub fn at_most(steps: usize) -> Self {
-        Self { open: true, ..Self::exactly(steps) }
+    /// At most as many steps of this cost as are worth waiting for.
+    pub fn within_budget(network: Network, cost: f64) -> Self {
+        let budget = match network {
+            Network::Objects => 25.0,
+            Network::Mesh => 40.0,
+            Network::Cnn | Network::Mlp | Network::Linear => 150.0,
+        };
+        Self { open: true, ..Self::exactly(((budget / cost) as usize).clamp(600, 6000)) }
     }
 
     /// The share of the full learning rate at a step.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use latentfem_kalman::State;
-use latentfem_lang::schema::Network;
+
 use latentfem_nn::{Adam, Layer};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -140,13 +140,10 @@ impl<'a> Trainer<'a> {
             None => {
                 let filter: f64 =
                     cost::gradients(study, &records[order[0]..][..batch], guess.resolution).sum();
-                let step = filter + batch as f64 * length * cost::frame(coder);
-                let budget = match design.network {
-                    Network::Objects => 25.0,
-                    Network::Mesh => 40.0,
-                    _ => 150.0,
-                };
-                Schedule::at_most(((budget / step) as usize).clamp(600, 6000))
+                Schedule::within_budget(
+                    design.network,
+                    filter + batch as f64 * length * cost::frame(coder),
+                )
             }
         };
         let usual_rate = if design.is_geometric() { 3e-3 } else { 1e-3 };
