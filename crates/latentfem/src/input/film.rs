@@ -61,10 +61,9 @@ impl Film {
         };
         let frames = read_frames(folder.join(&spec.file), &options)
             .map_err(|error| at_file(error.into()))?;
-        let start = system.problem.span.map_or(0.0, |span| span[0].min(0.0));
+
         let times = |clip: &Clip| {
-            let counted =
-                |dt: f64| (0..clip.frames.len()).map(|frame| start + frame as f64 * dt).collect();
+            let counted = |dt: f64| (0..clip.frames.len()).map(|frame| frame as f64 * dt).collect();
             match (spec.dt, &clip.times) {
                 _ if !options.timed => Ok(counted(0.0)),
                 (Some(dt), _) => Ok(counted(dt.0)),

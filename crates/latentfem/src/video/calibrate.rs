@@ -2,10 +2,13 @@
 //! frames averages it out. It is measured where the truth is known, at a known start and at point
 //! sensors, by smoothing the video with those withheld.
 
-use latentfem_kalman::{State, Wanted};
+use latentfem_kalman::Wanted;
 use serde::{Deserialize, Serialize};
 
+use super::anchors::is_transport;
 use super::coder::Coder;
+use super::excerpt::vague_state;
+use super::readings::reading_only;
 use super::{Footage, cost};
 use crate::error::Result;
 use crate::infer::Z95;
@@ -37,6 +40,8 @@ pub(super) struct FieldError {
     /// The values between the levels.
     edges: Vec<f64>,
     sds: Vec<f64>,
+    /// The values that the encoder was taught. Beyond them its error grows.
+    range: [f64; 2],
 }
 
 /// An estimate from the video beside the truth, both measured in the estimates' sds.
@@ -50,7 +55,8 @@ struct Anchor {
 
 impl FieldError {
     fn at(&self, value: f64) -> f64 {
-        self.sds[self.edges.partition_point(|&edge| edge < value)]
+        let beyond = (self.range[0] - value).max(value - self.range[1]).max(0.0);
+        self.sds[self.edges.partition_point(|&edge| edge < value)] + 0.5 * beyond
     }
 
     pub fn widen(&self, fields: &mut Fields, random: &mut Random) {
@@ -91,14 +97,9 @@ pub(super) fn encoder_error(
     let (all, channels) = (&study.evidence.records, &study.evidence.channels);
     let runs =
         cost::affordable(study, &all[all.len().saturating_sub(MOST_RUNS)..], resolution, BUDGET);
-    let reading = |keep: &dyn Fn(u32) -> bool, mut record: Record| {
-        let readings = record.values.iter_mut().zip(&record.channels);
-        readings.filter(|(_, channel)| !keep(**channel)).for_each(|(value, _)| *value = f64::NAN);
-        record
-    };
     let openings = runs
         .iter()
-        .map(|record| reading(&|_| false, record.stretch(0..record.times.len().div_ceil(4))));
+        .map(|record| reading_only(record.stretch(0..record.times.len().div_ceil(4)), |_| false));
     let priors = StateSpace::new(study, channels, &Vec::from_iter(openings), resolution)?
         .estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: true })?;
     let spread =
@@ -113,16 +114,10 @@ pub(super) fn encoder_error(
         quantile(at_first.take(reel.channels.len()).map(|pair| *pair.1).collect(), 0.5) < known;
 
     let filmed =
-        runs.iter().map(|record| reading(&|channel| reel.is_latent(channel), record.clone()));
+        runs.iter().map(|record| reading_only(record.clone(), |channel| reel.is_latent(channel)));
     let mut space = StateSpace::new(study, channels, &Vec::from_iter(filmed), resolution)?;
     if has_start {
-        let size = study.system.size(resolution.cells);
-        let reach = coder
-            .scales
-            .iter()
-            .fold(0.0, |reach, scale| (scale.centre.abs() + scale.spread.abs()).max(reach));
-        let covariance = (0..size).map(|index| (index, index, (100.0 * reach).powi(2))).collect();
-        let vague = State { means: vec![vec![0.0; size]], covariance };
+        let vague = vague_state(study, &coder.scales, resolution);
         (0..runs.len()).for_each(|run| space.set_start(run, vague.clone()));
     }
     let layout = Fields::new(study, study.system.mesh(resolution.cells).nodes);
@@ -131,18 +126,27 @@ pub(super) fn encoder_error(
 
     let (anchors, scatter) =
         anchors(footage, &runs, &priors, &smoothed, if has_start { known } else { 0.0 });
+    let met = (is_transport(study) && anchors.len() >= FEWEST_ANCHORS)
+        .then(|| extent(anchors.iter().map(|anchor| anchor.value)));
     // With nothing to compare with, the field is taken to be no better than a single frame.
     let (edges, shares) =
         if anchors.len() < FEWEST_ANCHORS { (vec![], vec![scatter]) } else { by_level(anchors) };
     let rows = smoothed.iter().flat_map(|moments| moments.means.chunks(layout.width));
     let errors = layout.layouts.iter().map(|field| {
-        let (centre, sd) =
-            centre_and_sd(rows.clone().flat_map(|row| &row[field.columns.clone()]).copied());
-        let edges = edges.iter().map(|edge| centre + edge * sd).collect();
+        let values = rows.clone().flat_map(|row| &row[field.columns.clone()]).copied();
+        let (centre, sd) = centre_and_sd(values.clone());
         FieldError {
             field: field.name.clone(),
-            edges,
+            edges: edges.iter().map(|edge| centre + edge * sd).collect(),
             sds: shares.iter().map(|share| share * sd).collect(),
+            range: match met {
+                Some(met) => met.map(|end| centre + end * sd),
+                // These few runs may not hold the extremes of them all.
+                None => {
+                    let [low, high] = extent(values);
+                    [low - sd, high + sd]
+                }
+            },
         }
     });
     Ok(errors.filter(|error| error.sds.iter().all(|sd| sd.is_finite())).collect())
@@ -219,4 +223,10 @@ fn by_level(mut anchors: Vec<Anchor>) -> (Vec<f64>, Vec<f64>) {
 
 fn centre_and_sd(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
     (mean(values.clone()), variance(values).sqrt())
+}
+
+fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| {
+        [low.min(value), high.max(value)]
+    })
 }

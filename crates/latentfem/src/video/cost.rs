@@ -15,43 +15,47 @@ pub(super) fn frame(coder: &Coder) -> f64 {
 /// record before shares its covariances.
 pub(super) fn gradients<'a>(
     study: &'a Study,
-    records: &'a [Record],
+    records: impl IntoIterator<Item = &'a Record>,
     resolution: Resolution,
 ) -> impl Iterator<Item = f64> {
-    let size = study.system.size(resolution.cells) as f64;
-    let read = |record: &'a Record| record.values.iter().map(|value| value.is_nan());
-    records.iter().enumerate().map(move |(index, record)| {
-        let before = index.checked_sub(1).map(|before| &records[before]);
-        let repeats = before.is_some_and(|before| {
-            !record.continues && before.times == record.times && read(before).eq(read(record))
+    let (size, mut before) = (study.system.size(resolution.cells) as f64, None::<&Record>);
+    let gaps = |record: &'a Record| record.values.iter().map(|value| value.is_nan());
+    records.into_iter().map(move |record| {
+        let repeats = before.replace(record).is_some_and(|before| {
+            !record.continues && before.times == record.times && gaps(before).eq(gaps(record))
         });
-        let updates = read(record).filter(|missing| !missing).count() as f64
-            + 32.0 * resolution.steps(study, record);
+        let updates = readings(record) as f64 + 32.0 * resolution.steps(study, record);
         updates * if repeats { 1.5e-9 * (size + 10.0) } else { 6e-10 * (size * size + 100.0) }
     })
 }
 
-/// The first records, and if need be only the first part of one, whose gradient costs about `budget`.
+fn readings(record: &Record) -> usize {
+    record.values.iter().filter(|value| !value.is_nan()).count()
+}
+
+/// The fullest records, or the opening of the fullest, whose gradient costs about `budget`.
 pub(super) fn affordable(
     study: &Study,
     records: &[Record],
     resolution: Resolution,
     budget: f64,
 ) -> Vec<Record> {
-    const FEWEST_STOPS: usize = 32;
+    const FEWEST_READ: usize = 32;
+    let mut records = Vec::from_iter(records);
+    records.sort_by_cached_key(|record| std::cmp::Reverse(readings(record)));
     let (mut left, mut chosen) = (budget, vec![]);
-    for (record, cost) in records.iter().zip(gradients(study, records, resolution)) {
-        let stops = record.times.len();
-        if cost > left {
-            if chosen.is_empty() {
-                chosen.push(record.stretch(
-                    0..((stops as f64 * left / cost) as usize).max(FEWEST_STOPS).min(stops),
-                ));
-            }
-            break;
+    for (record, cost) in records.iter().zip(gradients(study, records.iter().copied(), resolution))
+    {
+        if cost <= left {
+            chosen.push(Record::clone(record));
+        } else if chosen.is_empty() {
+            let is_read =
+                |&stop: &usize| record.values[record.at(stop)].iter().any(|value| !value.is_nan());
+            let wanted = ((record.times.len() as f64 * left / cost) as usize).max(FEWEST_READ);
+            let last = (0..record.times.len()).filter(is_read).nth(wanted - 1);
+            chosen.push(record.stretch(0..last.map_or(record.times.len(), |last| last + 1)));
         }
         left -= cost;
-        chosen.push(record.clone());
     }
     chosen
 }

@@ -6,6 +6,7 @@ use latentfem_nn::Activation::{self, Identity, Relu};
 use latentfem_nn::{Layer, Likelihood, Padding, Shape};
 use serde::{Deserialize, Serialize};
 
+use super::anchors::read_by;
 use crate::error::{Fault, Result};
 use crate::input::{Film, Framing, Study};
 
@@ -22,6 +23,7 @@ pub(crate) struct Design {
     pub framing: Framing,
     /// The places at which the arguments of `decode` are read. With no space there is one.
     pub sites: Vec<Option<f64>>,
+    span: Option<[f64; 2]>,
     /// The arguments of `decode`. A code holds this many values for each site in turn.
     pub depth: usize,
     pub cells: usize,
@@ -34,12 +36,14 @@ impl Design {
     pub fn new(study: &Study, film: &Film) -> Result<Self> {
         let (problem, settings, framing) = (study.problem(), &study.method().video, film.framing());
         let values = &problem.observations[film.observation].values;
-        let roams = |symbol: Symbol| match symbol {
-            Symbol::Field(read) => read.site.is_none() && !problem.field_of(read.component).random,
-            other => matches!(other, Symbol::Axis(_)),
-        };
-        let axis =
-            problem.axes.first().filter(|_| values.iter().flat_map(Expr::symbols).any(roams));
+        let span = span(study, film);
+        let axis = problem.axes.first().filter(|_| span.is_some());
+        if read_by(problem, &problem.observations[film.observation]).is_empty() {
+            let fault = Fault::Unsuited(
+                "this reads no field; give `decode` what the frames show, as in decode(u)",
+            );
+            return Err(fault.at(&problem.observations[film.observation].place));
+        }
         let network = settings.network.unwrap_or(match axis {
             Some(_) => Network::Mesh,
             None if study.is_timed() && values.len() <= KEYPOINTS / 2 => Network::Objects,
@@ -73,7 +77,8 @@ impl Design {
             Some(_) => study.system.mesh(cells).nodes.into_iter().map(Some).collect(),
         };
         let (depth, encoder, decoder) = (values.len(), vec![], vec![]);
-        let design = Self { network, likelihood, framing, sites, depth, cells, encoder, decoder };
+        let design =
+            Self { network, likelihood, framing, sites, span, depth, cells, encoder, decoder };
         let (encoder, decoder) = match network {
             Network::Mesh => design.mesh(axis.is_some_and(|axis| axis.periodic)),
             Network::Objects => design.objects(),
@@ -82,6 +87,32 @@ impl Design {
             Network::Linear => design.dense(&[], &[]),
         };
         Ok(Self { encoder, decoder, ..design })
+    }
+
+    /// The same networks on another study, whose domain the picture's width spans in turn.
+    pub fn placed(&self, study: &Study, film: &Film) -> Result<Self> {
+        let observation = &study.problem().observations[film.observation];
+        let (old, new) = (self.span, span(study, film));
+        let describe = |depth, span: Option<_>| {
+            format!(
+                "`decode` of {depth} {}",
+                if span.is_some() { "field(s) in space" } else { "number(s)" }
+            )
+        };
+        let [trained, given] = [describe(self.depth, old), describe(observation.values.len(), new)];
+        if trained != given {
+            return Err(Fault::Differs { trained, given }.at(&observation.place));
+        }
+        let moved = |x: &Option<f64>| {
+            x.zip(old.zip(new)).map(|(x, (old, new))| {
+                if old == new {
+                    x
+                } else {
+                    new[0] + (x - old[0]) / (old[1] - old[0]) * (new[1] - new[0])
+                }
+            })
+        };
+        Ok(Self { sites: self.sites.iter().map(moved).collect(), span: new, ..self.clone() })
     }
 
     /// Whether the networks use the picture's geometry, so that their first features already
@@ -121,7 +152,8 @@ impl Design {
 
     pub fn describe(&self) -> String {
         let [network, likelihood] =
-            [serde_json::json!(self.network), serde_json::json!(self.likelihood)];
+            [format!("{:?}", self.network), format!("{:?}", self.likelihood)]
+                .map(|name| name.to_lowercase());
         format!(
             "video: {network} networks, {likelihood} pixel loss, {} latent values",
             self.latent()
@@ -202,6 +234,17 @@ impl Design {
         decoder.push(Layer::Reshape(self.outputs()));
         (layers(encoder, 2 * self.latent()), decoder)
     }
+}
+
+/// The domain's ends, if what is decoded varies along it.
+fn span(study: &Study, film: &Film) -> Option<[f64; 2]> {
+    let problem = study.problem();
+    let roams = |symbol: Symbol| match symbol {
+        Symbol::Field(read) => read.site.is_none() && !problem.field_of(read.component).random,
+        other => matches!(other, Symbol::Axis(_)),
+    };
+    let mut symbols = problem.observations[film.observation].values.iter().flat_map(Expr::symbols);
+    problem.axes.first().filter(|_| symbols.any(roams)).map(|axis| [axis.low, axis.high])
 }
 
 fn dense(outputs: usize, activation: Activation) -> Layer {

@@ -8,9 +8,10 @@ use latentfem_fem::System;
 use latentfem_lang::{Expr, Prior, Symbol, Unknown};
 
 use super::coder::Scale;
+use super::excerpt::vague_state;
 use super::{Footage, Guess, cost};
 use crate::error::Result;
-use crate::infer::{Coordinates, Objective};
+use crate::infer::{Coordinates, Objective, physical};
 use crate::input::{Evidence, Record, Study};
 use crate::linalg::dot;
 use crate::resolution::{Direction, Resolution};
@@ -23,6 +24,8 @@ pub(super) struct Gauge<'a> {
     pub coordinates: Coordinates,
     /// The scales that are open, with their signs tried.
     scales: Vec<Scale>,
+    /// All the scales, as they were.
+    sizes: Vec<Scale>,
 }
 
 impl<'a> Gauge<'a> {
@@ -65,12 +68,12 @@ impl<'a> Gauge<'a> {
             Evidence { inputs: inputs.clone(), channels: channels.clone(), ..Evidence::default() };
         let mut study = Study::restore(study.table.clone(), evidence)?;
         study.system = Arc::new(System::new(problem)?);
+        let sizes = scales.to_vec();
         let scales = scales
             .iter()
             .zip(signs)
             .map(|(scale, sign)| Scale { spread: scale.spread * sign, ..*scale });
-        let gauge = Self { study, records, coordinates, scales: scales.collect() };
-        Ok(gauge)
+        Ok(Self { study, records, coordinates, scales: scales.collect(), sizes })
     }
 
     /// The point with these values of the problem's own unknowns, and the scales unchanged.
@@ -78,9 +81,13 @@ impl<'a> Gauge<'a> {
         self.coordinates.point(&[own, &[1.0, 0.0].repeat(self.scales.len())].concat())
     }
 
-    /// How many of the coordinates are the problem's own.
-    pub fn own(&self) -> usize {
-        self.coordinates.len() - 2 * self.scales.len()
+    /// The coordinates of the problem's own unknowns that are not noise.
+    pub fn constants(&self) -> Vec<usize> {
+        let own = self.coordinates.len() - 2 * self.scales.len();
+        physical(&self.study, &self.coordinates)
+            .into_iter()
+            .filter(|&coordinate| coordinate < own)
+            .collect()
     }
 
     /// The values of the problem's own unknowns at a point, with the scales corrected by it.
@@ -99,7 +106,12 @@ impl<'a> Gauge<'a> {
     }
 
     pub fn space(&self, resolution: Resolution) -> Result<StateSpace> {
-        StateSpace::new(&self.study, &self.study.evidence.channels, self.records, resolution)
+        let mut space =
+            StateSpace::new(&self.study, &self.study.evidence.channels, self.records, resolution)?;
+        for later in (0..self.records.len()).filter(|&record| self.records[record].continues) {
+            space.set_start(later, vague_state(&self.study, &self.sizes, resolution));
+        }
+        Ok(space)
     }
 
     pub fn objective<'b>(&'b self, space: &'b StateSpace) -> Objective<'b> {

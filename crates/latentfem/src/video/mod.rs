@@ -2,12 +2,14 @@
 //! turns the field back into frames. `docs/video.md` has the method.
 
 mod aim;
+mod anchors;
 mod calibrate;
 mod checkpoint;
 mod coder;
 mod cost;
 mod design;
 mod elbo;
+mod excerpt;
 mod gauge;
 mod holdout;
 mod modes;
@@ -103,9 +105,7 @@ fn fit_film(
     check_memory(40.0 * (film.frames.len() * design.latent()) as f64)?;
     let reel = &Reel::attach(&mut study.evidence, film, &design);
     let records = &study.evidence.records;
-    if reel.shots.iter().all(Vec::is_empty) {
-        return Err(Fault::NoReadings.at_key(&["data", &film.table]));
-    }
+    reel.check(film, 2)?;
     if Pixels::new(&design, &film.frames).is_still() {
         let fault =
             Fault::Unsuited("nothing moves in these frames; check the file, the crop and the mask");
@@ -132,7 +132,8 @@ fn fit_film(
     timer.lap("train");
 
     let _stage = Stage::new(options, "fitting", None);
-    let is_anchored = expectation.is_shaped || reel.channels.start > 0;
+    let is_anchored = expectation.is_shaped
+        || anchors::is_sensed(study.problem(), &study.problem().observations[film.observation]);
     let (posterior, resolution) = settle::settle(footage, coder, guess, is_anchored, options)?;
     study.evidence.records.par_iter_mut().for_each(|record| reel.encode(record, coder, film));
     timer.lap("infer");
@@ -180,17 +181,10 @@ impl Trained {
 
     /// Adds the encoder's readings of the study's film to its evidence.
     pub fn encode(&self, study: &mut Study) -> Result<Option<Warning>> {
-        let (design, film) =
-            (&self.coder.design, study.film.as_ref().expect("the study has a film"));
-        let observation = &study.system.problem.observations[film.observation];
-        if observation.values.len() != design.depth {
-            let (trained, given) = (
-                format!("{} values in `decode`", design.depth),
-                observation.values.len().to_string(),
-            );
-            return Err(Fault::Differs { trained, given }.at(&observation.place));
-        }
-        let reel = Reel::attach(&mut study.evidence, film, design);
+        let film = study.film.as_ref().expect("the study has a film");
+        let design = self.coder.design.placed(study, film)?;
+        let reel = Reel::attach(&mut study.evidence, film, &design);
+        reel.check(film, 1)?;
         study
             .evidence
             .records
@@ -225,6 +219,10 @@ impl Trained {
                 "nothing anchors the field, so the video leaves undetermined {left}; the bands hold for that remapped field, and speeds and periods are not affected. A known start or a point sensor fixes it"
             );
             warnings.push(Warning::new("unanchored", message));
+        }
+        if self.held_out.is_none() && study.is_timed() && study.method().checks != Some(false) {
+            let message = "the clips are too short to hold frames out, so nothing checks the fit, and the networks may have made the frames agree with wrong constants; film for longer";
+            warnings.push(Warning::new("short-footage", message));
         }
         if let Some(held_out) = self
             .held_out

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::coder::Coder;
 use super::pixels::Pixels;
+use super::readings::{frames_of, reading_only};
 use super::series::{bins, explained, mix, principal, series, standardised};
 use super::{Footage, Guess, is_model_noise};
 use crate::Options;
@@ -39,25 +40,19 @@ pub(super) fn motion(
     let (mut frames, mut unsensed) = (vec![], vec![]);
     for record in records {
         let latent = record.readings().filter(|reading| reel.channels.contains(&reading.1));
-        let shots = reel.frames(record.run, 0..record.times.len()).into_iter().zip(latent);
+        let shots = frames_of(record, film).into_iter().zip(latent);
         frames.extend(shots.filter(|(_, reading)| !reading.2.is_nan()).map(|(frame, _)| frame));
-        let mut record = record.clone();
-        record
-            .values
-            .iter_mut()
-            .zip(&record.channels)
-            .filter(|pair| !reel.is_latent(*pair.1))
-            .for_each(|pair| *pair.0 = f64::NAN);
-        unsensed.push(record.present());
+        unsensed.push(reading_only(record.clone(), |channel| reel.is_latent(channel)).present());
     }
-    if frames.len() < 2 * COMPONENTS {
+    if frames.len() < 12 {
         return Ok(None);
     }
     let points = keypoints.forward(frames.len(), coder.input(&film.frames, &frames));
     let points = series(&points, keypoints.output().len());
-    let features = standardised(
-        &[standardised(&components(footage, coder, &frames)), standardised(&points)].concat(),
-    );
+    // With too many features for the frames, some mixture would obey any equation.
+    let mut parts = [standardised(&components(footage, coder, &frames)), standardised(&points)];
+    parts.iter_mut().for_each(|part| part.truncate(frames.len() / 6));
+    let features = standardised(&parts.concat());
     if features.is_empty() {
         return Ok(None);
     }

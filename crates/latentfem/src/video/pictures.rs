@@ -38,8 +38,16 @@ impl Trained {
         let (mut sections, mut gif) = (vec![], None);
         if study.is_timed() {
             let channels = Reel::channels_of(study);
+
+            let longest = predictions
+                .runs
+                .iter()
+                .map(|run| &run.record)
+                .rev()
+                .max_by_key(|record| record.times.len())
+                .map_or(0, |record| record.run);
             let (run, mut estimate) =
-                (&predictions.runs[0], Estimate { stops: vec![], codes: vec![] });
+                (&predictions.runs[longest], Estimate { stops: vec![], codes: vec![] });
             for stop in 0..run.record.times.len() {
                 let latent = run
                     .record
@@ -52,7 +60,8 @@ impl Trained {
                     estimate.codes.push(code);
                 }
             }
-            let animation = self.animation(&run.record, &estimate, study.evidence.records[0].end());
+            let animation =
+                self.animation(&run.record, &estimate, study.evidence.records[longest].end());
             gif = (!animation.frames.is_empty()).then(|| animation.gif()).transpose()?;
             let mut blocks = footage.map_or(Ok(vec![]), |footage| {
                 self.beside_footage(footage, request, &run.record, &estimate)
@@ -76,7 +85,9 @@ impl Trained {
     fn animation(&self, record: &Record, estimate: &Estimate, last_reading: f64) -> Animation {
         let known = estimate.stops.partition_point(|&stop| record.times[stop] <= last_reading);
         let (title, codes) = match &estimate.codes[known..] {
-            [] => ("The estimate, decoded", &estimate.codes[..known.min(LONGEST)]),
+            [] | [_] | [_, _] if known > 0 => {
+                ("The estimate, decoded", &estimate.codes[..known.min(LONGEST)])
+            }
             ahead => ("The forecast, decoded", ahead),
         };
         let codes: Vec<f64> =
@@ -91,8 +102,8 @@ impl Trained {
         extended: &Record,
         estimate: &Estimate,
     ) -> Result<Vec<Block>> {
-        let (record, design) = (&footage.study.evidence.records[0], &self.coder.design);
-        let shots = &footage.reel.shots[0][..footage.reel.shots[0].len().min(LONGEST)];
+        let (record, design) = (&footage.study.evidence.records[extended.run], &self.coder.design);
+        let shots = footage.reel.shots[extended.run].chunks(LONGEST).next().unwrap_or_default();
         let Some(&(last, _)) = shots.last() else { return Ok(vec![]) };
         let frames = shots
             .iter()

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Design;
 use super::coder::Coder;
 use super::pixels::Pixels;
+use crate::error::{Fault, Result};
 use crate::input::{Channel, Evidence, Film, Record, Study};
 use crate::linalg::{dot, quantile};
 
@@ -79,13 +80,26 @@ impl Reel {
         shots[from..to].iter().map(|shot| shot.1).collect()
     }
 
+    /// Refuses a film of which `domain.t` and the gaps leave fewer than this many frames.
+    pub fn check(&self, film: &Film, fewest: usize) -> Result<()> {
+        let mut present =
+            self.shots.iter().flatten().filter(|(_, frame)| !film.frames.is_missing(*frame));
+        let fault = Fault::Unsuited(
+            "there are too few frames to work with; check domain.t against the frames' times",
+        );
+        present
+            .nth(fewest - 1)
+            .map(drop)
+            .ok_or_else(|| fault.at_key(&["data", &film.table, "file"]))
+    }
+
     pub fn is_latent(&self, channel: u32) -> bool {
         self.channels.contains(&(channel as usize))
     }
 
-    /// Sets the latent readings of a record, or of its first stops, to the encoder's means.
+    /// Sets the latent readings of a record, or of a stretch of it, to the encoder's means.
     pub fn encode(&self, record: &mut Record, coder: &Coder, film: &Film) {
-        let codes = coder.encode(&film.frames, &self.frames(record.run, 0..record.times.len()));
+        let codes = coder.encode(&film.frames, &frames_of(record, film));
         let latent = record
             .values
             .iter_mut()
@@ -96,6 +110,18 @@ impl Reel {
             .filter(|((value, _), _)| !value.is_nan())
             .for_each(|((value, _), code)| *value = code);
     }
+}
+
+/// The frames of a record, or of a stretch of it.
+pub(super) fn frames_of(record: &Record, film: &Film) -> Vec<usize> {
+    shots(record, film).into_iter().map(|(_, frame)| frame).collect()
+}
+
+/// The record with only the readings of some channels. The others are still predicted.
+pub(super) fn reading_only(mut record: Record, keep: impl Fn(u32) -> bool) -> Record {
+    let readings = record.values.iter_mut().zip(&record.channels);
+    readings.filter(|(_, channel)| !keep(**channel)).for_each(|(value, _)| *value = f64::NAN);
+    record
 }
 
 fn shots(record: &Record, film: &Film) -> Vec<(usize, usize)> {

@@ -2,7 +2,7 @@
 
 use super::gauge::Gauge;
 use crate::error::Result;
-use crate::infer::{Axes, physical};
+use crate::infer::Axes;
 use crate::resolution::{Direction, Resolution};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +36,7 @@ pub(super) fn refine(
     let (tolerance, growth) = if aim == Aim::Training { (2e-3, 3.0) } else { (3e-4, 4.0) };
     let (open, budget) =
         (Resolution::open_directions(&gauge.study), growth * gauge.cost(resolution));
-    let mut constants = physical(&gauge.study, &gauge.coordinates);
-    constants.retain(|&coordinate| coordinate < gauge.own());
+    let constants = gauge.constants();
     loop {
         let space = gauge.space(resolution)?;
         let objective = gauge.objective(&space);

@@ -6,10 +6,10 @@ use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
 use super::readings::Reel;
 use super::refine::{Aim, Refined, refine};
-use super::{Footage, Guess, cost};
+use super::{Footage, Guess};
 use crate::Options;
 use crate::error::Result;
-use crate::infer::{Posterior, physical};
+use crate::infer::Posterior;
 use crate::input::Record;
 use crate::linalg::{dot, mean, moved};
 use crate::options::Purpose;
@@ -40,7 +40,7 @@ pub(super) fn settle(
     {
         return Ok((Posterior::exactly(trained), guess.resolution));
     }
-    let mut records = cost::affordable(study, &study.evidence.records, guess.resolution, BUDGET);
+    let mut records = footage.excerpt(coder, guess.resolution, BUDGET);
     for record in &mut records {
         footage.reel.encode(record, coder, footage.film);
         *record = Record::present(record);
@@ -49,8 +49,7 @@ pub(super) fn settle(
     let gauge = Gauge::new(footage, &records, guess, &coder.scales, &signs)?;
     let before = gauge.point(&trained);
     let peak = gauge.objective(&gauge.space(guess.resolution)?).climb(&before, 4)?;
-    let mut constants = physical(&gauge.study, &gauge.coordinates);
-    constants.retain(|&coordinate| coordinate < gauge.own());
+    let constants = gauge.constants();
     // The encoder was shaped by the constants of training, so it may be off by as much as they were.
     let drift = |coordinate: usize| {
         if constants.contains(&coordinate) {
@@ -64,9 +63,8 @@ pub(super) fn settle(
         refine(&gauge, peak.point, guess.resolution, Aim::Intervals)?;
     axes.push(drift);
     if !constants.is_empty() {
-        let is_free = !is_anchored && coder.design.sites.len() > 1;
         for mut shift in
-            remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_free)?
+            remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_anchored)?
         {
             (0..shift.len())
                 .filter(|coordinate| !constants.contains(coordinate))
@@ -99,7 +97,7 @@ fn remappings(
     point: &[f64],
     curvature: &[Vec<f64>],
     resolution: Resolution,
-    is_free: bool,
+    is_anchored: bool,
 ) -> Result<Vec<Vec<f64>>> {
     let mut space = gauge.space(resolution)?;
     let scale = |channel: u32| {
@@ -114,7 +112,7 @@ fn remappings(
         .flat_map(|(record, filtered)| record.channels.iter().zip(&filtered.errors));
     let roughness =
         mean(errors.filter_map(|(&channel, error)| Some((error / scale(channel)?.spread).abs())));
-    let bend = if is_free { FREE_BEND } else { BEND * roughness };
+    let bend = if is_anchored { BEND * roughness } else { FREE_BEND };
     let mut gradient = |power: i32, size: f64| {
         for (index, record) in gauge.records.iter().enumerate() {
             for ((reading, value), &channel) in

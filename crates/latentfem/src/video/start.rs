@@ -10,7 +10,7 @@ use super::gauge::Gauge;
 use super::{Design, Footage, Guess, cost, is_model_noise, modes, refine};
 use crate::Options;
 use crate::error::Result;
-use crate::infer::{Coordinates, levels, physical};
+use crate::infer::{Coordinates, levels};
 use crate::input::Record;
 use crate::linalg::{mean, variance};
 use crate::options::Purpose;
@@ -23,6 +23,7 @@ const FIRST_NOISE: f64 = 0.1;
 const SCAN: usize = 48;
 /// The cost of one gradient in the search.
 const BUDGET: f64 = 0.004;
+const MOST_FRAMES: usize = 2000;
 
 /// What the equations alone say of the latent values.
 pub(super) struct Expectation {
@@ -86,7 +87,7 @@ pub(super) fn start(
     options: &Options,
 ) -> Result<Guess> {
     let study = footage.study;
-    let mut records = cost::affordable(study, &study.evidence.records, resolution, BUDGET);
+    let records = cost::affordable(study, &study.evidence.records, resolution, BUDGET);
     let spread = mean(coder.scales.iter().map(|scale| scale.spread));
     let levels =
         levels(study, &study.evidence.channels, &records, resolution, FIRST_NOISE * spread)?;
@@ -95,10 +96,12 @@ pub(super) fn start(
     if coder.design.is_geometric() {
         let random = &mut options.random(Purpose::Weights, 1);
         let trunk = aim(coder, &footage.film.frames, random)?;
-        let mut left = 2000;
+        let (mut records, mut room) = (footage.excerpt(coder, resolution, BUDGET), MOST_FRAMES);
         records.retain_mut(|record| {
-            *record = record.stretch(0..record.times.len().min(left));
-            left -= record.times.len();
+            // A livelier stretch has room of its own.
+            room = if record.continues { MOST_FRAMES } else { room };
+            *record = record.stretch(0..record.times.len().min(room));
+            room -= record.times.len();
             !record.times.is_empty()
         });
         if coder.design.latent() == 1
@@ -140,9 +143,7 @@ fn search(
             unknowns.get(index).filter(|unknown| is_model_noise(unknown)).map(|_| values[index])
         });
         let space = gauge.space(guess.resolution)?;
-        let (objective, mut open) =
-            (gauge.objective(&space), physical(&gauge.study, &gauge.coordinates));
-        open.retain(|&coordinate| coordinate < gauge.own());
+        let (objective, open) = (gauge.objective(&space), gauge.constants());
         let random = &mut options.random(Purpose::Starts, 0);
         let mut from = |centre: &[f64]| {
             objective.climb(

@@ -215,7 +215,8 @@ fn a_resumed_fit_ends_where_a_whole_one_does_on_any_threads() {
     save(&folder, "new.npz", &[130, 32, 32], pixels);
     folder.write(
         "p.toml",
-        RING.replace("method.cells = 32", "method = { cells = 16, video.epochs = 70 }"),
+        RING.replace("data.clips.observe.frames=decode(1)", "reads no field"),
+        ("method.cells=32", "method = { cells = 16, video.epochs = 70 }"),
     );
     // The library leaves its last checkpoint behind, as an interrupted command does.
     let options =
@@ -249,7 +250,7 @@ fn footage_that_cannot_be_fitted_is_refused() {
     for (setting, words) in [
         ("data.clips.file=line.npy", "line.npy"),
         ("method.video.network=objects", "leave this key out"),
-        ("domain.t=[5,6]", "no readings"),
+        ("domain.t=[5,6]", "too few frames"),
         ("method.cells=32", "nothing moves"),
     ] {
         let exit = folder.run(&format!("fit p.toml --out run --set {setting}"));
