@@ -170,6 +170,13 @@ fn anchors(
     };
     let [sensed, filmed] = [false, true]
         .map(|latent| centre_and_sd(of_kind(latent, |moments| &moments.reading_means)));
+    // A sensor whose values lie among the latent ones is taken to share their units.
+    let [low, high] = extent(of_kind(true, |moments| &moments.reading_means));
+    let sensed = if (low..high).contains(&sensed.0) && (0.1..3.0).contains(&(sensed.1 / filmed.1)) {
+        filmed
+    } else {
+        sensed
+    };
     let mut anchors = vec![];
     for ((record, prior), moments) in runs.iter().zip(priors).zip(smoothed) {
         let mut at_first = vec![None; footage.reel.channels.end];

@@ -29,7 +29,7 @@ use coder::Coder;
 pub(crate) use design::Design;
 use holdout::HeldOut;
 use pixels::Pixels;
-use rayon::prelude::*;
+
 use readings::Reel;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -135,7 +135,7 @@ fn fit_film(
     let is_anchored = expectation.is_shaped
         || anchors::is_sensed(study.problem(), &study.problem().observations[film.observation]);
     let (posterior, resolution) = settle::settle(footage, coder, guess, is_anchored, options)?;
-    study.evidence.records.par_iter_mut().for_each(|record| reel.encode(record, coder, film));
+    reel.encode(&mut study.evidence.records, coder, film);
     timer.lap("infer");
     let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
     let errors = match study.system.evolves() {
@@ -185,11 +185,7 @@ impl Trained {
         let design = self.coder.design.placed(study, film)?;
         let reel = Reel::attach(&mut study.evidence, film, &design);
         reel.check(film, 1)?;
-        study
-            .evidence
-            .records
-            .par_iter_mut()
-            .for_each(|record| reel.encode(record, &self.coder, film));
+        reel.encode(&mut study.evidence.records, &self.coder, film);
         let misfit = self.coder.misfit(&film.frames);
         Ok((misfit > 2.0 * self.misfit + 0.01).then(|| {
             let message = format!(

@@ -324,9 +324,10 @@ fn overlay(frame: &Picture, estimate: &Picture, mean: &Picture) -> Picture {
     let moving: Vec<f32> =
         estimate.pixels.iter().zip(&mean.pixels).map(|(value, mean)| value - mean).collect();
     let edge = |pixel: usize| {
-        let neighbours = [(pixel % width > 0).then(|| pixel - 1), pixel.checked_sub(width)]
-            .into_iter()
-            .flatten();
+        let neighbours =
+            [(!pixel.is_multiple_of(width)).then(|| pixel - 1), pixel.checked_sub(width)]
+                .into_iter()
+                .flatten();
         let jumps = neighbours.flat_map(|other| {
             (0..channels).map(move |colour| (pixel * channels + colour, other * channels + colour))
         });

@@ -15,7 +15,7 @@ use crate::linalg::{dot, quantile};
 /// A column is not read if its hidden rows carry more than this share of the picture's variance.
 const MOST_HIDDEN: f32 = 0.1;
 /// An object is taken as hidden where less than this share of its usual contrast shows.
-const LEAST_VISIBLE: f64 = 0.6;
+const LEAST_VISIBLE: f64 = 0.25;
 
 /// Where the frames are among a study's readings.
 pub(super) struct Reel {
@@ -97,18 +97,19 @@ impl Reel {
         self.channels.contains(&(channel as usize))
     }
 
-    /// Sets the latent readings of a record, or of a stretch of it, to the encoder's means.
-    pub fn encode(&self, record: &mut Record, coder: &Coder, film: &Film) {
-        let codes = coder.encode(&film.frames, &frames_of(record, film));
-        let latent = record
-            .values
-            .iter_mut()
-            .zip(&record.channels)
-            .filter(|(_, channel)| self.is_latent(**channel));
-        latent
-            .zip(codes)
-            .filter(|((value, _), _)| !value.is_nan())
-            .for_each(|((value, _), code)| *value = code);
+    /// Sets the latent readings of these records, or stretches, to the encoder's means.
+    pub fn encode(&self, records: &mut [Record], coder: &Coder, film: &Film) {
+        for records in records.chunks_mut(256) {
+            let frames: Vec<usize> =
+                records.iter().flat_map(|record| frames_of(record, film)).collect();
+            let readings = records
+                .iter_mut()
+                .flat_map(|record| record.values.iter_mut().zip(&record.channels));
+            let latent = readings.filter(|(_, channel)| self.is_latent(**channel));
+            for ((value, _), code) in latent.zip(coder.encode(&film.frames, &frames)) {
+                *value = if value.is_nan() { f64::NAN } else { code };
+            }
+        }
     }
 }
 

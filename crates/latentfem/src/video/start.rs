@@ -115,7 +115,7 @@ pub(super) fn start(
             }
             imitate(coder, &footage.film.frames, &frames, &codes, random);
         }
-        records.iter_mut().for_each(|record| footage.reel.encode(record, coder, footage.film));
+        footage.reel.encode(&mut records, coder, footage.film);
         search(
             footage,
             &Vec::from_iter(records.iter().map(Record::present)),
