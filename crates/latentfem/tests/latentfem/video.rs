@@ -175,6 +175,53 @@ fn a_pendulum_gives_its_length() {
 }
 
 #[test]
+fn changing_light_and_a_passer_by_do_not_hide_the_motion() {
+    let (folder, mut noise) = (Folder::new(), normals(2));
+    let pixel = |index: usize| {
+        let (t, y, x) =
+            ((index / 288) as f64 / 25.0, (index / 24 % 12) as f64, (index % 24) as f64);
+        let bob = (-((x - 11.5 - 8.0 * (5.0 * t).cos()).powi(2) + (y - 8.0).powi(2)) / 3.0).exp();
+        let wall = if y < 5.0 && (x - 12.0 * (t - 2.0)).abs() < 3.0 {
+            0.1
+        } else {
+            0.4 + 0.1 * (x + 2.0 * y).sin()
+        };
+        (wall + 0.3 * bob) * (1.0 + 0.15 * (0.8 * t).sin()) + 0.01 * noise()
+    };
+    save(&folder, "new.npz", &[200, 12, 24], (0..200 * 288).map(pixel).collect());
+    let fitted = folder.fit(
+        r#"
+        parameters.w = "loguniform(1, 30)"
+        fields.s = { equation = "s_tt = -w^2*s + noise()", initial = "noise(1)", initial_t = "noise(10)" }
+        data.clips = { file = "new.npz", dt = 0.04, observe.frames = "decode(s)" }
+        method.video.epochs = 300
+        "#,
+    );
+    assert_found(&fitted, "w", 5.0, 0.01);
+}
+
+#[test]
+fn bands_widen_where_the_sensor_never_met_the_value() {
+    let folder = Folder::new();
+    let field = travelling(30, |x| bump(x, 0.4));
+    let mut pixels = vec![f64::NAN; 30 * 1024];
+    pixels.extend(film(&field, |above| [(0.5 - 32.0 * above).clamp(0.0, 1.0)]));
+    save(&folder, "new.npz", &[2, 30, 32, 32], pixels);
+    folder.table(
+        "probe.csv",
+        "run,t,probe",
+        (0..30).map(|row| [1.0, 0.01 * row as f64, field[32 * row + 8]]),
+    );
+    let sensor =
+        r#"data.probe = { file = "probe.csv", observe.probe = "u(x=0.75) + noise(0.005)" }"#;
+    let fitted = folder.fit(&(RING.to_owned() + sensor));
+    assert_found(&fitted, "c", 4.0, 0.01);
+    let [means, sds] = ["u_mean", "u_sd"].map(|name| values(&fitted, name).split_off(field.len()));
+    let inside = (0..field.len()).filter(|&at| (means[at] - field[at]).abs() <= 1.96 * sds[at]);
+    assert!(inside.count() * 100 > 85 * field.len());
+}
+
+#[test]
 fn the_published_models_learn_and_make_their_pictures() {
     let few = ["method.video.epochs=1", "domain.t=[0, 0.11]"];
     let cases: [(&str, &[&str], &str); 10] = [
@@ -215,8 +262,7 @@ fn a_resumed_fit_ends_where_a_whole_one_does_on_any_threads() {
     save(&folder, "new.npz", &[130, 32, 32], pixels);
     folder.write(
         "p.toml",
-        RING.replace("data.clips.observe.frames=decode(1)", "reads no field"),
-        ("method.cells=32", "method = { cells = 16, video.epochs = 70 }"),
+        RING.replace("method.cells = 32", "method = { cells = 16, video.epochs = 70 }"),
     );
     // The library leaves its last checkpoint behind, as an interrupted command does.
     let options =
@@ -251,6 +297,7 @@ fn footage_that_cannot_be_fitted_is_refused() {
         ("data.clips.file=line.npy", "line.npy"),
         ("method.video.network=objects", "leave this key out"),
         ("domain.t=[5,6]", "too few frames"),
+        ("data.clips.observe.frames=decode(1)", "reads no field"),
         ("method.cells=32", "nothing moves"),
     ] {
         let exit = folder.run(&format!("fit p.toml --out run --set {setting}"));
