@@ -64,7 +64,8 @@ impl Findings<'_> {
             warn("correlated-errors", "the model's errors are not white, so something is missing from it; intervals of parameters are widened to allow for that".into());
         }
         let (problem, roles) = (self.study.problem(), roles(self.study.problem()));
-        let missed = self.held_out.missed_alone().filter(|&share| share > 0.3);
+        let guarded = inference.checks.contains_key("constants_from");
+        let missed = self.held_out.missed_alone().filter(|&share| share > 0.3 && !guarded);
         if let Some(share) = missed
             .filter(|_| !white && roles.contains(&Role::Law) && self.verdict != Verdict::DoesNotFit)
         {

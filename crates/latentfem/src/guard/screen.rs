@@ -134,7 +134,11 @@ fn spikes(series: &[Knot], noise: f64) -> Vec<usize> {
         if rough[i.clamp(1, count - 2) - 1] < SPIKE / 2.0 * noise {
             return false;
         }
-        let limit = SPIKE * noise.max(median(rough[around(i, 12, count - 2)].iter().copied()));
+        // A sharp bend is rough on both sides, beyond the reach of this one value.
+        let beside = [rough.get(i.wrapping_sub(3)), rough.get(i + 1)].into_iter().flatten();
+        let bend = beside.copied().fold(f64::INFINITY, f64::min);
+        let local = median(rough[around(i, 12, count - 2)].iter().copied());
+        let limit = SPIKE * noise.max(local).max(bend);
         let ((place, value), near) = (series[i], &series[around(i, 3, count)]);
         let slope =
             median(near.windows(2).map(|pair| (pair[1].1 - pair[0].1) / (pair[1].0 - pair[0].0)));

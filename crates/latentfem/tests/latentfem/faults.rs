@@ -116,6 +116,18 @@ fn a_sensor_that_fails_is_named_in_whichever_way_it_fails() {
 }
 
 #[test]
+fn a_quick_start_is_not_taken_for_spikes() {
+    let (folder, mut normal) = (Folder::new(), normals(7));
+    let row = |t: f64| [t, (-0.02 * t).exp() + 0.5 * (-0.2 * t).exp() + 1e-4 * normal()];
+    let fit = folder.table("y.csv", "t,y", (0..100).map(f64::from).map(row)).fit(
+        "fields.u = { equation = 'u_t = -0.02*u', initial = 1 }
+        data.d = { file = 'y.csv', observe.y = 'u + noise(1e-4)' }",
+    );
+    assert_eq!(fit.summary.checks["suspect_readings"], serde_json::json!([]));
+    assert_eq!(fit.summary.checks["verdict"], "does-not-fit");
+}
+
+#[test]
 fn a_short_pulse_in_an_input_is_kept_if_the_sensor_responds_to_it() {
     let (folder, mut normal, mut u) = (Folder::new(), normals(4), 0.0);
     let row = |step: u32| {
