@@ -296,7 +296,7 @@ fn footage_that_cannot_be_fitted_is_refused() {
     for (setting, words) in [
         ("data.clips.file=line.npy", "line.npy"),
         ("method.video.network=objects", "leave this key out"),
-        ("domain.t=[5,6]", "too few frames"),
+        ("domain.t=[5,6]", "no readings"),
         ("data.clips.observe.frames=decode(1)", "reads no field"),
         ("method.cells=32", "nothing moves"),
     ] {
