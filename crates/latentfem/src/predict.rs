@@ -69,6 +69,7 @@ pub fn predict(
     // Tables that cannot follow the run may still stand alone.
     let ahead = data.as_ref().and(until).and_then(|_| run.with_future_inputs(problem).ok()?);
     data = data.filter(|_| ahead.is_none());
+    let is_planned = ahead.is_some();
     let mut study = match (&data, ahead) {
         (_, Some(study)) => study,
         (Some(data), _) => {
@@ -111,6 +112,8 @@ pub fn predict(
     let mut inference = Inference { posterior, resolution, checks: Default::default(), warnings };
     if data.is_some() && study.film.is_none() {
         study = crate::guard::screened(study, None, &mut inference)?;
+    } else if is_planned {
+        study = crate::guard::screened_plan(study, &mut inference)?;
     }
     timer.lap("infer");
     let fitted = Fitted { command: "predict", study, inference, trained, until };

@@ -63,8 +63,10 @@ pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Sectio
         false => HeldOut::default(),
     };
     let misfit = held_out.misfit();
+    // Noise levels from a thinned record say little of the rows between.
+    let is_thinned = inference.checks.contains_key("constants_from");
     let verdict = match misfit {
-        _ if whiteness.spread > 3.0 => Verdict::DoesNotFit,
+        _ if whiteness.spread > 3.0 && !is_thinned => Verdict::DoesNotFit,
         _ if whiteness.is_adequate()
             && (evidence.additions.is_empty() || !evidence.additions.evident) =>
         {

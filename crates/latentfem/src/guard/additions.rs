@@ -40,6 +40,8 @@ pub(crate) struct Additions {
     pub ignored: Vec<SensorId>,
     /// The shortest and longest memory of a process. Without time there is none.
     pub memory: Option<[f64; 2]>,
+    /// The sd of the column that each boundary condition, named by its key, is taken from.
+    pub boundary_noise: Vec<(Vec<String>, f64)>,
     /// Whether the equations lose their own noise.
     pub quiet: bool,
     /// Whether the readings prove the need for these, and do not just suggest it.
@@ -50,8 +52,8 @@ pub(crate) struct Additions {
 pub(crate) struct Loss {
     pub component: String,
     pub level: f64,
-    /// The sd of the rate's prior, and of the source's if there is one.
-    pub rate: f64,
+    /// The sd of the rate's prior and of the source's, where there is one.
+    pub rate: Option<f64>,
     pub source: Option<f64>,
 }
 
@@ -190,6 +192,16 @@ impl Additions {
             let weights = kind.processes(problem, name, &sizes);
             add_to_sensors(problem, component, &weights);
         }
+        for (key, sd) in &self.boundary_noise {
+            let term = noise(problem) * *sd;
+            let boundaries = problem.fields.iter_mut().flat_map(|field| &mut field.boundaries);
+            let mut conditions = boundaries.flat_map(|boundary| &mut boundary.conditions);
+            if let Some(condition) =
+                conditions.find(|law| law.place.key == *key && !law.expr.has(Kinds::NOISE))
+            {
+                condition.expr += term;
+            }
+        }
     }
 
     /// The drifting sensors with their observations, by the name of the drift that they share in
@@ -272,9 +284,10 @@ impl Loss {
         let own = derivatives(&equation).filter(|derivative| derivative.component == component);
         let order = own.map(|derivative| derivative.time).max().filter(|&order| order > 0)?;
         let normal = |sd| Prior::Normal { mean: 0.0, sd };
-        let rate = stated(problem, format!("{name}.loss"), normal(self.rate));
+        let rate = self.rate.map(|sd| stated(problem, format!("{name}.loss"), normal(sd)));
         let source = self.source.map(|sd| stated(problem, format!("{name}.source"), normal(sd)));
-        let term = rate * (Expr::from(state(component, order - 1)) - self.level)
+        let term = rate.unwrap_or_default()
+            * (Expr::from(state(component, order - 1)) - self.level)
             - source.unwrap_or_default();
         problem.components[component].equation.as_mut()?.expr +=
             equation.derivative(state(component, order)) * term;

@@ -6,13 +6,14 @@
 
 mod additions;
 mod discord;
+mod inputs;
 mod plain;
 mod screen;
 mod select;
 mod suspects;
 
 pub(crate) use additions::{Additions, SensorId, field_probe, is_added, without_losses};
-pub(crate) use screen::roughness;
+pub(crate) use screen::{is_sure_code, roughness};
 pub(crate) use suspects::Rejected;
 use suspects::Suspects;
 
@@ -36,6 +37,7 @@ fn is_wanted(study: &Study) -> bool {
 /// The inference, with the study that it holds for: with its additions, and without bad readings.
 pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)> {
     let mut suspects = Suspects::find(&study.evidence);
+    suspects.check_inputs(&study.evidence)?;
     let guarded = is_wanted(&study);
     let (study, mut inference) = if guarded {
         let (mut clean, inference) = fit_guarded(&study, &mut suspects, options)?;
@@ -47,6 +49,7 @@ pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)>
         (study, inference)
     };
     suspects.report(&study, guarded, &mut inference);
+    inference.warnings.extend(inputs::gaps(&study));
     Ok((study, inference))
 }
 
@@ -61,10 +64,32 @@ pub(crate) fn screened(
         || Suspects::find(evidence),
         |earlier| Suspects::find_after(evidence, earlier),
     );
+    let fit = |suspects: &Suspects| {
+        let clean = suspects.without(&study)?;
+        inference.judge(&clean, &clean.evidence.records)
+    };
+    if let Some(trusting) = suspects.trusting_inputs()
+        && fit(&trusting)? > fit(&suspects)? - 3.0
+    {
+        suspects = trusting;
+    }
     suspects.review(&study, inference)?;
-    inference.warnings.retain(|warning| !["spike", "sentinel"].contains(&&warning.code[..]));
+    inference
+        .warnings
+        .retain(|warning| !["spike", "sentinel", "input-gap"].contains(&&warning.code[..]));
     suspects.report(&study, guarded, inference);
+    inference.warnings.extend(inputs::gaps(&study));
     if guarded && !suspects.is_empty() { suspects.without(&study) } else { Ok(study) }
+}
+
+/// A plan of future inputs may step and pulse as it likes, but a logger's code is no plan.
+pub(crate) fn screened_plan(study: Study, inference: &mut Inference) -> Result<Study> {
+    let suspects = Suspects::codes_in_inputs(&study.evidence);
+    let (warnings, _) = suspects.describe(&study, true);
+    let study = if suspects.is_empty() { study } else { suspects.without(&study)? };
+    inference.warnings.retain(|warning| warning.code != "input-gap");
+    inference.warnings.extend(warnings.into_iter().chain(inputs::gaps(&study)));
+    Ok(study)
 }
 
 fn fit_guarded(
@@ -108,7 +133,7 @@ fn fit_guarded(
     }
     let clean = clean.adding(&trial.study.evidence.additions)?;
     let inference = Ladder::new(&clean).ascend(trial, true, options)?;
-    Ok((clean, inference))
+    Ok((inputs::with_noisy_boundaries(clean, &inference)?, inference))
 }
 
 /// Chooses the additions on the first rung, and again on all of the time that `clean` spans if a

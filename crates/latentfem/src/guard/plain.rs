@@ -6,11 +6,11 @@
 //! levels that the fields need are found afterwards, with the constants held.
 
 use super::Additions;
-use crate::Options;
 use crate::checks::{held_out, misfit};
 use crate::error::Result;
 use crate::infer::{Inference, Ladder, Role, Trial, Values, constants, roles};
 use crate::input::{Evidence, Study};
+use crate::{Options, Warning};
 
 /// Beyond this share of the signal, what drives the readings is noise, not the equation's inputs.
 const MOST_UNEXPLAINED: f64 = 0.5;
@@ -53,11 +53,36 @@ impl Trial {
         Ok(misfit(&traces))
     }
 
+    /// Too few sensors in space cannot be left out in turn, so nothing measures what a slow or
+    /// misplaced one does to the constants. On a real rod, a single one moves them over twofold.
+    fn allow_for_few_sensors(&self) -> impl Fn(&mut Inference) + use<> {
+        let factors: &[f64] = match self.study.evidence.channels.len() {
+            _ if self.study.problem().axes.is_empty() => &[],
+            1 => &[0.4, 2.5],
+            2 => &[0.625, 1.6],
+            _ => &[],
+        };
+        let constants = constants(&self.study, &self.coordinates).into_iter();
+        let constants: Vec<_> = constants.map(|i| self.coordinates.free[i]).collect();
+        move |Inference { posterior, warnings, .. }| {
+            for factor in factors {
+                let mut values = posterior.estimate.clone();
+                for &(index, transform) in &constants {
+                    values[index] = transform.value(transform.coordinate(factor * values[index])).0;
+                }
+                posterior.include(&values);
+            }
+            let message = "the errors have a pattern, and with fewer than three sensors a slow or misplaced one cannot be told from a change in the constants, so their intervals are widened; more sensors would narrow them";
+            warnings.extend((!factors.is_empty()).then(|| Warning::new("few-sensors", message)));
+        }
+    }
+
     /// The inference whose constants are those of `plain`, and whose noise is this trial's, fitted
     /// again beside them. `clean` holds all the readings.
     pub(super) fn beside(
         self,
         plain: Self,
+
         clean: Study,
         options: &Options,
     ) -> Result<(Study, Inference)> {
@@ -68,7 +93,9 @@ impl Trial {
         let losses = plain.study.evidence.additions.losses.clone();
         let additions = Additions { losses, evident: true, ..self.candidates()? };
         let (evidence, resolution) = (self.study.evidence.clone(), plain.resolution);
-        let constants = Ladder::new(&clean).ascend(plain, true, options)?;
+        let widen = plain.allow_for_few_sensors();
+        let mut constants = Ladder::new(&clean).ascend(plain, true, options)?;
+        widen(&mut constants);
 
         let held = names.iter().zip(&constants.posterior.estimate);
         let held: Values = held.filter_map(|(name, &value)| Some((name.clone()?, value))).collect();

@@ -31,7 +31,7 @@ fn is_code(value: f64) -> bool {
 }
 
 /// Whether it is a code beyond doubt. A pressure or a power may well be 999.
-pub(super) fn is_sure_code(value: f64) -> bool {
+pub(crate) fn is_sure_code(value: f64) -> bool {
     is_code(value) && !(0.0..1e30).contains(&value)
 }
 
@@ -85,6 +85,7 @@ pub(super) fn screen(series: &[Knot]) -> Flags {
             flagged.extend(found);
         }
     };
+    remove(&mut flags.spikes, bursts);
     remove(&mut flags.spikes, spikes);
     if flags.spikes.len() >= 10.max(series.len() / 100) {
         remove(&mut flags.erratic, jumps);
@@ -149,6 +150,27 @@ fn spikes(series: &[Knot], noise: f64) -> Vec<usize> {
         off > limit && !sides.into_iter().flatten().any(led)
     };
     (0..count).filter(is_spike).collect()
+}
+
+/// Short stretches that the series jumps into and out of again, as when a contact drops out. If
+/// that is common, it is how the signal behaves.
+fn bursts(series: &[Knot], noise: f64) -> Vec<usize> {
+    const LONGEST: usize = 20;
+    let changes: Vec<f64> = series.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
+    let is_jump = |&i: &usize| {
+        let beside = [i.wrapping_sub(1), i + 1].into_iter().filter_map(|other| changes.get(other));
+        changes[i].abs() > 2.0 * SPIKE * noise
+            && beside.into_iter().all(|other| 4.0 * other.abs() < changes[i].abs())
+    };
+    let jumps: Vec<usize> = (0..changes.len()).filter(is_jump).collect();
+    let (mut flagged, mut rest) = (vec![], &jumps[..]);
+    while let [into, out, ..] = *rest {
+        let returns = out - into <= LONGEST
+            && (changes[into] + changes[out]).abs() < 0.4 * changes[into].abs();
+        flagged.extend((into + 1..=out).filter(|_| returns));
+        rest = &rest[1 + usize::from(returns)..];
+    }
+    if jumps.len() > 4.max(series.len() / 200) { vec![] } else { flagged }
 }
 
 /// Values within a few places of one that is far rougher than the series as a whole.

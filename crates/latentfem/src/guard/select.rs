@@ -136,6 +136,14 @@ impl Trial {
         kept.losses.retain(|Loss { component, .. }| {
             tells(format!("{component}.loss")) || tells(format!("{component}.source"))
         });
+        // A gain may mimic a slow sensor well, but it would make forecasts run away.
+        let values = self.named(&self.peak.point);
+        for loss in &mut kept.losses {
+            let name = format!("{}.loss", loss.component);
+            loss.rate.take_if(|_| {
+                values.get(&name).is_some_and(|&rate| rate < 0.0) && tells(name.clone())
+            });
+        }
         kept.discrepancies.retain(|component| {
             tells(format!("{component}.discrepancy")) || tells(format!("{component}.drift"))
         });
@@ -208,7 +216,7 @@ impl Trial {
         }
         let name = problem.components[component].name.clone();
         if order > 1 {
-            return Ok(Some(Loss { component: name, level: 0.0, rate, source: None }));
+            return Ok(Some(Loss { component: name, level: 0.0, rate: Some(rate), source: None }));
         }
         let axis = &problem.axes[0];
         let probes = [0.2, 0.5, 0.8].map(|share| {
@@ -218,6 +226,6 @@ impl Trial {
         let moments = self.space.estimate(&self.values(), &wanted)?;
         let values = moments.iter().flat_map(|moments| &moments.means).copied();
         let source = Some(rate * variance(values.clone()).sqrt()).filter(|&sd| sd > 0.0);
-        Ok(Some(Loss { component: name, level: mean(values), rate, source }))
+        Ok(Some(Loss { component: name, level: mean(values), rate: Some(rate), source }))
     }
 }

@@ -12,7 +12,7 @@ use super::SensorId;
 use super::screen::{FEWEST, Flags, is_sure_code, screen};
 use crate::Warning;
 use crate::checks::{expected, sensor_name};
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::input::{Along, Ending, Evidence, Study};
 use crate::linalg::{mean, quantile};
 use crate::resolution::Resolution;
@@ -126,8 +126,11 @@ impl Suspects {
             |run: usize| joined.records[run].values.len() - evidence.records[run].values.len();
         suspects.retain(|(source, _), item| match source {
             Source::Channel(_) => item.index >= lead(item.run),
-            // A step in an input looks like a spike until the next row.
-            Source::Input(_) => is_sure_code(item.value),
+            // A step in an input looks like a spike until the next rows.
+            Source::Input(input) => {
+                is_sure_code(item.value)
+                    || item.index + 2 < evidence.inputs[input].series.knots(item.run).len()
+            }
         });
         for (_, items) in
             suspects.0.iter_mut().filter(|(key, _)| matches!(key.0, Source::Channel(_)))
@@ -140,6 +143,31 @@ impl Suspects {
             }
         }
         suspects
+    }
+
+    pub(super) fn codes_in_inputs(evidence: &Evidence) -> Self {
+        let mut suspects = Self::find(&evidence.with_records(vec![]));
+        suspects.retain(|_, item| is_sure_code(item.value));
+        suspects
+    }
+
+    /// Refuses an input of which nothing would be left in some run.
+    pub(super) fn check_inputs(&self, evidence: &Evidence) -> Result<()> {
+        for (&(source, _), items) in &self.0 {
+            let Source::Input(input) = source else { continue };
+            let input = &evidence.inputs[input];
+            if items
+                .chunk_by(|a, b| a.run == b.run)
+                .any(|run| run.len() == input.series.knots(run[0].run).len())
+            {
+                return Err(Fault::EmptyInput(input.series.name.clone()).at_key(&[
+                    "data",
+                    input.table(),
+                    "file",
+                ]));
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, flags: Flags, item: impl Fn(usize) -> (Source, Item)) {

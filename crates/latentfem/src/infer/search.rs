@@ -48,6 +48,20 @@ impl Objective<'_> {
                     .spread((stratum as f64 + 0.5) / count as f64);
             }
         }
+        // A flat prior from zero may span many powers of ten.
+        for &coordinate in open {
+            if let Transform::Logistic { low, high, log: false } =
+                self.coordinates.free[coordinate].1
+                && low.abs() < 1e-3 * high
+            {
+                let near_zero = |z: f64| {
+                    let mut point = centre.to_vec();
+                    point[coordinate] = z;
+                    point
+                };
+                points.extend([-6.0, -9.0, -12.0, -15.0].map(near_zero));
+            }
+        }
         let tried: Vec<Result<Peak>> = points.into_par_iter().map(|point| self.at(point)).collect();
         let (mut peaks, mut failure) = (vec![], None);
         for result in tried {

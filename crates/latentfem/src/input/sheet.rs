@@ -97,7 +97,7 @@ impl Sheet {
             sheet.coordinate("t", file).filter(|_| timed && sheet.spec.dt.is_none())
         {
             (sheet.times, sheet.stamped) = match sheet.table.times(column) {
-                Ok(Times::Numbers(times)) => (Some(times), false),
+                Ok(Times::Numbers(times)) => (Some(without_codes(times)), false),
                 Ok(Times::Stamps(times)) => (Some(times), true),
                 Err(error) => return Err(at_file(error.into())),
             };
@@ -189,4 +189,15 @@ impl Sheet {
         self.times = Some((0..self.rows()).map(time).collect());
         Counted { table, opening, rows }
     }
+}
+
+/// A lone -999 among the times is a logger's code for a blank.
+fn without_codes(mut times: Vec<f64>) -> Vec<f64> {
+    let is_code = |time: f64| time < 0.0 && crate::guard::is_sure_code(time);
+    let earliest = times.iter().copied().filter(|&time| !is_code(time)).fold(f64::MAX, f64::min);
+    times
+        .iter_mut()
+        .filter(|time| **time < 2.0 * earliest.min(0.0) && is_code(**time))
+        .for_each(|time| *time = f64::NAN);
+    times
 }

@@ -210,3 +210,49 @@ fn a_saved_run_keeps_its_additions_and_its_verdict_on_each_reading() {
         }
     }
 }
+
+#[test]
+fn a_dropout_of_several_rows_is_left_out_and_a_long_gap_is_named() {
+    let mut rows = log(11);
+    rows[40..44].iter_mut().for_each(|row| row[1] = 8.0);
+    rows[90..96].iter_mut().for_each(|row| row[3] += 0.8);
+    let dropouts = fit(&rows);
+    assert_right(&dropouts);
+    assert_eq!(dropouts.summary.checks["suspect_readings"].as_array().unwrap().len(), 2);
+
+    let mut rows = log(11);
+    rows[40..60].iter_mut().for_each(|row| row[1] = f64::NAN);
+    assert!(fit(&rows).summary.warnings.iter().any(|warning| warning.code == "input-gap"));
+}
+
+#[test]
+fn a_noisy_boundary_column_widens_the_band_beside_it() {
+    let (truth, mut normal) = (log(12), normals(13));
+    let rows =
+        Vec::from_iter(truth.iter().map(|row| {
+            std::array::from_fn(|i| row[i] + if i == 1 { 0.02 * normal() } else { 0.0 })
+        }));
+    let fit =
+        fit_as(&Folder::new(), &rows, &format!("output.z = [0]\n{}", text("+ noise()", "noise()")));
+    let bands = values(&fit, "T_mean").into_iter().zip(values(&fit, "T_sd"));
+    let inside = bands.zip(&truth).filter(|((mean, sd), row)| (mean - row[1]).abs() < 1.96 * sd);
+    assert!(inside.count() * 100 > 85 * ROWS);
+}
+
+#[test]
+fn a_code_in_a_plan_is_not_taken_for_a_value() {
+    let folder = Folder::new();
+    let fit = fit_as(&folder, &log(14), &text("+ noise()", "noise()"));
+    let forecast = |middle: f64| {
+        folder.table("plan.csv", "t,top", [[3.0, 10.0], [3.1, middle], [3.2, 10.0]]);
+        let (problem, options) = (folder.problem("data.log.file = 'plan.csv'"), Options::default());
+        values(
+            &explained(
+                &problem,
+                latentfem::predict(fit.run().unwrap(), &problem, Some(3.2), &options),
+            ),
+            "T_mean",
+        )
+    };
+    assert_close(&forecast(-999.0), &forecast(10.0), 1e-9);
+}

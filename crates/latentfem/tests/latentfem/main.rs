@@ -8,6 +8,7 @@ mod faults;
 mod long;
 mod parameters;
 mod refusals;
+mod saved;
 mod smoothing;
 mod support;
 mod tables;
