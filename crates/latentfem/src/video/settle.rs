@@ -2,6 +2,7 @@
 
 use latentfem_lang::Prior;
 
+use super::anchors::is_transport;
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
 use super::readings::Reel;
@@ -21,8 +22,9 @@ const BUDGET: f64 = 0.02;
 
 /// The encoder's values are taken to be bent by this share of their scatter about the model.
 const BEND: f64 = 0.25;
-/// With no anchor, they may be bent by this share of their spread.
-const FREE_BEND: f64 = 0.1;
+/// With no anchor they may be bent by a share of their spread: a larger one if the equation only
+/// carries values along, and so cannot straighten them.
+const FREE_BENDS: [f64; 2] = [0.1, 0.3];
 
 pub(super) fn settle(
     footage: Footage,
@@ -110,7 +112,10 @@ fn remappings(
         .flat_map(|(record, filtered)| record.channels.iter().zip(&filtered.errors));
     let roughness =
         mean(errors.filter_map(|(&channel, error)| Some((error / scale(channel)?.spread).abs())));
-    let bend = if is_anchored { BEND * roughness } else { FREE_BEND };
+    let bend = match is_anchored {
+        true => BEND * roughness,
+        false => FREE_BENDS[usize::from(is_transport(&gauge.study))],
+    };
     let mut gradient = |power: i32, size: f64| {
         for (index, record) in gauge.records.iter().enumerate() {
             for ((reading, value), &channel) in
