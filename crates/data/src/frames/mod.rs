@@ -169,6 +169,14 @@ impl Frames {
         self.gaps.is_empty()
     }
 
+    /// Frees the pixels of all but the first clips. The others' frames become missing.
+    pub fn keep_clips(&mut self, count: usize) {
+        let end = self.clips.get(count).map_or(self.len(), |clip| clip.frames.start);
+        self.gaps[end..].fill(Gap::Whole);
+        self.samples.truncate(end * self.frame_bytes());
+        self.samples.shrink_to_fit();
+    }
+
     /// The memory that the pixels take.
     pub fn bytes(&self) -> usize {
         self.samples.len()
@@ -186,6 +194,9 @@ impl Frames {
     /// Writes a frame by row, column and channel, from the top: in [0, 1], and NaN where hidden.
     pub fn fill(&self, frame: usize, values: &mut [f32]) {
         assert_eq!(values.len(), self.height * self.width * self.channels);
+        if self.is_missing(frame) {
+            return values.fill(f32::NAN);
+        }
         let samples = &self.samples[frame * self.frame_bytes()..][..self.frame_bytes()];
         if self.depth == 1 {
             values
@@ -201,11 +212,10 @@ impl Frames {
         self.masked.iter().copied().for_each(&mut hide);
         let pixels = 0..self.height * self.width;
         match &self.gaps[frame] {
-            Gap::None => {}
+            Gap::None | Gap::Whole => {}
             Gap::Pixels(bits) => {
                 pixels.filter(|i| bits[i / 64] >> (i % 64) & 1 == 1).for_each(hide)
             }
-            Gap::Whole => values.fill(f32::NAN),
         }
     }
 

@@ -205,6 +205,13 @@ impl Record {
         self.at(stop).map(|index| (self.channels[index], self.values[index]))
     }
 
+    /// Without the spare room that pushing leaves.
+    pub fn compact(mut self) -> Self {
+        self.channels.shrink_to_fit();
+        self.values.shrink_to_fit();
+        self
+    }
+
     /// The same times, without the missing readings.
     pub fn present(&self) -> Self {
         let mut record = self.emptied();

@@ -20,7 +20,7 @@ pub(crate) use fields::{Fields, Layer};
 pub(crate) use grid::{Grid, probes};
 use latentfem_report::Page;
 pub(crate) use page::{band, page};
-pub(crate) use predictions::Predictions;
+pub(crate) use predictions::{CLIPS_KEPT, Predictions};
 pub(crate) use summary::{FORMAT, Timer};
 pub use summary::{Interval, Summary, Warning};
 

@@ -8,7 +8,7 @@ use crate::input::{Record, Study};
 use crate::statespace::Moments;
 
 /// A video's latent readings are kept for this many clips, to be shown.
-const CLIPS_KEPT: usize = 16;
+pub(crate) const CLIPS_KEPT: usize = 16;
 
 pub(crate) struct Predictions {
     pub sensors: Vec<SensorName>,

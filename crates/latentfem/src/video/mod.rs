@@ -39,7 +39,7 @@ use crate::error::{Fault, Result};
 use crate::infer::{Coordinates, Inference};
 use crate::input::{Film, Framing, Study};
 use crate::options::Purpose;
-use crate::output::{Fields, Timer};
+use crate::output::{CLIPS_KEPT, Fields, Timer};
 use crate::progress::Stage;
 use crate::resolution::{Resolution, check_memory};
 use crate::{Options, Warning};
@@ -89,8 +89,12 @@ pub(crate) fn fit(
     options: &Options,
     timer: &mut Timer,
 ) -> Result<(Inference, Trained)> {
-    let film = study.film.take().expect("the study has a film");
+    let mut film = study.film.take().expect("the study has a film");
     let fitted = fit_film(study, &film, options, timer);
+    if study.is_timed() {
+        // The fields need the room, and the report shows none of the other clips.
+        film.frames.keep_clips(CLIPS_KEPT);
+    }
     study.film = Some(film);
     fitted
 }

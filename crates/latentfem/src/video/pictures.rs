@@ -8,7 +8,7 @@ use super::readings::Reel;
 use super::{Footage, Trained, holdout};
 use crate::error::Result;
 use crate::input::Record;
-use crate::output::{Fields, Predictions, Request, band};
+use crate::output::{CLIPS_KEPT, Fields, Predictions, Request, band};
 
 const COLUMNS: usize = 8;
 /// The frames in an animation.
@@ -42,6 +42,7 @@ impl Trained {
             let longest = predictions
                 .runs
                 .iter()
+                .take(CLIPS_KEPT)
                 .map(|run| &run.record)
                 .rev()
                 .max_by_key(|record| record.times.len())

@@ -50,9 +50,7 @@ impl Reel {
                     joined.push(time, (first as u32..).zip(values));
                 }
             }
-            joined.channels.shrink_to_fit();
-            joined.values.shrink_to_fit();
-            *record = joined;
+            *record = joined.compact();
             shots
         };
         Self { shots: evidence.records.par_iter_mut().map(attach).collect(), channels }

@@ -1,5 +1,7 @@
 //! The stretches of film that training takes a few at a time.
 
+use std::sync::Arc;
+
 use super::readings::Reel;
 use crate::input::{Film, Record, Study};
 
@@ -14,7 +16,7 @@ pub(super) struct Window {
     /// Those that are not missing.
     pub frames: Vec<usize>,
     /// For each latent value of those frames, its place among the window's readings.
-    pub slots: Vec<u32>,
+    pub slots: Arc<[u32]>,
     /// Whether the next window carries on from this one.
     pub leads_on: bool,
     pub held_out: bool,
@@ -63,13 +65,17 @@ pub(super) fn cut(study: &Study, film: &Film, reel: &Reel) -> (Vec<Window>, Vec<
                     .zip(slots.chunks(reel.channels.len()));
                 let (frames, slots): (Vec<_>, Vec<_>) =
                     shots.filter(|shot| !film.frames.is_missing(shot.0)).unzip();
+                // Most windows are alike, and there may be thousands.
+                let slots = Arc::from(slots.concat());
+                let alike =
+                    windows.last().map(|last| last.slots.clone()).filter(|last| *last == slots);
                 windows.push(Window {
                     frames,
-                    slots: slots.concat(),
+                    slots: alike.unwrap_or(slots),
                     leads_on: stops.end < record.times.len(),
                     held_out,
                 });
-                records.push(stretch.present());
+                records.push(stretch.present().compact());
             }
         }
     }
