@@ -188,7 +188,13 @@ mod tests {
             let reel = Reel::attach(&mut study.evidence, &film, &design);
             let (scales, random) =
                 (vec![Scale { centre: 0.2, spread: -0.4 }], || Random::seed_from_u64(3));
-            let coder = Coder::new(design, &film.frames, scales, &mut random()).unwrap();
+            let mut coder = Coder::new(design, &film.frames, scales, &mut random()).unwrap();
+            // Black pixels and biases of zero would put the ReLUs exactly on their corners.
+            let (weights, jitter) = (
+                coder.networks.iter_mut().flat_map(|network| network.weights_mut()),
+                &mut random(),
+            );
+            weights.for_each(|weight| *weight += 0.02 * normal(jitter) as f32);
             let (windows, records) = windows::cut(&study, &film, &reel);
             let resolution = Resolution::first(&study, &records, 32);
             let space =
