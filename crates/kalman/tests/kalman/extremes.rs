@@ -162,7 +162,8 @@ fn a_very_long_record_is_smoothed_to_its_start() {
         assert_close(found.means[0][t], t as f64, 1e-9);
         assert_close(found.variances[t], (t * (steps - t)) as f64 / steps as f64, 1e-9);
     }
-    assert!(memory(100, 1_000_000, 1_000_000, 10_000_000) < 100_000_000);
+    // 100 MB for the tapes, and 70 for the covariances of settled stretches.
+    assert!(memory(100, 1_000_000, 1_000_000, 10_000_000) < 170_000_000);
 }
 
 #[test]
