@@ -11,6 +11,12 @@ pub(crate) fn moved(origin: &[f64], direction: &[f64], scale: f64) -> Vec<f64> {
     origin.iter().zip(direction).map(|(origin, direction)| origin + scale * direction).collect()
 }
 
+/// Σ weight × vector.
+pub(crate) fn mix(vectors: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
+    let zero = vec![0.0; vectors[0].len()];
+    vectors.iter().zip(weights).fold(zero, |total, (vector, &weight)| moved(&total, vector, weight))
+}
+
 pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) =
         values.into_iter().fold((0.0, 0.0), |(sum, count), x| (sum + x, count + 1.0));

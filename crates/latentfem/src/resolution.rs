@@ -70,16 +70,21 @@ impl Resolution {
         }
     }
 
-    /// The directions that `[method]` leaves open to refinement.
+    /// The directions in which the model is discretised.
+    pub(crate) fn directions(study: &Study) -> Vec<Direction> {
+        let problem = study.problem();
+        let space = (!problem.axes.is_empty()).then_some(Direction::Space);
+        let time = (study.system.evolves() && !problem.discrete).then_some(Direction::Time);
+        space.into_iter().chain(time).collect()
+    }
+
+    /// Those that `[method]` leaves open to refinement.
     pub(crate) fn open_directions(study: &Study) -> Vec<Direction> {
-        let (method, problem) = (study.method(), study.problem());
-        let space = method.cells.is_none() && !problem.axes.is_empty();
-        let time = method.dt.is_none() && study.system.evolves() && !problem.discrete;
-        space
-            .then_some(Direction::Space)
-            .into_iter()
-            .chain(time.then_some(Direction::Time))
-            .collect()
+        let is_open = |direction: &Direction| match direction {
+            Direction::Space => study.method().cells.is_none(),
+            Direction::Time => study.method().dt.is_none(),
+        };
+        Self::directions(study).into_iter().filter(is_open).collect()
     }
 
     pub(crate) fn refined(self, direction: Direction, factor: usize) -> Self {

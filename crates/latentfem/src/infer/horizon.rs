@@ -141,7 +141,7 @@ fn thinned(evidence: &Evidence) -> Option<Vec<Record>> {
         let mut last = HashMap::new();
         for (stop, &time) in record.times.iter().enumerate() {
             let stretch = (((time - record.times[0]) / usual + 0.5) / rows) as u64;
-            let readings = record.at(stop).map(|i| (record.channels[i], record.values[i]));
+            let readings = record.copy_of(stop);
             let firsts = readings.filter(|(channel, value)| {
                 !value.is_nan() && last.insert(*channel, stretch) != Some(stretch)
             });

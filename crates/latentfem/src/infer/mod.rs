@@ -22,7 +22,7 @@ pub(crate) use coordinates::{Coordinates, Transform};
 pub(crate) use horizon::{Ladder, beginnings, longest, series};
 use latentfem_lang::schema::Sampler;
 pub(crate) use levels::{levels, spread_of_readings};
-pub(crate) use objective::{Axes, Objective, covariance};
+pub(crate) use objective::{Axes, Objective, covariance, newton_step};
 pub(crate) use posterior::{Posterior, Z95};
 pub(crate) use roles::{Role, constants, physical, roles};
 pub(crate) use search::{MOST_FOR_CURVATURE, Peak};

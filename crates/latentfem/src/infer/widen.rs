@@ -4,7 +4,7 @@ use std::f64::consts::{PI, SQRT_2};
 
 use super::objective::{Axes, Objective, Sensitivity, covariance, newton_step};
 use super::posterior::Z95;
-use crate::linalg::{dot, eigen, moved, variance};
+use crate::linalg::{dot, eigen, mix, moved, variance};
 
 impl Sensitivity {
     /// Widens the axes wherever the gradient varies between `blocks` of readings more than the
@@ -16,12 +16,12 @@ impl Sensitivity {
             scores.chunks(length).map(|block| block.iter().sum()).collect()
         };
         let scores: Vec<Vec<f64>> = (0..self.slopes.len()).map(block_scores).collect();
-        let projected: Vec<Vec<f64>> = axes.iter().map(|axis| blend(&scores, axis)).collect();
+        let projected: Vec<Vec<f64>> = axes.iter().map(|axis| mix(&scores, axis)).collect();
         let Some(parts) = eigen(axes.len(), |i, j| dot(&projected[i], &projected[j])) else {
             return axes.clone();
         };
-        let axis = |(variance, mix): (f64, Vec<f64>)| {
-            blend(axes, &mix).iter().map(|entry| entry * variance.max(1.0).sqrt()).collect()
+        let axis = |(variance, weights): (f64, Vec<f64>)| {
+            mix(axes, &weights).iter().map(|entry| entry * variance.max(1.0).sqrt()).collect()
         };
         parts.into_iter().map(axis).collect()
     }
@@ -42,12 +42,6 @@ impl Sensitivity {
         let factor = (student(WAVES as f64) / Z95).powi(2) / WAVES as f64;
         (0..size).map(|i| factor * covariance(&shifts, i, i)).collect()
     }
-}
-
-/// Σ weight × vector.
-fn blend(vectors: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
-    let zero = vec![0.0; vectors[0].len()];
-    vectors.iter().zip(weights).fold(zero, |total, (vector, &weight)| moved(&total, vector, weight))
 }
 
 /// Adds an axis, if one is needed, so that a coordinate has at least this variance. Each that

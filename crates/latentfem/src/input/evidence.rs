@@ -116,11 +116,7 @@ impl Evidence {
     }
 
     pub fn readings(&self) -> usize {
-        self.records
-            .iter()
-            .flat_map(|record| &record.values)
-            .filter(|value| !value.is_nan())
-            .count()
+        self.records.iter().map(Record::count).sum()
     }
 }
 
@@ -171,6 +167,11 @@ impl Record {
         self.times.last().copied().unwrap_or(self.start)
     }
 
+    /// How many of its readings are not missing.
+    pub fn count(&self) -> usize {
+        self.values.iter().filter(|value| !value.is_nan()).count()
+    }
+
     /// The readings at one of the times.
     pub fn at(&self, stop: usize) -> Range<usize> {
         stop.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[stop]
@@ -201,7 +202,7 @@ impl Record {
         Self { run, start, continues, carried: self.carried.clone(), ..Self::default() }
     }
 
-    fn copy_of(&self, stop: usize) -> impl Iterator<Item = (u32, f64)> {
+    pub fn copy_of(&self, stop: usize) -> impl Iterator<Item = (u32, f64)> + Clone {
         self.at(stop).map(|index| (self.channels[index], self.values[index]))
     }
 

@@ -7,9 +7,9 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::coder::Coder;
-use super::series::{explained, mix, series, whitening};
+use super::series::{explained, series, whitening};
 use crate::error::Result;
-use crate::linalg::{dot, eigen, mean, variance};
+use crate::linalg::{dot, eigen, mean, mix, variance};
 use crate::options::Random;
 
 /// The encoder's first sd, as a share of the code's.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::anchors::is_transport;
 use super::coder::Coder;
 use super::excerpt::vague_state;
-use super::readings::reading_only;
+
 use super::{Footage, cost};
 use crate::error::Result;
 use crate::infer::Z95;
@@ -99,7 +99,7 @@ pub(super) fn encoder_error(
         cost::affordable(study, &all[all.len().saturating_sub(MOST_RUNS)..], resolution, BUDGET);
     let openings = runs
         .iter()
-        .map(|record| reading_only(record.stretch(0..record.times.len().div_ceil(4)), |_| false));
+        .map(|record| record.stretch(0..record.times.len().div_ceil(4)).hiding(|_, _| true));
     let priors = StateSpace::new(study, channels, &Vec::from_iter(openings), resolution)?
         .estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: true })?;
     let spread =
@@ -114,7 +114,7 @@ pub(super) fn encoder_error(
         quantile(at_first.take(reel.channels.len()).map(|pair| *pair.1).collect(), 0.5) < known;
 
     let filmed =
-        runs.iter().map(|record| reading_only(record.clone(), |channel| reel.is_latent(channel)));
+        runs.iter().map(|record| record.hiding(|_, channel| !reel.channels.contains(&channel)));
     let mut space = StateSpace::new(study, channels, &Vec::from_iter(filmed), resolution)?;
     if has_start {
         let vague = vague_state(study, &coder.scales, resolution);

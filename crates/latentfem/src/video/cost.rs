@@ -24,13 +24,9 @@ pub(super) fn gradients<'a>(
         let repeats = before.replace(record).is_some_and(|before| {
             !record.continues && before.times == record.times && gaps(before).eq(gaps(record))
         });
-        let updates = readings(record) as f64 + 32.0 * resolution.steps(study, record);
+        let updates = record.count() as f64 + 32.0 * resolution.steps(study, record);
         updates * if repeats { 1.5e-9 * (size + 10.0) } else { 6e-10 * (size * size + 100.0) }
     })
-}
-
-fn readings(record: &Record) -> usize {
-    record.values.iter().filter(|value| !value.is_nan()).count()
 }
 
 /// The fullest records, or the opening of the fullest, whose gradient costs about `budget`.
@@ -42,7 +38,7 @@ pub(super) fn affordable(
 ) -> Vec<Record> {
     const FEWEST_READ: usize = 32;
     let mut records = Vec::from_iter(records);
-    records.sort_by_cached_key(|record| std::cmp::Reverse(readings(record)));
+    records.sort_by_cached_key(|record| std::cmp::Reverse(record.count()));
     let (mut left, mut chosen) = (budget, vec![]);
     for (record, cost) in records.iter().zip(gradients(study, records.iter().copied(), resolution))
     {

@@ -8,7 +8,6 @@
 
 use latentfem_data::Frames;
 use latentfem_nn::Trace;
-use serde::{Deserialize, Serialize};
 
 use super::coder::Coder;
 use super::windows::{UNREAD, Window};
@@ -31,7 +30,7 @@ pub(super) struct Elbo<'a> {
 }
 
 /// Sums over frames.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Terms {
     pub frames: f64,
     /// −log p(y | x).

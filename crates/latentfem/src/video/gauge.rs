@@ -11,10 +11,10 @@ use super::coder::Scale;
 use super::excerpt::vague_state;
 use super::{Footage, Guess, cost};
 use crate::error::Result;
-use crate::infer::{Coordinates, Objective, physical};
-use crate::input::{Evidence, Record, Study};
-use crate::linalg::dot;
-use crate::resolution::{Direction, Resolution};
+use crate::infer::{Axes, Coordinates, Objective, newton_step, physical};
+use crate::input::{Record, Study};
+use crate::linalg::moved;
+use crate::resolution::Resolution;
 use crate::statespace::StateSpace;
 
 pub(super) struct Gauge<'a> {
@@ -63,10 +63,7 @@ impl<'a> Gauge<'a> {
         let held = (0..values.len()).filter(|&index| is_learned(index)).count() > MOST_LEARNED;
         let coordinates = Coordinates::new(&problem, &levels)
             .fixing(|index| (held && is_learned(index)).then(|| values[index]));
-        let Evidence { inputs, channels, .. } = &study.evidence;
-        let evidence =
-            Evidence { inputs: inputs.clone(), channels: channels.clone(), ..Evidence::default() };
-        let mut study = Study::restore(study.table.clone(), evidence)?;
+        let mut study = study.with(study.evidence.with_records(vec![]))?;
         study.system = Arc::new(System::new(problem)?);
         let sizes = scales.to_vec();
         let scales = scales
@@ -88,6 +85,13 @@ impl<'a> Gauge<'a> {
             .into_iter()
             .filter(|&coordinate| coordinate < own)
             .collect()
+    }
+
+    /// A move of the constants alone.
+    pub fn of_constants(&self, shift: &[f64]) -> Vec<f64> {
+        let mut own = vec![0.0; shift.len()];
+        self.constants().into_iter().for_each(|coordinate| own[coordinate] = shift[coordinate]);
+        own
     }
 
     /// The values of the problem's own unknowns at a point, with the scales corrected by it.
@@ -122,29 +126,16 @@ impl<'a> Gauge<'a> {
         cost::gradients(&self.study, self.records, resolution).sum()
     }
 
-    /// The directions in which the model is discretised.
-    pub fn directions(&self) -> Vec<Direction> {
-        let (problem, system) = (self.study.problem(), &self.study.system);
-        let space = (!problem.axes.is_empty()).then_some(Direction::Space);
-        space
-            .into_iter()
-            .chain((system.evolves() && !problem.discrete).then_some(Direction::Time))
-            .collect()
-    }
-
     /// How far the mode at `point` would move at another resolution, by one Newton step.
     pub fn shift(
         &self,
         point: &[f64],
-        axes: &[Vec<f64>],
+        axes: &Axes,
         gradient: &[f64],
         resolution: Resolution,
     ) -> Result<Vec<f64>> {
         let (_, other) = self.objective(&self.space(resolution)?).gradient(point)?;
-        let step = |shift: Vec<f64>, axis: &Vec<f64>| {
-            crate::linalg::moved(&shift, axis, dot(axis, &other) - dot(axis, gradient))
-        };
-        Ok(axes.iter().fold(vec![0.0; point.len()], step))
+        Ok(newton_step(axes, &moved(&other, gradient, -1.0)))
     }
 }
 

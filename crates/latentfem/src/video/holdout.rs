@@ -49,9 +49,9 @@ pub(super) fn forecast(
     unknowns: &[f64],
     resolution: Resolution,
 ) -> Result<Path> {
-    let (study, mut joined) = (footage.study, record.stretch(0..0));
+    let (study, mut joined) = (footage.study, record.emptied());
     for (stop, &time) in record.times.iter().enumerate() {
-        let readings = record.at(stop).map(|index| (record.channels[index], record.values[index]));
+        let readings = record.copy_of(stop);
         let read = (stop < unread && stop + LEAD >= unread)
             .then(|| readings.clone().filter(|reading| !reading.1.is_nan()));
         let asked = readings.filter(|reading| stop >= first && footage.reel.is_latent(reading.0));

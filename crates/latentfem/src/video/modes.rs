@@ -11,14 +11,14 @@ use rayon::prelude::*;
 
 use super::coder::Coder;
 use super::pixels::Pixels;
-use super::readings::{frames_of, reading_only};
-use super::series::{bins, explained, mix, principal, series, standardised};
+use super::readings::frames_of;
+use super::series::{bins, explained, principal, series, standardised};
 use super::{Footage, Guess, is_model_noise};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::physical;
 use crate::input::Record;
-use crate::linalg::{dot, eigen, moved};
+use crate::linalg::{dot, eigen, mix, moved};
 use crate::options::Purpose;
 use crate::statespace::StateSpace;
 
@@ -42,7 +42,7 @@ pub(super) fn motion(
         let latent = record.readings().filter(|reading| reel.channels.contains(&reading.1));
         let shots = frames_of(record, film).into_iter().zip(latent);
         frames.extend(shots.filter(|(_, reading)| !reading.2.is_nan()).map(|(frame, _)| frame));
-        unsensed.push(reading_only(record.clone(), |channel| reel.is_latent(channel)).present());
+        unsensed.push(record.hiding(|_, channel| !reel.channels.contains(&channel)).present());
     }
     if frames.len() < 12 {
         return Ok(None);

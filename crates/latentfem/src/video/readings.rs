@@ -36,13 +36,10 @@ impl Reel {
         let sight = Sight::new(Pixels::new(design, &film.frames));
         let attach = |record: &mut Record| {
             let shots = shots(record, film);
-            let mut joined = record.stretch(0..0);
+            let mut joined = record.emptied();
             let mut remaining = shots.iter().peekable();
             for (stop, &time) in record.times.iter().enumerate() {
-                joined.push(
-                    time,
-                    record.at(stop).map(|index| (record.channels[index], record.values[index])),
-                );
+                joined.push(time, record.copy_of(stop));
                 while let Some(&(_, frame)) = remaining.next_if(|shot| shot.0 == stop) {
                     let values = sight.sites(frame).into_iter().flat_map(|seen| {
                         std::iter::repeat_n(if seen { 0.0 } else { f64::NAN }, design.depth)
@@ -114,13 +111,6 @@ impl Reel {
 /// The frames of a record, or of a stretch of it.
 pub(super) fn frames_of(record: &Record, film: &Film) -> Vec<usize> {
     shots(record, film).into_iter().map(|(_, frame)| frame).collect()
-}
-
-/// The record with only the readings of some channels. The others are still predicted.
-pub(super) fn reading_only(mut record: Record, keep: impl Fn(u32) -> bool) -> Record {
-    let readings = record.values.iter_mut().zip(&record.channels);
-    readings.filter(|(_, channel)| !keep(**channel)).for_each(|(value, _)| *value = f64::NAN);
-    record
 }
 
 fn shots(record: &Record, film: &Film) -> Vec<(usize, usize)> {

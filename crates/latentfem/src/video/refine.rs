@@ -2,7 +2,7 @@
 
 use super::gauge::Gauge;
 use crate::error::Result;
-use crate::infer::Axes;
+use crate::infer::{Axes, covariance};
 use crate::resolution::{Direction, Resolution};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ pub(super) fn refine(
         let curvature = objective.axes(&point, &sensitivity, 1e-6);
         let (mut axes, mut errors, mut finer) =
             (sensitivity.widened(&curvature, BLOCKS), vec![], resolution);
-        for direction in gauge.directions().into_iter().rev() {
+        for direction in Resolution::directions(&gauge.study).into_iter().rev() {
             let may_refine = open.contains(&direction)
                 && (aim == Aim::Intervals || direction == Direction::Time);
             if !may_refine && (aim == Aim::Training || constants.is_empty()) {
@@ -55,7 +55,7 @@ pub(super) fn refine(
             let shift = gauge.shift(&point, &curvature, &gradient, halved)?;
             let matters = |&coordinate: &usize| {
                 let (size, slope) = gauge.coordinates.free[coordinate].1.value(point[coordinate]);
-                let sd = axes.iter().map(|axis| axis[coordinate].powi(2)).sum::<f64>().sqrt();
+                let sd = covariance(&axes, coordinate, coordinate).sqrt();
                 shift[coordinate].abs() > (0.3 * sd).max(tolerance * (size / slope).abs())
             };
             // With no constant to watch, the likelihood tells whether the field itself is off.
@@ -74,10 +74,7 @@ pub(super) fn refine(
                 finer = next;
             }
             // For a scheme of second order, halving removes three quarters of the error.
-            let error = |coordinate: usize| {
-                if constants.contains(&coordinate) { shift[coordinate] / 0.75 } else { 0.0 }
-            };
-            errors.push((0..point.len()).map(error).collect());
+            errors.push(gauge.of_constants(&shift).iter().map(|shift| shift / 0.75).collect());
         }
         if finer == resolution {
             axes.extend(errors);

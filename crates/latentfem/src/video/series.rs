@@ -1,6 +1,6 @@
 //! Features of a film, each a series of values, and their linear mixtures.
 
-use crate::linalg::{dot, eigen, mean, moved};
+use crate::linalg::{dot, eigen, mean, mix, moved};
 
 /// A direction with less than this share of the largest variance is taken for noise.
 const RIDGE: f64 = 0.003;
@@ -13,13 +13,6 @@ pub(super) fn series(values: &[f32], count: usize) -> Vec<Vec<f64>> {
         values.iter().skip(index).step_by(count).map(|&value| f64::from(value)).collect()
     };
     (0..count).map(feature).collect()
-}
-
-pub(super) fn mix(parts: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
-    parts
-        .iter()
-        .zip(weights)
-        .fold(vec![0.0; parts[0].len()], |sum, (part, &weight)| moved(&sum, part, weight))
 }
 
 /// The eigenvalues and eigenvectors of the series' inner products, ascending.

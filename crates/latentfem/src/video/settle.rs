@@ -10,9 +10,9 @@ use super::refine::{Aim, Refined, refine};
 use super::{Footage, Guess};
 use crate::Options;
 use crate::error::Result;
-use crate::infer::Posterior;
+use crate::infer::{Axes, Posterior, newton_step};
 use crate::input::Record;
-use crate::linalg::{dot, mean, moved};
+use crate::linalg::{mean, moved};
 use crate::options::Purpose;
 use crate::resolution::Resolution;
 
@@ -51,41 +51,26 @@ pub(super) fn settle(
     let peak = gauge.objective(&gauge.space(guess.resolution)?).climb(&before, 4)?;
     let constants = gauge.constants();
     // The encoder was shaped by the constants of training, so it may be off by as much as they were.
-    let drift = |coordinate: usize| {
-        if constants.contains(&coordinate) {
-            peak.point[coordinate] - before[coordinate]
-        } else {
-            0.0
-        }
-    };
-    let drift: Vec<f64> = (0..before.len()).map(drift).collect();
+    let drift = gauge.of_constants(&moved(&peak.point, &before, -1.0));
     let Refined { point, resolution, mut axes, curvature } =
         refine(&gauge, peak.point, guess.resolution, Aim::Intervals)?;
     axes.push(drift);
     if !constants.is_empty() {
-        for mut shift in
-            remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_anchored)?
-        {
-            (0..shift.len())
-                .filter(|coordinate| !constants.contains(coordinate))
-                .for_each(|coordinate| shift[coordinate] = 0.0);
-            axes.push(shift);
-        }
+        let shifts =
+            remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_anchored)?;
+        axes.extend(shifts.iter().map(|shift| gauge.of_constants(shift)));
     }
     gauge.apply(&point, &mut coder.scales);
 
-    let mut posterior = Posterior::gaussian(
+    let posterior = Posterior::gaussian(
         &gauge.coordinates,
         &point,
         &axes,
         &constants,
         &mut options.random(Purpose::Posterior, 0),
     );
-    let Posterior { estimate, intervals, scenarios, sample, .. } = &mut posterior;
-    intervals.truncate(unknowns.len());
-    let others = scenarios.iter_mut().map(|scenario| &mut scenario.1).chain(sample);
-    others.chain([estimate]).for_each(|values| values.truncate(unknowns.len()));
-    Ok((posterior, resolution))
+    let own = Vec::from_iter((0..unknowns.len()).map(Some));
+    Ok((posterior.rearranged(&own, &posterior), resolution))
 }
 
 /// How far the mode moves if the encoder's values are bent, by a square and by a cube. Such an
@@ -95,7 +80,7 @@ fn remappings(
     reel: &Reel,
     coder: &Coder,
     point: &[f64],
-    curvature: &[Vec<f64>],
+    curvature: &Axes,
     resolution: Resolution,
     is_anchored: bool,
 ) -> Result<Vec<Vec<f64>>> {
@@ -132,9 +117,7 @@ fn remappings(
     };
     let shift = |power: i32| {
         let change = moved(&gradient(power, bend)?, &gradient(power, -bend)?, -1.0);
-        Ok(curvature.iter().fold(vec![0.0; point.len()], |shift, axis| {
-            moved(&shift, axis, dot(axis, &change) / 2.0)
-        }))
+        Ok(newton_step(curvature, &change).iter().map(|shift| shift / 2.0).collect())
     };
     [2, 3].into_iter().map(shift).collect()
 }

@@ -33,7 +33,7 @@ pub(super) fn first_held_out(study: &Study, record: &Record) -> usize {
     }
 }
 
-/// Cuts each record into even windows , with a record for each.
+/// Cuts each record into even windows, with a record for each.
 pub(super) fn cut(study: &Study, film: &Film, reel: &Reel) -> (Vec<Window>, Vec<Record>) {
     let (mut windows, mut records) = (Vec::<Window>::new(), vec![]);
     for record in &study.evidence.records {
