@@ -25,4 +25,5 @@ def latentfem(*arguments: object, out: Path, settings: tuple[str, ...] = ()) -> 
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"failed: {process.args!r}")
-    return {**json.loads((out / "summary.json").read_text()), "megabytes": usage.ru_maxrss / 1e3}
+    megabytes = usage.ru_maxrss * 1024 / 1e6
+    return {**json.loads((out / "summary.json").read_text()), "megabytes": megabytes}
