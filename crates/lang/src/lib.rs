@@ -2,9 +2,10 @@
 //!
 //! A [`Source`] holds the TOML and gives a [`schema::ProblemFile`]. [`lower`] parses its formulas
 //! and resolves their names, which gives a [`Problem`] made of scalar [`Expr`]s. A [`Tape`]
-//! evaluates many of those at once, with their gradient.
+//! evaluates many of those at once, with their gradient, and a [`Batch`] at many points.
 
 mod array;
+mod batch;
 mod calculus;
 mod display;
 mod error;
@@ -15,9 +16,11 @@ mod problem;
 pub mod schema;
 mod series;
 mod source;
+mod standard;
 mod symbol;
 mod tape;
 
+pub use batch::Batch;
 pub use calculus::Affine;
 pub use error::{Error, Fault, Place, choices};
 pub use expr::{Expr, Function};
@@ -28,5 +31,6 @@ pub use problem::{
 };
 pub use series::Series;
 pub use source::Source;
+pub use standard::{Argument, fourier_modes, normal_quantile};
 pub use symbol::{Derivative, Kinds, Symbol};
 pub use tape::Tape;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Expr, Place};
+use crate::{Argument, Expr, Place, Symbol};
 
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
@@ -13,6 +13,8 @@ pub struct Problem {
     pub discrete: bool,
     pub unknowns: Vec<Unknown>,
     pub quantities: Vec<Quantity>,
+    /// Those entries that depend on fields as well, such as K(u).
+    pub functions: Vec<Quantity>,
     /// The fields, then the `[random]` variables.
     pub fields: Vec<Field>,
     pub components: Vec<Component>,
@@ -158,6 +160,12 @@ impl Problem {
         let equations = self.components.iter().flat_map(|component| &component.equation);
         let boundaries = self.fields.iter().flat_map(|field| &field.boundaries);
         equations.chain(boundaries.flat_map(|boundary| &boundary.conditions))
+    }
+
+    /// An axis, as the argument of a random function.
+    pub fn argument(&self, axis: usize) -> Argument {
+        let Axis { low, high, periodic, .. } = self.axes[axis];
+        Argument { formula: Symbol::Axis(axis).into(), range: [low, high], periodic }
     }
 
     pub fn field_of(&self, component: usize) -> &Field {

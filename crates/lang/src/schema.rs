@@ -92,6 +92,7 @@ pub struct Method {
     pub posterior: Option<Sampler>,
     pub samples: Option<Count>,
     pub video: Video,
+    pub neural: Neural,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -150,6 +151,30 @@ pub enum Likelihood {
     Gaussian,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Neural {
+    pub optimiser: Option<Optimiser>,
+    pub iterations: Option<Count>,
+    /// The width of each hidden layer.
+    pub hidden: Option<Vec<Count>>,
+    pub collocation: Option<Count>,
+    pub samples: Option<Count>,
+    pub entropy_weight: Option<Weight>,
+    pub physics_weight: Option<Weight>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Optimiser {
+    GaussNewton,
+    Adam,
+}
+
+/// A finite number, zero or more.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Weight(pub f64);
+
 /// A whole number from 1 to ten million.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count(pub usize);
@@ -171,6 +196,13 @@ impl<'de> Deserialize<'de> for Positive {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = number(&Value::deserialize(input)?).filter(|&value| value > 0.0);
         value.map(Self).ok_or_else(|| D::Error::custom("this must be a number above zero"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Weight {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let value = number(&Value::deserialize(input)?).filter(|&value| value >= 0.0);
+        value.map(Self).ok_or_else(|| D::Error::custom("this must be a number, zero or more"))
     }
 }
 

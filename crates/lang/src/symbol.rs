@@ -2,7 +2,7 @@
 
 use std::ops::BitOr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Symbol {
     Axis(usize),
     Time,
@@ -24,7 +24,7 @@ pub enum Symbol {
 }
 
 /// A component of a field, differentiated. In discrete time, `time` counts steps ahead.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Derivative {
     pub component: usize,
     pub time: u8,

@@ -19,6 +19,7 @@
 //! ```
 
 mod check;
+mod checkpoint;
 mod checks;
 mod error;
 pub mod examples;

@@ -37,9 +37,10 @@ pub fn lower(file: &ProblemFile, columns: Columns) -> Result<Problem, Error> {
         let value = lowering.parameter(name)?;
         let varies = Kinds::ANY.except(Kinds::UNKNOWN | Kinds::SPACE);
         let holds = |kinds| value.items.iter().any(|item| item.has(kinds));
-        if holds(Kinds::UNKNOWN) && !holds(varies) {
-            let quantity = Quantity { name: name.clone(), shape: value.shape, values: value.items };
-            lowering.problem.quantities.push(quantity);
+        if holds(Kinds::UNKNOWN) && !holds(varies.except(Kinds::FIELD)) {
+            let Problem { quantities, functions, .. } = &mut lowering.problem;
+            let list = if holds(Kinds::FIELD) { functions } else { quantities };
+            list.push(Quantity { name: name.clone(), shape: value.shape, values: value.items });
         }
     }
     for (index, table) in file.fields.values().enumerate() {

@@ -1,11 +1,9 @@
 //! Distributions: unknown parameters, unknown functions of space, and `[random]` variables.
 
-use std::f64::consts::{PI, TAU};
-
 use super::Lowering;
 use crate::array::Array;
 use crate::parse::{Form, Syntax};
-use crate::{Error, Expr, Fault, Formula, Function, Kernel, Place, Prior, Symbol};
+use crate::{Argument, Error, Expr, Fault, Formula, Kernel, Place, Prior, fourier_modes};
 
 const MOST_UNKNOWNS: usize = 100_000;
 const MOST_MODES: usize = 200;
@@ -13,8 +11,8 @@ const MOST_MODES: usize = 200;
 pub(super) struct Distribution {
     shape: Vec<usize>,
     priors: Vec<Prior>,
-    /// The correlation length of a function of space.
-    length: Option<f64>,
+    /// The arguments and the correlation length of a function.
+    function: Option<(Vec<Argument>, f64)>,
 }
 
 fn prior(name: &str, arguments: &[f64]) -> Option<Prior> {
@@ -38,8 +36,8 @@ impl Lowering<'_> {
         let Form::Call(call) = &syntax.form else { return Ok(None) };
         let usage = match call.name.as_str() {
             "normal" => {
-                "normal(mean, sd) of known numbers with sd above zero, and length=L \
-                         for a function of one axis"
+                "normal(mean, sd) of known numbers with sd above zero; add length=L for a \
+                 function of space, and u=[low, high] too for a function of the field u"
             }
             "uniform" => "uniform(low, high) of known numbers, with low below high",
             "loguniform" => "loguniform(low, high) of known numbers, with 0 < low < high",
@@ -47,13 +45,16 @@ impl Lowering<'_> {
             "learn" => "learn(start), with a known start",
             _ => return Ok(None),
         };
-        let length = match &call.options[..] {
-            [] => None,
-            [(option, length)] if option == "length" && call.name == "normal" => {
-                Some(self.constant(length)?)
+        let (mut length, mut of) = (None, vec![]);
+        for (option, value) in &call.options {
+            match option.as_str() {
+                "length" => length = Some(self.constant(value)?),
+                name => of.push(self.argument(name, value)?),
             }
-            _ => return Err(self.fail(syntax, Fault::Usage(usage))),
-        };
+        }
+        if of.is_empty() {
+            of.extend((0..self.problem.axes.len()).map(|axis| self.problem.argument(axis)));
+        }
         let arguments = call.arguments.iter().map(|argument| self.value(argument));
         let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
         let largest = arguments.iter().max_by_key(|array| (array.items.len(), array.shape.len()));
@@ -65,22 +66,40 @@ impl Lowering<'_> {
             let numbers = arguments.iter().map(|argument| argument.items[index].number());
             prior(&call.name, &numbers.collect::<Option<Vec<_>>>()?)
         };
-        let suits = |length: f64| length > 0.0 && shape.is_empty() && self.problem.axes.len() == 1;
+        let is_function = call.name == "normal" && shape.is_empty() && (1..=3).contains(&of.len());
         match (0..shape.iter().product()).map(item).collect::<Option<Vec<_>>>() {
-            Some(priors) if length.is_none_or(suits) => {
-                Ok(Some(Distribution { shape, priors, length }))
+            Some(priors) if call.options.is_empty() || is_function && length > Some(0.0) => {
+                Ok(Some(Distribution {
+                    shape,
+                    priors,
+                    function: length.map(|length| (of, length)),
+                }))
             }
             _ => Err(self.fail(syntax, Fault::Usage(usage))),
         }
     }
 
+    /// `name=[low, high]`: what an unknown function depends on, and over which range.
+    fn argument(&mut self, name: &str, range: &Syntax) -> Result<Argument, Error> {
+        let formula = self.name(name).map_err(|fault| self.fail(range, fault))?.scalar().cloned();
+        let ends: Option<Vec<f64>> = self.value(range)?.items.iter().map(Expr::number).collect();
+        match (formula, ends.as_deref()) {
+            (Some(formula), Some(&[low, high])) if low < high => {
+                Ok(Argument { formula, range: [low, high], periodic: false })
+            }
+            _ => Err(self.fail(range, Fault::MustBe("the range of one value, as [low, high]"))),
+        }
+    }
+
     pub(super) fn unknown(&mut self, name: &str, given: Distribution) -> Result<Array, Error> {
-        let Distribution { shape, priors, length } = given;
+        let Distribution { shape, priors, function } = given;
         if self.problem.unknowns.len() + priors.len() > MOST_UNKNOWNS {
             return Err(Fault::TooLarge("100,000 unknowns").at(&self.context.place));
         }
-        if let (Some(length), Prior::Normal { mean, sd }) = (length, priors[0]) {
-            return Ok((self.unknown_function(name, length)? * sd + mean).into());
+        if let Some((arguments, length)) = function {
+            return Ok(priors[0]
+                .of_standard(self.unknown_function(name, &arguments, length)?)
+                .into());
         }
         let items = priors.into_iter().enumerate().map(|(index, prior)| {
             let name = match shape[..] {
@@ -93,28 +112,20 @@ impl Lowering<'_> {
         Ok(Array { items: items.collect(), shape })
     }
 
-    /// A Gaussian process of unit variance with a squared-exponential kernel, as a Fourier series
-    /// with standard normal weights. The period leaves room for the two ends to be independent.
-    fn unknown_function(&mut self, name: &str, length: f64) -> Result<Expr, Error> {
-        let axis = self.problem.axes[0].clone();
-        let period = axis.high - axis.low + if axis.periodic { 0.0 } else { 4.0 * length };
-        // Frequencies beyond 4/length hold less than 1e-4 of the variance.
-        let highest = (4.0 / length * period / TAU).ceil() as usize;
-        if highest > MOST_MODES / 2 {
-            let fault = Fault::MustBe("smoother: make `length` at least a hundredth of the domain");
-            return Err(fault.at(&self.context.place));
-        }
-        let power = |k: usize| (-0.5 * (TAU * k as f64 * length / period).powi(2)).exp();
-        let total = 1.0 + 2.0 * (1..=highest).map(power).sum::<f64>();
-        let modes = (0..=2 * highest).map(|mode| {
-            let k = mode.div_ceil(2);
-            let amplitude = (power(k) * if k == 0 { 1.0 } else { 2.0 } / total).sqrt();
-            let angle = (Expr::from(Symbol::Axis(0)) - axis.low) * (TAU * k as f64 / period);
-            let wave = (angle - (mode % 2) as f64 * PI / 2.0).call(Function::Cos);
-            let standard = Prior::Normal { mean: 0.0, sd: 1.0 };
-            self.add_unknown(format!("{name}.mode[{mode}]"), standard) * (wave * amplitude)
-        });
-        Ok(modes.sum())
+    /// A Gaussian process of unit variance with a squared-exponential kernel.
+    fn unknown_function(
+        &mut self,
+        name: &str,
+        of: &[Argument],
+        length: f64,
+    ) -> Result<Expr, Error> {
+        let rough = || Fault::MustBe("smoother: raise `length`").at(&self.context.place);
+        let modes = fourier_modes(of, (length, None), 1e-5, MOST_MODES).ok_or_else(rough)?;
+        let standard = Prior::Normal { mean: 0.0, sd: 1.0 };
+        let terms = modes.into_iter().enumerate();
+        Ok(terms
+            .map(|(k, mode)| self.add_unknown(format!("{name}.mode[{k}]"), standard) * mode)
+            .sum())
     }
 
     pub(super) fn random_variables(&mut self) -> Result<(), Error> {
@@ -125,15 +136,17 @@ impl Lowering<'_> {
     pub(super) fn random(&mut self, name: &str) -> Result<Array, Error> {
         self.define("random", name, &self.file.random[name].0, |lowering, syntax| {
             let place = Place::of(&["random", name]);
-            let unsuited = || Fault::MustBe("normal(mean, sd), of a number or a vector").at(&place);
+            let unsuited = || Fault::MustBe("a distribution of a number or a vector").at(&place);
             let given = lowering.distribution(syntax)?;
-            let given = given.filter(|given| given.shape.len() < 2 && given.length.is_none());
+            let given = given.filter(|given| given.shape.len() < 2 && given.function.is_none());
             let Distribution { shape, priors, .. } = given.ok_or_else(unsuited)?;
             let first = lowering.problem.components.len();
             lowering.add_field(place.clone(), shape.first().copied(), true)?;
             for (index, prior) in priors.into_iter().enumerate() {
-                let Prior::Normal { mean, sd } = prior else { return Err(unsuited()) };
-                let expr = lowering.unit_noise(Kernel::Uniform) * sd + mean;
+                if matches!(prior, Prior::Learn { .. }) {
+                    return Err(unsuited());
+                }
+                let expr = prior.of_standard(lowering.unit_noise(Kernel::Uniform));
                 let start = Formula { expr, place: place.clone() };
                 lowering.problem.components[first + index].initial[0] = Some(start);
             }

@@ -2,6 +2,7 @@
 
 mod calculus;
 mod messages;
+mod standard;
 mod syntax;
 
 use latentfem_lang::schema::ProblemFile;

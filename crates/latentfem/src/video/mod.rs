@@ -4,7 +4,6 @@
 mod aim;
 mod anchors;
 mod calibrate;
-mod checkpoint;
 mod coder;
 mod cost;
 mod design;

@@ -9,13 +9,13 @@ use latentfem_nn::{Adam, Layer};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::Checkpoint;
 use super::coder::Coder;
 use super::elbo::{Elbo, Terms};
 use super::schedule::Schedule;
 use super::walker::Walker;
 use super::{Design, Footage, Guess, cost, windows};
 use crate::Options;
+use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
 use crate::infer::Coordinates;
 use crate::linalg::mean;

@@ -14,7 +14,7 @@ use crate::input::Study;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
-pub(super) struct Checkpoint<'a> {
+pub(crate) struct Checkpoint<'a> {
     path: Option<&'a Path>,
     /// Everything that the course of training depends on.
     fingerprint: String,
