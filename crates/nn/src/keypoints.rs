@@ -6,7 +6,8 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use crate::Shape;
-use crate::vector::{exp, load, store};
+use crate::real::exp;
+use crate::vector::{load, store};
 
 /// Writes the keypoints of one frame.
 pub(crate) fn forward(level: Level, shape: Shape, frame: &[f32], points: &mut [f32]) {
@@ -49,7 +50,7 @@ impl Softmax {
         for (y, row) in frame.chunks_exact(len).enumerate() {
             let y = coordinate(y, height);
             for i in (0..len).step_by(S::f32s::LEN) {
-                let mass = exp(simd, load(simd, &row[i..]) - load(simd, &peaks[i..]));
+                let mass = exp::<f32, S>(simd, load(simd, &row[i..]) - load(simd, &peaks[i..]));
                 store::<S>(mass + load(simd, &columns[i..]), &mut columns[i..]);
                 store::<S>(mass.mul_add(y, load(simd, &moments[i..])), &mut moments[i..]);
             }
@@ -88,7 +89,7 @@ impl Softmax {
             for i in (0..len).step_by(S::f32s::LEN) {
                 let a = load(simd, &row[i..]);
                 let factor = load(simd, &slopes[i..]).mul_add(y, load(simd, &levels[i..]));
-                let d = exp(simd, a - load(simd, &self.peaks[i..])) * factor;
+                let d = exp::<f32, S>(simd, a - load(simd, &self.peaks[i..])) * factor;
                 store::<S>(a.simd_gt(floor).select(d, zero), &mut row[i..]);
             }
         }

@@ -1,12 +1,13 @@
-//! Small neural networks in `f32` on portable SIMD kernels.
+//! Small neural networks on portable SIMD kernels.
 //!
-//! A [`Network`] is a chain of [`Layer`]s over frames stored channels last. Its batch calls run on
+//! A [`Network`] is a chain of [`Layer`]s over `f32` frames stored channels last. Its batch calls run on
 //! rayon's current pool and give the same bits at any thread count. They panic when a slice has
 //! the wrong length for the network.
 
 mod adam;
 mod batch;
 mod error;
+pub mod jet;
 #[allow(unsafe_code)]
 mod kernel;
 mod keypoints;
@@ -16,6 +17,7 @@ mod linear;
 mod network;
 mod packing;
 mod pointwise;
+mod real;
 mod stage;
 mod stencil;
 mod storage;
@@ -27,5 +29,6 @@ pub use error::Error;
 pub use layer::{Activation, Layer, Padding, Shape};
 pub use likelihood::Likelihood;
 pub use network::{Network, Tensor};
+pub use real::Real;
 pub use storage::save;
 pub use vector::simd_levels;

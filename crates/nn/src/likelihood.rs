@@ -3,7 +3,8 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::vector::{LINE, exp};
+use crate::real::exp;
+use crate::vector::LINE;
 
 /// `ln (1 / 255)^2`: no pixel is known better than one step of a byte.
 const LEAST_LOG_VARIANCE: f32 = -11.082_527;
@@ -105,7 +106,7 @@ impl Likelihood {
                     let s = S::f32s::from_slice(simd, ss);
                     let excess = Logistic::at(simd, s - LEAST_LOG_VARIANCE);
                     let log_variance = excess.softplus + LEAST_LOG_VARIANCE;
-                    let pull = (p - y) * exp(simd, -log_variance);
+                    let pull = (p - y) * exp::<f32, S>(simd, -log_variance);
                     let misfit = pull * (p - y);
                     seen.select((misfit - 1.0) * excess.p * -0.5, zero).store_slice(ss);
                     ((misfit + log_variance + LN_TAU) * 0.5, pull * slope)
@@ -146,7 +147,7 @@ struct Logistic<S: Simd> {
 impl<S: Simd> Logistic<S> {
     #[inline(always)]
     fn at(simd: S, z: S::f32s) -> Self {
-        let e = exp(simd, -z.abs());
+        let e = exp::<f32, S>(simd, -z.abs());
         let larger = (e + 1.0).recip();
         let smaller = e * larger;
         // ln(1 + e) = 2 atanh(u), and u is at most 1/3.

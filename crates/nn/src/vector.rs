@@ -31,33 +31,33 @@ pub(crate) fn lanes(level: Level) -> usize {
 
 /// Reusable values that start on a cache line.
 #[derive(Default)]
-pub(crate) struct Buffer {
-    values: Vec<f32>,
+pub(crate) struct Buffer<T = f32> {
+    values: Vec<T>,
     start: usize,
     len: usize,
 }
 
-impl Buffer {
+impl<T: Copy + Default> Buffer<T> {
     /// Sets the length, leaving the contents unspecified.
     pub fn fit(&mut self, len: usize) {
         if self.values.len() < len + LINE {
-            self.values = vec![0.0; len + LINE];
+            self.values = vec![T::default(); len + LINE];
             self.start = self.values.as_ptr().align_offset(LINE * size_of::<f32>()) % LINE;
         }
         self.len = len;
     }
 }
 
-impl Deref for Buffer {
-    type Target = [f32];
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
 
-    fn deref(&self) -> &[f32] {
+    fn deref(&self) -> &[T] {
         &self.values[self.start..][..self.len]
     }
 }
 
-impl DerefMut for Buffer {
-    fn deref_mut(&mut self) -> &mut [f32] {
+impl<T> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
         &mut self.values[self.start..][..self.len]
     }
 }
@@ -82,22 +82,6 @@ pub(crate) fn store<S: Simd>(vector: S::f32s, values: &mut [f32]) {
     let mut padded = [0.0; LINE];
     vector.store_slice(&mut padded[..S::f32s::LEN]);
     values.copy_from_slice(&padded[..values.len()]);
-}
-
-/// `exp(x)` for `x` below 80. It levels off at `exp(-25)`, so that products stay clear of the
-/// slow subnormal numbers.
-#[inline(always)]
-pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding this rounds to an integer and leaves it, biased as an exponent, in the low bits.
-    const ROUND: f32 = 12_582_912.0 + 127.0;
-    let x = x.simd_lt(-25.0).select(S::f32s::splat(simd, -25.0), x);
-    let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUND);
-    let rest = (rounded - ROUND).mul_add(-std::f32::consts::LN_2, x);
-    let mut series = S::f32s::splat(simd, 1.0 / 720.0);
-    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0f32] {
-        series = series.mul_add(rest, coefficient);
-    }
-    series * S::f32s::from_bits(rounded.to_bits() << 23)
 }
 
 /// Cuts `values` into rows as long as `sums`, the last perhaps shorter, and adds each to `sums`.

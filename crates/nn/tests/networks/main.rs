@@ -1,4 +1,5 @@
 mod cases;
 mod gradients;
+mod jets;
 mod reference;
 mod state;
