@@ -183,11 +183,6 @@ impl System {
         self.orders[..self.equations.len()].iter().any(|&order| order > 0)
     }
 
-    /// Whether time enters at all, if only through a coefficient or a boundary.
-    pub fn has_time(&self) -> bool {
-        self.evolves() || self.problem.laws().any(|formula| formula.expr.has(Kinds::TIME))
-    }
-
     /// Whether it is of the heat equation's kind, whose rough modes should die at once.
     pub fn is_diffusive(&self) -> bool {
         let own = |(component, equation): (usize, &Equation)| {

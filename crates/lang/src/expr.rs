@@ -4,7 +4,7 @@
 use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 use std::sync::Arc;
 
-use crate::{Kinds, Series, Symbol};
+use crate::{Kinds, Point, Series, Symbol};
 
 #[derive(Clone, Debug)]
 pub enum Expr {
@@ -222,6 +222,14 @@ impl Expr {
     pub fn at(&self, symbol: Symbol, value: impl Into<Self>) -> Self {
         let value = value.into();
         self.substitute(symbol.kind(), &mut |found| (found == symbol).then(|| value.clone()))
+    }
+
+    /// Gives the axes their values.
+    pub fn at_point(&self, point: Point) -> Self {
+        self.substitute(Kinds::SPACE, &mut |symbol| match symbol {
+            Symbol::Axis(axis) => Some(point[axis].into()),
+            _ => None,
+        })
     }
 
     /// Gives the unknowns their values.

@@ -26,8 +26,8 @@ pub use error::{Error, Fault, Place, choices};
 pub use expr::{Expr, Function};
 pub use lower::{Columns, lower};
 pub use problem::{
-    Axis, Boundary, Component, Field, Flux, Formula, Kernel, Observation, Prior, Problem, Quantity,
-    Unknown, Wander,
+    Axis, Boundary, Component, Field, Flux, Formula, Kernel, Observation, Point, Prior, Problem,
+    Quantity, Unknown, Wander,
 };
 pub use series::Series;
 pub use source::Source;

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::{Argument, Expr, Place, Symbol};
+use crate::{Argument, Expr, Kinds, Place, Symbol};
+
+/// A coordinate for each axis, then zeros.
+pub type Point = [f64; 3];
 
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
@@ -166,6 +169,28 @@ impl Problem {
     pub fn argument(&self, axis: usize) -> Argument {
         let Axis { low, high, periodic, .. } = self.axes[axis];
         Argument { formula: Symbol::Axis(axis).into(), range: [low, high], periodic }
+    }
+
+    /// Whether some field has a time derivative, or steps in discrete time.
+    pub fn evolves(&self) -> bool {
+        let moves = |symbol: &Symbol| matches!(symbol, Symbol::Field(field) if field.time > 0);
+        self.terms().any(|expr| expr.symbols().iter().any(moves))
+    }
+
+    /// Whether time enters the laws at all, if only through a coefficient or a boundary.
+    pub fn has_time(&self) -> bool {
+        self.terms().any(|expr| expr.has(Kinds::TIME)) || self.evolves()
+    }
+
+    /// Whether the results have a time axis.
+    pub fn is_timed(&self) -> bool {
+        let mut readings = self.observations.iter().flat_map(|observation| &observation.values);
+        self.has_time() || readings.any(|value| value.has(Kinds::TIME))
+    }
+
+    /// The laws, and the fluxes within them.
+    pub fn terms(&self) -> impl Iterator<Item = &Expr> {
+        self.laws().map(|law| &law.expr).chain(self.fluxes.iter().map(|flux| &flux.inside))
     }
 
     pub fn field_of(&self, component: usize) -> &Field {

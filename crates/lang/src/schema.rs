@@ -99,6 +99,7 @@ pub struct Method {
 #[serde(rename_all = "kebab-case")]
 pub enum Engine {
     Fem,
+    Neural,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, serde::Serialize)]

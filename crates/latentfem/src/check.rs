@@ -127,7 +127,7 @@ fn method(study: &Study) -> Result<Vec<String>> {
     let memory = resolution.memory(study, &evidence.records, outputs, true);
     check_memory(memory)?;
     study.check_inputs(&evidence.records)?;
-    study.system.check_inflow(&typical, evidence.records[0].start)?;
+    study.system().check_inflow(&typical, evidence.records[0].start)?;
     StateSpace::new(study, &evidence.channels, &evidence.records, resolution)?;
     let (resolution, unstable) = resolution.stabilised(study, &evidence.records[0], &typical)?;
 
@@ -142,7 +142,7 @@ fn method(study: &Study) -> Result<Vec<String>> {
     }
     if study.problem().discrete {
         lines.push(format!("steps: one for each {} of t", number(resolution.dt, 6)));
-    } else if study.system.evolves() {
+    } else if study.system().evolves() {
         let scheme = serde_json::json!(resolution.scheme);
         let step = study
             .method()
@@ -154,7 +154,7 @@ fn method(study: &Study) -> Result<Vec<String>> {
             refined(study.method().dt.is_some())
         ));
     }
-    lines.push(format!("states: {}", study.system.size(resolution.cells)));
+    lines.push(format!("states: {}", study.system().size(resolution.cells)));
     lines.extend(design.map(|design| design.describe()));
     lines.push(format!("memory: about {:.0} MB", (memory + frames as f64) / 1e6 + 10.0));
     lines.extend(

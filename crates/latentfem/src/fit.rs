@@ -37,7 +37,7 @@ pub(crate) fn check_ready(study: &Study) -> Result<()> {
     }
     study.check_inputs(records)?;
     let posterior = &Posterior::exactly(Coordinates::typical(study.problem()));
-    study.system.check_inflow(&posterior.estimate, records[0].start)?;
+    study.system().check_inflow(&posterior.estimate, records[0].start)?;
     let resolution = Resolution::first(study, records, FIRST_CELLS);
     Request { study, posterior, resolution, grid: &Grid::requested(study)?, until: None }
         .check_memory()

@@ -56,8 +56,9 @@ impl<'a> Live<'a> {
             .records
             .iter_mut()
             .for_each(|own| *own = Record { run: own.run, ..Record::default() });
-        let name_of =
-            |channel: &Channel| channel.x.is_none().then(|| &run.sensors[channel.observation]);
+        let name_of = |channel: &Channel| {
+            (channel.site() == [None; 3]).then(|| &run.sensors[channel.observation])
+        };
         let mut readings = vec![f64::NAN; recent.channels.len()];
         for &(name, value) in values {
             let value = if value.is_finite() { value } else { f64::NAN };

@@ -74,7 +74,7 @@ impl Resolution {
     pub(crate) fn directions(study: &Study) -> Vec<Direction> {
         let problem = study.problem();
         let space = (!problem.axes.is_empty()).then_some(Direction::Space);
-        let time = (study.system.evolves() && !problem.discrete).then_some(Direction::Time);
+        let time = (study.system().evolves() && !problem.discrete).then_some(Direction::Time);
         space.into_iter().chain(time).collect()
     }
 
@@ -102,7 +102,7 @@ impl Resolution {
     pub(crate) fn stepping(self, study: &Study) -> Stepping {
         let method = study.method();
         let as_written = method.scheme.is_some() || method.dt.is_some();
-        let damped_start = !as_written && study.system.is_diffusive();
+        let damped_start = !as_written && study.system().is_diffusive();
         Stepping { scheme: self.scheme, dt: self.dt, damped_start }
     }
 
@@ -127,7 +127,7 @@ impl Resolution {
     ) -> f64 {
         const BYTES_PER_ENTRY: f64 = 300.0;
         const BYTES_PER_STEP: f64 = 100.0;
-        let size = study.system.size(self.cells);
+        let size = study.system().size(self.cells);
         let local = |kernel: &Kernel| matches!(kernel, Kernel::White | Kernel::Pointwise);
         let dense = !study.problem().noises.iter().all(local);
         let assembly =
@@ -192,7 +192,7 @@ impl Resolution {
         let mut trial = Record { run: record.run, start: record.start, ..Record::default() };
         trial.push(record.start + tried * step, []);
         let rough: Vec<f64> =
-            (0..study.system.size(self.cells)).map(|i| (i as f64).powi(2).cos()).collect();
+            (0..study.system().size(self.cells)).map(|i| (i as f64).powi(2).cos()).collect();
         let response = |scheme| {
             let resolution = Self { dt: step, scheme, ..self };
             StateSpace::new(study, &[], std::slice::from_ref(&trial), resolution)?

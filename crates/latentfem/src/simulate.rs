@@ -11,7 +11,7 @@ use crate::error::{Fault, Result};
 use crate::infer::{Inference, Posterior};
 use crate::input::{Needs, Record, Study};
 use crate::options::Purpose;
-use crate::output::{Fields, Grid, Layer, Request, Timer, page, probes};
+use crate::output::{Fields, Grid, Layer, Places, Request, Timer, page, probes};
 use crate::progress::Stage;
 use crate::resolution::{Direction, Resolution, check_memory};
 use crate::statespace::StateSpace;
@@ -42,7 +42,7 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     prepare(&mut study, &grid)?;
     let (records, grid) = (&study.evidence.records, &Grid { t: None, ..grid });
     let posterior = Posterior::prior(study.problem(), &mut options.random(Purpose::Posterior, 0));
-    study.system.check_inflow(&posterior.estimate, records[0].start)?;
+    study.system().check_inflow(&posterior.estimate, records[0].start)?;
     timer.lap("read");
 
     let stage = Stage::new(options, "simulating", None);
@@ -65,7 +65,7 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     let (first, warning) = first.stabilised(&study, &records[0], &posterior.estimate)?;
     let (resolution, mean_error) = simulation.converge(first, Moment::Mean)?;
     let mut fields = Fields::new(&study, grid.places(&study, resolution.cells));
-    let grid = &Grid { t: None, x: Some(fields.places.clone()) };
+    let grid = &Grid { t: None, places: Some(fields.places.clone()) };
     let (coarse, sd_error) = match is_random {
         true => Simulation { grid, ..simulation }.converge(first, Moment::Sd)?,
         false => (resolution, None),
@@ -126,13 +126,13 @@ pub(crate) fn mesh_dependence(study: &Study) -> Option<Warning> {
     let message = "noise(sd) with no length is white in space: in a start, or with no second derivative \
                    to smooth it, its variance at a point depends on the mesh; give it a length for a \
                    result that does not";
-    study.system.is_rough().then(|| Warning::new("mesh-dependent-noise", message))
+    study.system().is_rough().then(|| Warning::new("mesh-dependent-noise", message))
 }
 
 /// Replaces the records with ones that hold the times wanted and no readings.
 fn prepare(study: &mut Study, grid: &Grid) -> Result<()> {
     const MOST_STEPS_SHOWN: f64 = 1000.0;
-    let problem = &study.system.problem;
+    let problem = &study.problem().clone();
     let in_model = |unknown: &&latentfem_lang::Unknown| unknown.place.key[0] == "fields";
     if let Some(unknown) =
         problem.unknowns.iter().filter(in_model).find(|unknown| unknown.prior.is_noise())
@@ -178,7 +178,7 @@ fn mix(means: &mut Layer, sds: &mut Layer, parts: &[Layer]) {
 }
 
 impl Simulation<'_> {
-    fn solve(&self, resolution: Resolution, places: &[f64], moment: Moment) -> Result<Layer> {
+    fn solve(&self, resolution: Resolution, places: &Places, moment: Moment) -> Result<Layer> {
         let space = StateSpace::new(self.study, &[], &self.study.evidence.records, resolution)?;
         let probes = &probes(self.study, &space.discretisation, places);
         let runs = space.estimate(
@@ -195,7 +195,7 @@ impl Simulation<'_> {
     /// Whether a solve takes no more than a few seconds.
     fn is_affordable(&self, resolution: Resolution, moment: Moment) -> bool {
         let records = &self.study.evidence.records;
-        let size = self.study.system.size(resolution.cells) as f64;
+        let size = self.study.system().size(resolution.cells) as f64;
         let steps: f64 = records.iter().map(|record| resolution.steps(self.study, record)).sum();
         let outputs = self.grid.outputs(self.study, resolution.cells);
         let work = match moment {
@@ -222,7 +222,7 @@ impl Simulation<'_> {
         moment: Moment,
     ) -> Result<(Resolution, Option<f64>)> {
         let (study, mut directions) = (self.study, Resolution::open_directions(self.study));
-        if moment == Moment::Sd && study.system.is_rough() {
+        if moment == Moment::Sd && study.system().is_rough() {
             directions.retain(|&direction| direction == Direction::Time);
         }
         if directions.is_empty() {
@@ -230,8 +230,8 @@ impl Simulation<'_> {
         }
         // The start is exact at the nodes, even where it jumps between them.
         let record = &study.evidence.records[0];
-        let at_start = study.system.evolves() && record.times[0] == record.start;
-        let skipped = usize::from(at_start && self.grid.x.is_none() && record.times.len() > 1);
+        let at_start = study.system().evolves() && record.times[0] == record.start;
+        let skipped = usize::from(at_start && self.grid.places.is_none() && record.times.len() > 1);
         loop {
             // The finer mesh's nodes show the error between the nodes too.
             let places = &self.grid.places(study, 2 * resolution.cells);

@@ -114,7 +114,7 @@ impl StateSpace {
         records: &[Record],
         resolution: Resolution,
     ) -> Result<Self> {
-        let discretisation = Discretisation::new(study.system.clone(), resolution.cells)?;
+        let discretisation = Discretisation::new(study.system().clone(), resolution.cells)?;
         let (problem, stepping) = (study.problem(), resolution.stepping(study));
         let holds = |channel: &Channel, kinds| {
             let sites = problem.sites.iter().flatten();
@@ -146,7 +146,7 @@ impl StateSpace {
             for (stop, channel, value) in record.readings() {
                 let key = (channel, varies[channel].then_some(stop));
                 if !family.sensors.contains_key(&key) {
-                    let Channel { observation, value, x } = channels[channel];
+                    let Channel { observation, value, x, .. } = channels[channel];
                     let (observation, at) =
                         (&problem.observations[observation], (record.times[stop], record.run, x));
                     let sensor = discretisation.sensor(

@@ -92,7 +92,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
         let lines =
             sensors.iter().zip(&mut columns).enumerate().map(|(colour, ((_, sensor), column))| {
                 Series {
-                    label: sensor_label(study, &sensor.column, sensor.x),
+                    label: sensor_label(study, &sensor.column, [sensor.x, sensor.y, sensor.z]),
                     x: t.clone(),
                     y: pick(&fitted.means, column, 1),
                     colour,

@@ -7,7 +7,7 @@ mod section;
 mod whiteness;
 
 pub(crate) use held_out::{Miss, expected, held_out, misfit};
-use latentfem_report::{Section, number};
+use latentfem_report::Section;
 use scores::HeldOut;
 use serde::Serialize;
 use serde_json::json;
@@ -16,7 +16,7 @@ pub(crate) use whiteness::Whiteness;
 use crate::error::Result;
 use crate::guard::SensorId;
 use crate::infer::{Inference, beginnings};
-use crate::input::{Record, Study};
+use crate::input::{Record, Site, Study, describe_site};
 use crate::statespace::StateSpace;
 
 /// Longer records are judged on their beginning.
@@ -34,16 +34,13 @@ enum Verdict {
     DoesNotFit,
 }
 
-fn sensor_label(study: &Study, name: &str, x: Option<f64>) -> String {
-    match x.zip(study.problem().axes.first()) {
-        Some((x, axis)) => format!("{name} at {} = {}", axis.name, number(x, 6)),
-        None => name.into(),
-    }
+fn sensor_label(study: &Study, name: &str, site: Site) -> String {
+    describe_site(name, site, &study.problem().axes)
 }
 
 pub(crate) fn sensor_name(study: &Study, channel: usize) -> String {
-    let SensorId { table, column, x } = SensorId::of(study, channel);
-    sensor_label(study, &format!("{table}.{column}"), x)
+    let SensorId { table, column, x, y, z } = SensorId::of(study, channel);
+    sensor_label(study, &format!("{table}.{column}"), [x, y, z])
 }
 
 /// Adds the checks and their warnings to an inference, and puts them in words.
@@ -51,7 +48,7 @@ pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Sectio
     let (thorough, all) = (study.method().checks != Some(false), &study.evidence.records);
     let stops: usize = all.iter().map(|record| record.times.len()).sum();
     let quick = !thorough && study.problem().unknowns.is_empty();
-    let states = study.system.size(inference.resolution.cells) as f64;
+    let states = study.system().size(inference.resolution.cells) as f64;
     let most = ((MOST_WORK / (states * states)) as usize).clamp(200, MOST_STOPS);
     let records = beginnings(all, if quick { (stops / 25).clamp(100, most) } else { most });
     let evidence = study.evidence.with_records(records.iter().map(Record::present).collect());

@@ -23,8 +23,8 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
         let (times, means) = (&fields.times[0], &fields.layer("mean")[0]);
         let profile = |(colour, row): (usize, usize)| Series {
             label: format!("t = {}", number(times[row], 2)),
-            x: fields.places.clone(),
-            y: means[row * fields.width..][..fields.places.len()].to_vec(),
+            x: fields.places.coordinates(0),
+            y: means[row * fields.width..][..fields.places.points.len()].to_vec(),
             band: None,
             style: if row == 0 { Style::Dashed } else { Style::Line },
             colour: colour.checked_sub(1).unwrap_or(DARK_GREY),

@@ -62,13 +62,23 @@ pub(crate) struct SensorId {
     pub table: String,
     pub column: String,
     pub x: Option<f64>,
+    #[serde(default)]
+    pub y: Option<f64>,
+    #[serde(default)]
+    pub z: Option<f64>,
 }
 
 impl SensorId {
     pub fn of(study: &Study, channel: usize) -> Self {
         let channel = study.evidence.channels[channel];
         let Observation { table, column, .. } = &study.problem().observations[channel.observation];
-        Self { table: table.clone(), column: column.clone(), x: channel.x }
+        Self {
+            table: table.clone(),
+            column: column.clone(),
+            x: channel.x,
+            y: channel.y,
+            z: channel.z,
+        }
     }
 }
 
@@ -165,10 +175,12 @@ impl Additions {
             let kind = kinds.entry(name.clone()).or_insert(self.kind(problem, &name));
             let states = kind.processes(problem, name, &vec![1.0; sensors.len()]);
             for ((index, sensor), drift) in sensors.into_iter().zip(states) {
-                let here = sensor.x.zip(problem.axes.first()).map_or(Expr::ONE, |(x, axis)| {
-                    let distance = (Expr::from(X) - x).call(Function::Abs);
-                    (-distance + 1e-12 * (axis.high - axis.low)).call(Function::Step)
+                let site = problem.axes.iter().zip([sensor.x, sensor.y, sensor.z]).enumerate();
+                let near = site.filter_map(|(index, (axis, at))| {
+                    let distance = (Expr::from(Symbol::Axis(index)) - at?).call(Function::Abs);
+                    Some((-distance + 1e-12 * (axis.high - axis.low)).call(Function::Step))
                 });
+                let here = near.fold(Expr::ONE, |all, near| all * near);
                 let observation = &mut problem.observations[index];
                 let read = subject(observation).expect("only such sensors are grouped");
                 let gain = observation.values[0].derivative(Symbol::Field(read));

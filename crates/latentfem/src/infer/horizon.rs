@@ -32,7 +32,7 @@ pub(crate) struct Ladder<'a> {
 impl<'a> Ladder<'a> {
     pub fn new(study: &'a Study) -> Self {
         let problem = study.problem();
-        let thins = study.system.evolves() && !problem.discrete && !problem.unknowns.is_empty();
+        let thins = study.system().evolves() && !problem.discrete && !problem.unknowns.is_empty();
         let mut rungs = Vec::from_iter(thins.then(|| thinned(&study.evidence)).flatten());
         let is_thinned = !rungs.is_empty();
         rungs.push(study.evidence.records.iter().map(Record::present).collect());

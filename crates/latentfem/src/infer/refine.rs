@@ -9,7 +9,7 @@ use super::{MOST_FOR_CURVATURE, Trial};
 use crate::Warning;
 use crate::error::Result;
 use crate::linalg::{dot, mean, moved};
-use crate::output::probes;
+use crate::output::{Places, probes};
 use crate::resolution::{Direction, Resolution};
 use crate::statespace::StateSpace;
 
@@ -46,7 +46,7 @@ impl Trial {
     fn affords(&self, resolution: Resolution) -> bool {
         let records = self.study.evidence.records.iter();
         let steps = records.map(|record| resolution.steps(&self.study, record)).fold(0.0, f64::max);
-        let states = self.study.system.size(resolution.cells) as f64 + 15.0;
+        let states = self.study.system().size(resolution.cells) as f64 + 15.0;
         steps * states * states * (0.25 + self.coordinates.len() as f64) <= BUDGET
     }
 
@@ -73,13 +73,17 @@ impl Trial {
     fn glance(&self, space: &StateSpace, variances: bool) -> Result<Vec<Vec<(f64, f64)>>> {
         const PLACES: u32 = 13;
         let problem = self.study.problem();
-        let places: Vec<f64> = problem.axes.first().map_or(vec![0.0], |axis| {
-            let share = |i: u32| (f64::from(i) + 0.41) / f64::from(PLACES);
-            (0..PLACES).map(|i| axis.low + share(i) * (axis.high - axis.low)).collect()
-        });
+        // Fewer along each axis where there are more axes.
+        let count = [PLACES, PLACES, 5, 3][problem.axes.len()];
+        let along = |axis: &latentfem_lang::Axis| {
+            let share = |i: u32| (f64::from(i) + 0.41) / f64::from(count);
+            (0..count).map(|i| axis.low + share(i) * (axis.high - axis.low)).collect()
+        };
+        let places = Places::grid(problem.axes.iter().map(along).collect());
         let probes = probes(&self.study, &space.discretisation, &places);
         let own = problem.fields.iter().filter(|field| !field.random);
-        let owners = own.flat_map(|field| places.iter().flat_map(|_| field.components.clone()));
+        let owners =
+            own.flat_map(|field| places.points.iter().flat_map(|_| field.components.clone()));
         let owners: Vec<usize> = owners.collect();
         let wanted = Wanted { probes: &probes[..owners.len()], smoothed: true, variances };
         let mut components = vec![vec![]; problem.components.len()];

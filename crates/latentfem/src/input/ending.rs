@@ -159,6 +159,6 @@ impl Input {
 
     fn through(&self, runs: Vec<Vec<(f64, f64)>>) -> Option<Self> {
         let series = Arc::new(Series::new(self.series.name.clone(), runs)?);
-        Some(Self { series, along: self.along })
+        Some(Self { series, along: self.along, axis: self.axis })
     }
 }

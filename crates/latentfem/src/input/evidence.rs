@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use latentfem_kalman::Sparse;
-use latentfem_lang::{Expr, Fault as Mistake, Series, Symbol};
+use latentfem_lang::{Axis, Expr, Fault as Mistake, Series, Symbol};
+use latentfem_report::number;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Fault, Result};
@@ -38,6 +39,9 @@ pub(crate) struct Evidence {
 pub(crate) struct Input {
     pub series: Arc<Series>,
     pub along: Along,
+    /// Which one, if it is along space.
+    #[serde(default)]
+    pub axis: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,7 +66,34 @@ pub(crate) struct Counted {
 pub(crate) struct Channel {
     pub observation: usize,
     pub value: usize,
+    /// Along the first, second and third axis, whatever their names.
     pub x: Option<f64>,
+    #[serde(default)]
+    pub y: Option<f64>,
+    #[serde(default)]
+    pub z: Option<f64>,
+}
+
+/// The coordinates that the data give, by axis.
+pub(crate) type Site = [Option<f64>; 3];
+
+/// A site as the key of a map.
+pub(crate) fn key(site: Site) -> [Option<u64>; 3] {
+    site.map(|at| at.map(f64::to_bits))
+}
+
+/// Such as `T at x = 1, y = 2`.
+pub(crate) fn describe_site(name: &str, site: Site, axes: &[Axis]) -> String {
+    let part =
+        |(axis, at): (&Axis, Option<f64>)| Some(format!("{} = {}", axis.name, number(at?, 6)));
+    let parts = Vec::from_iter(axes.iter().zip(site).filter_map(part));
+    if parts.is_empty() { name.into() } else { format!("{name} at {}", parts.join(", ")) }
+}
+
+impl Channel {
+    pub fn site(&self) -> Site {
+        [self.x, self.y, self.z]
+    }
 }
 
 /// The readings of one run, or of a stretch of it, in order of time.
@@ -124,7 +155,7 @@ impl Input {
     pub fn formula(&self) -> Expr {
         let place = match self.along {
             Along::Time => Symbol::Time.into(),
-            Along::Space => Symbol::Axis(0).into(),
+            Along::Space => Symbol::Axis(self.axis).into(),
             Along::Nothing => Expr::ZERO,
         };
         Expr::lookup(self.series.clone(), place)

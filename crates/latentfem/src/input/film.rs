@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use latentfem_data::{Clip, FrameOptions, Frames, read_frames};
-use latentfem_fem::System;
+use latentfem_lang::Problem;
 use latentfem_lang::schema::ProblemFile;
 use serde::{Deserialize, Serialize};
 
-use super::is_timed;
 use crate::error::{Fault, Result};
 
 pub(crate) struct Film {
@@ -32,11 +31,11 @@ pub(crate) struct Framing {
 impl Film {
     pub(super) fn read(
         file: &ProblemFile,
-        system: &System,
+        problem: &Problem,
         folder: &Path,
         framing: Option<&Framing>,
     ) -> Result<Option<Self>> {
-        let observations = system.problem.observations.iter().enumerate();
+        let observations = problem.observations.iter().enumerate();
         let mut videos = observations.filter(|(_, observation)| observation.decoded);
         let Some((index, observation)) = videos.next() else { return Ok(None) };
         let Some(spec) = file.data.get(&observation.table).filter(|spec| !spec.observe.is_empty())
@@ -48,7 +47,7 @@ impl Film {
         }
         let at_file = |fault: Fault| fault.at_key(&["data", &observation.table, "file"]);
         let options = FrameOptions {
-            timed: is_timed(system),
+            timed: problem.is_timed(),
             size: framing
                 .map(|framing| framing.size)
                 .or(spec.size.map(|size| size.map(|side| side.0))),
@@ -68,7 +67,7 @@ impl Film {
                 _ if !options.timed => Ok(counted(0.0)),
                 (Some(dt), _) => Ok(counted(dt.0)),
                 (None, Some(times)) => Ok(times.clone()),
-                (None, None) if system.problem.discrete => Ok(counted(1.0)),
+                (None, None) if problem.discrete => Ok(counted(1.0)),
                 (None, None) => Err(at_file(Fault::NoFrameTimes)),
             }
         };

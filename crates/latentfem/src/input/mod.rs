@@ -12,11 +12,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use latentfem_fem::System;
-use latentfem_lang::schema::{Method, ProblemFile};
-use latentfem_lang::{Expr, Kinds, lower};
+use latentfem_lang::schema::{Engine, Method, ProblemFile};
+use latentfem_lang::{Expr, lower};
 
 pub(crate) use ending::Ending;
-pub(crate) use evidence::{Along, Carried, Channel, Evidence, Input, Record};
+pub(crate) use evidence::{
+    Along, Carried, Channel, Evidence, Input, Record, Site, describe_site, key,
+};
 pub(crate) use film::{Film, Framing};
 pub use problem::Problem;
 use tables::Tables;
@@ -28,11 +30,33 @@ pub(crate) struct Study {
     /// The problem file's tables, with the settings applied.
     pub table: toml::Table,
     pub file: ProblemFile,
-    pub system: Arc<System>,
+    pub model: Model,
     pub evidence: Evidence,
     pub film: Option<Film>,
     /// The SHA-256 of each table's file.
     pub hashes: IndexMap<String, String>,
+}
+
+/// The lowered problem, in the form that its engine takes.
+pub(crate) enum Model {
+    Elements(Arc<System>),
+    Neural(Box<latentfem_lang::Problem>),
+}
+
+impl Model {
+    fn new(file: &ProblemFile, problem: latentfem_lang::Problem) -> Result<Self> {
+        Ok(match file.method.engine {
+            Some(Engine::Neural) => Self::Neural(problem.into()),
+            _ => Self::Elements(System::new(problem)?.into()),
+        })
+    }
+
+    fn problem(&self) -> &latentfem_lang::Problem {
+        match self {
+            Self::Elements(system) => &system.problem,
+            Self::Neural(problem) => problem,
+        }
+    }
 }
 
 /// Which of the data files to read.
@@ -56,11 +80,13 @@ impl Study {
         }
         // A first pass finds the mistakes in the text, and which files are needed, at no cost.
         let mut inputs = vec![];
-        let draft = System::new(lower(&file, &mut |table, column| {
+        let draft = lower(&file, &mut |table, column| {
             inputs.push((table.to_owned(), column.to_owned()));
             Tables::placeholder(&file, table)
-        })?)?;
-        let has_times = draft.problem.span.is_some() || file.output.grid.contains_key("t");
+        })?;
+        let draft = Model::new(&file, draft)?;
+        let draft = draft.problem();
+        let has_times = draft.span.is_some() || file.output.grid.contains_key("t");
         if matches!(needs, Needs::Inputs) && (has_times || !draft.has_time()) {
             file.data.retain(|name, _| inputs.iter().any(|(table, _)| table == name));
             file.data.values_mut().for_each(|table| table.observe.clear());
@@ -71,13 +97,13 @@ impl Study {
             wanted.data.retain(|name, _| names.contains(name));
             earlier = Some(evidence);
         }
-        let film = Film::read(&wanted, &draft, problem.folder(), framing)?;
-        let mut tables = Tables::read(&wanted, &draft, problem.folder(), film.as_ref(), earlier)?;
+        let film = Film::read(&wanted, draft, problem.folder(), framing)?;
+        let mut tables = Tables::read(&wanted, draft, problem.folder(), film.as_ref(), earlier)?;
         let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
-        let system = Arc::new(System::new(lowered)?);
+        let model = Model::new(&file, lowered)?;
         let hashes = tables.hashes()?;
-        let evidence = records::gather(&system, tables, film.as_ref())?;
-        Ok(Self { table, file, system, evidence, film, hashes })
+        let evidence = records::gather(model.problem(), tables, film.as_ref())?;
+        Ok(Self { table, file, model, evidence, film, hashes })
     }
 
     /// The study of a saved run, which needs none of its files.
@@ -85,8 +111,8 @@ impl Study {
         let file = ProblemFile::from_table(table.clone())?;
         let mut lowered = lower(&file, &mut |table, column| evidence.input(table, column))?;
         evidence.additions.apply(&mut lowered);
-        let system = Arc::new(System::new(lowered)?);
-        Ok(Self { table, file, system, evidence, film: None, hashes: IndexMap::new() })
+        let model = Model::new(&file, lowered)?;
+        Ok(Self { table, file, model, evidence, film: None, hashes: IndexMap::new() })
     }
 
     /// The same problem on other evidence.
@@ -95,7 +121,25 @@ impl Study {
     }
 
     pub fn problem(&self) -> &latentfem_lang::Problem {
-        &self.system.problem
+        self.model.problem()
+    }
+
+    /// Replaces the lowered problem.
+    pub fn restate(&mut self, problem: latentfem_lang::Problem) -> Result<()> {
+        self.model = Model::new(&self.file, problem)?;
+        Ok(())
+    }
+
+    pub fn is_neural(&self) -> bool {
+        matches!(self.model, Model::Neural(_))
+    }
+
+    /// The equations as the finite elements take them. The neural engine never asks.
+    pub fn system(&self) -> &Arc<System> {
+        match &self.model {
+            Model::Elements(system) => system,
+            Model::Neural(_) => unreachable!("a neural study has no finite elements"),
+        }
     }
 
     pub fn method(&self) -> &Method {
@@ -116,15 +160,12 @@ impl Study {
 
     /// Whether the results have a time axis.
     pub fn is_timed(&self) -> bool {
-        is_timed(&self.system)
+        self.problem().is_timed()
     }
 
     /// The inputs that the equations and boundaries need at every time.
     pub fn drivers(&self) -> impl Iterator<Item = &Input> {
-        let problem = self.problem();
-        let fluxes = problem.fluxes.iter().map(|flux| &flux.inside);
-        let laws = problem.laws().map(|law| &law.expr).chain(fluxes);
-        let used: Vec<_> = laws.flat_map(Expr::series_in_time).collect();
+        let used: Vec<_> = self.problem().terms().flat_map(Expr::series_in_time).collect();
         let inputs = self.evidence.inputs.iter();
         inputs.filter(move |input| used.iter().any(|series| Arc::ptr_eq(series, &input.series)))
     }
@@ -137,10 +178,4 @@ impl Study {
         }
         Ok(())
     }
-}
-
-fn is_timed(system: &System) -> bool {
-    let mut readings =
-        system.problem.observations.iter().flat_map(|observation| &observation.values);
-    system.has_time() || readings.any(|value| value.has(Kinds::TIME))
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use latentfem_fem::System;
-use latentfem_lang::Observation;
+use latentfem_lang::{Observation, Problem};
 
+use super::evidence::key;
 use super::sheet::Sheet;
 use super::tables::{NO_RUN, Tables};
-use super::{Channel, Evidence, Film, Record, is_timed};
+use super::{Channel, Evidence, Film, Record};
 use crate::error::{Fault, Result};
 
 /// (time, channel, value).
@@ -16,11 +16,11 @@ pub(super) type Reading = (f64, u32, f64);
 /// Marks a time at which estimates are wanted although no sensor is read.
 pub(super) const NO_CHANNEL: u32 = u32::MAX;
 
-pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Result<Evidence> {
+pub(super) fn gather(problem: &Problem, tables: Tables, film: Option<&Film>) -> Result<Evidence> {
     let mut readings: Vec<Vec<Reading>> = vec![vec![]; tables.run_count()];
     let mut channels = tables.earlier.map_or(vec![], |earlier| earlier.channels.clone());
-    let timed = is_timed(system);
-    for (index, observation) in system.problem.observations.iter().enumerate() {
+    let timed = problem.is_timed();
+    for (index, observation) in problem.observations.iter().enumerate() {
         if let Some(film) = film.filter(|_| observation.decoded) {
             for (run, readings) in readings.iter_mut().enumerate() {
                 readings.extend(film.times[run].iter().map(|&time| (time, NO_CHANNEL, f64::NAN)));
@@ -44,9 +44,9 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
         if sheet.runs.is_none() && readings.len() > 1 {
             return Err(Fault::NoRunColumn(readings.len()).at(&sheet.place.child("file")));
         }
-        add_column(sheet, (index, observation), system, &mut channels, &mut readings)?;
+        add_column(sheet, (index, observation), problem, &mut channels, &mut readings)?;
     }
-    if system.problem.observations.is_empty() {
+    if problem.observations.is_empty() {
         // The inputs alone then give the times.
         let times = tables.sheets.values().flat_map(|sheet| &sheet.times).flatten();
         let times: Vec<Reading> = times.map(|&time| (time, NO_CHANNEL, f64::NAN)).collect();
@@ -56,7 +56,7 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
     }
     let files = tables.locations();
     let Tables { runs, origin, inputs, counts, .. } = tables;
-    let span = system.problem.span.filter(|_| timed);
+    let span = problem.span.filter(|_| timed);
     let records =
         readings.into_iter().enumerate().map(|(run, readings)| record(run, readings, span));
     Ok(Evidence {
@@ -74,23 +74,21 @@ pub(super) fn gather(system: &System, tables: Tables, film: Option<&Film>) -> Re
 fn add_column(
     sheet: &Sheet,
     (index, observation): (usize, &Observation),
-    system: &System,
+    problem: &Problem,
     channels: &mut Vec<Channel>,
     readings: &mut [Vec<Reading>],
 ) -> Result<()> {
     let column = sheet.column(&observation.column).map_err(|fault| fault.at(&observation.place))?;
     let own = channels.iter().zip(0..).filter(|(channel, _)| channel.observation == index);
-    let mut known: HashMap<_, u32> =
-        own.map(|(channel, i)| (channel.x.map(f64::to_bits), i)).collect();
+    let mut known: HashMap<_, u32> = own.map(|(channel, i)| (key(channel.site()), i)).collect();
     for (row, value) in column {
         let time = sheet.times.as_ref().map_or(0.0, |times| times[row]);
-        let x = sheet.places.as_ref().map(|places| places[row]);
+        let site = sheet.site(row);
         let run = sheet.runs.as_ref().map_or(0, |runs| runs[row]);
-        let blank = match x {
+        let blank = match site.iter().position(|at| at.is_some_and(|at| !at.is_finite())) {
             _ if !time.is_finite() => Some("time"),
             _ if run == NO_RUN => Some("run"),
-            Some(x) if !x.is_finite() => Some(&system.problem.axes[0].name[..]),
-            _ => None,
+            axis => axis.map(|axis| &problem.axes[axis].name[..]),
         };
         match blank {
             Some(_) if value.is_nan() => {}
@@ -100,8 +98,9 @@ fn add_column(
                 return Err(Fault::Blank { file, line, coordinate }.at(&observation.place));
             }
             None => {
-                let channel = *known.entry(x.map(f64::to_bits)).or_insert_with(|| {
-                    channels.push(Channel { observation: index, value: 0, x });
+                let channel = *known.entry(key(site)).or_insert_with(|| {
+                    let [x, y, z] = site;
+                    channels.push(Channel { observation: index, value: 0, x, y, z });
                     channels.len() as u32 - 1
                 });
                 readings[run as usize].push((time, channel, value));

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use latentfem_data::{Table, TableOptions, Times, plain, read_table};
 use latentfem_lang::schema::{DataTable, ProblemFile};
-use latentfem_lang::{Place, choices};
+use latentfem_lang::{Axis, Place, choices};
 
-use super::evidence::Counted;
+use super::evidence::{Counted, Site, key};
 use crate::error::{Fault, Result};
 
 pub(super) struct Sheet {
@@ -19,7 +19,8 @@ pub(super) struct Sheet {
     pub times: Option<Vec<f64>>,
     /// Whether the times are still seconds since 1970.
     pub stamped: bool,
-    pub places: Option<Vec<f64>>,
+    /// By axis.
+    pub places: [Option<Vec<f64>>; 3],
     pub labels: Option<Vec<String>>,
     /// The run of each row, once the labels of all tables are known.
     pub runs: Option<Vec<u32>>,
@@ -30,7 +31,7 @@ impl Sheet {
         name: &str,
         file: &ProblemFile,
         folder: &Path,
-        axis: Option<&str>,
+        axes: &[Axis],
         timed: bool,
         follows: bool,
     ) -> Result<Self> {
@@ -62,7 +63,7 @@ impl Sheet {
             sensors: vec![],
             times: None,
             stamped: false,
-            places: None,
+            places: Default::default(),
             labels: None,
             runs: None,
         };
@@ -90,9 +91,11 @@ impl Sheet {
             }
         }
         sheet.labels = sheet.coordinate("run", file).map(|column| sheet.table.labels(column));
-        let column = axis.and_then(|axis| sheet.coordinate(axis, file));
-        let places = column.map(|column| sheet.table.numbers(column)).transpose();
-        sheet.places = places.map_err(|error| at_file(error.into()))?;
+        for (index, axis) in axes.iter().enumerate() {
+            let column = sheet.coordinate(&axis.name, file);
+            let places = column.map(|column| sheet.table.numbers(column)).transpose();
+            sheet.places[index] = places.map_err(|error| at_file(error.into()))?;
+        }
         if let Some(column) =
             sheet.coordinate("t", file).filter(|_| timed && sheet.spec.dt.is_none())
         {
@@ -107,6 +110,10 @@ impl Sheet {
 
     pub fn rows(&self) -> usize {
         self.table.rows()
+    }
+
+    pub fn site(&self, row: usize) -> Site {
+        self.places.each_ref().map(|places| Some(places.as_ref()?[row]))
     }
 
     pub fn line(&self, row: usize) -> usize {
@@ -180,7 +187,7 @@ impl Sheet {
         let mut counts = std::collections::HashMap::new();
         let time = |row: usize| {
             let run = self.runs.as_ref().map_or(0, |runs| runs[row] as usize);
-            let x = self.places.as_ref().map(|places| places[row].to_bits());
+            let x = key(self.site(row));
             let count = counts.entry((run, x, self.sensors.get(row))).or_insert(before(run));
             *count += 1;
             rows.get_mut(run).into_iter().for_each(|rows| rows[1] = rows[1].max(*count));

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use latentfem_fem::System;
 use latentfem_lang::schema::ProblemFile;
-use latentfem_lang::{Expr, Fault as Mistake, Series, Symbol};
+use latentfem_lang::{Expr, Fault as Mistake, Problem, Series, Symbol};
 
+use super::Film;
 use super::evidence::{Along, Counted, Evidence, Input};
 use super::sheet::Sheet;
-use super::{Film, is_timed};
 use crate::error::{Fault, Result};
 
 pub(super) struct Tables<'a> {
@@ -39,17 +38,16 @@ impl<'a> Tables<'a> {
 
     pub fn read(
         file: &ProblemFile,
-        system: &System,
+        problem: &Problem,
         folder: &Path,
         film: Option<&Film>,
         earlier: Option<&'a Evidence>,
     ) -> Result<Self> {
-        let axis = system.problem.axes.first().map(|axis| axis.name.as_str());
-        let (mut sheets, timed) = (IndexMap::new(), is_timed(system));
+        let (mut sheets, timed) = (IndexMap::new(), problem.is_timed());
         for name in file.data.keys().filter(|name| film.is_none_or(|film| film.table != **name)) {
             sheets.insert(
                 name.clone(),
-                Sheet::read(name, file, folder, axis, timed, earlier.is_some())?,
+                Sheet::read(name, file, folder, &problem.axes, timed, earlier.is_some())?,
             );
         }
         let stamps = sheets.values().filter(|sheet| sheet.stamped).flat_map(|sheet| &sheet.times);
@@ -68,7 +66,7 @@ impl<'a> Tables<'a> {
             let is_series =
                 !sheet.spec.observe.is_empty() || sheet.rows() > run_count || !own.is_empty();
             let dt = sheet.spec.dt.map(|dt| dt.0);
-            let dt = dt.or((system.problem.discrete && is_series).then_some(1.0));
+            let dt = dt.or((problem.discrete && is_series).then_some(1.0));
             if let Some(dt) = dt.filter(|_| sheet.times.is_none()) {
                 let counted = sheet.count_times(dt, run_count, &own);
                 own.truncate(1);
@@ -137,11 +135,12 @@ impl<'a> Tables<'a> {
             |values: &&Vec<f64>| rows.iter().any(|&(row, _)| values[row] != values[rows[0].0]);
         let goes_on = saved.is_some_and(|saved| saved.along == Along::Time);
         let times = sheet.times.as_ref().filter(|times| goes_on || varying(times));
-        let (along, places) = match (times, sheet.places.as_ref().filter(varying)) {
-            (Some(_), Some(_)) => return Err(Fault::AmbiguousInput(name)),
-            (Some(times), None) => (Along::Time, Some(times)),
-            (None, Some(places)) => (Along::Space, Some(places)),
-            (None, None) => (Along::Nothing, None),
+        let axes = (0..3).filter(|&axis| sheet.places[axis].as_ref().filter(varying).is_some());
+        let (along, axis, places) = match (times, &Vec::from_iter(axes)[..]) {
+            (Some(times), []) => (Along::Time, 0, Some(times)),
+            (None, &[axis]) => (Along::Space, axis, sheet.places[axis].as_ref()),
+            (None, []) => (Along::Nothing, 0, None),
+            _ => return Err(Fault::AmbiguousInput(name)),
         };
         let mut knots = vec![vec![]; if sheet.runs.is_some() { self.run_count() } else { 1 }];
         for (row, value) in rows {
@@ -157,8 +156,11 @@ impl<'a> Tables<'a> {
         }
         let input = match saved.filter(|saved| saved.along == along) {
             Some(saved) => saved.continued(knots),
-            None => Series::new(name.clone(), knots)
-                .map(|series| Input { series: Arc::new(series), along }),
+            None => Series::new(name.clone(), knots).map(|series| Input {
+                series: Arc::new(series),
+                along,
+                axis,
+            }),
         };
         input.ok_or(Fault::EmptyInput(name))
     }

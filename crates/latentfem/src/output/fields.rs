@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use latentfem_data::NpzWriter;
 
-use super::grid::places_of;
+use super::Places;
 use super::spill::Spill;
 use crate::input::Study;
 
@@ -22,8 +22,8 @@ pub(crate) type Layer = Vec<Vec<f64>>;
 pub(crate) struct Fields {
     /// For each run.
     pub times: Vec<Vec<f64>>,
-    pub axis: Option<String>,
-    pub places: Vec<f64>,
+    pub axes: Vec<String>,
+    pub places: Places,
     pub layouts: Vec<Layout>,
     pub width: usize,
     /// By the suffix of their arrays' names: `mean`, `sd`, ...
@@ -32,7 +32,7 @@ pub(crate) struct Fields {
     /// The times and layers in full, where those above are thinned for the report.
     whole: Option<(Vec<Vec<f64>>, Vec<Spill>)>,
     has_runs: bool,
-    has_time: bool,
+    pub has_time: bool,
 }
 
 /// Where one field lies in a row.
@@ -52,18 +52,18 @@ pub(super) struct Stream<'a> {
 
 impl Fields {
     /// As yet with no runs.
-    pub fn new(study: &Study, places: Vec<f64>) -> Self {
+    pub fn new(study: &Study, places: Places) -> Self {
         let (problem, mut width) = (study.problem(), 0);
         let layout = |field: &latentfem_lang::Field| {
             let first = width;
-            width += places_of(field, &places).len() * field.components.len();
+            width += places.of(field).len() * field.components.len();
             let spatial = !problem.axes.is_empty() && !field.random;
             Layout { name: field.name.clone(), columns: first..width, spatial, size: field.size }
         };
         let layouts = problem.fields.iter().map(layout).collect();
         Self {
             times: vec![],
-            axis: problem.axes.first().map(|axis| axis.name.clone()),
+            axes: problem.axes.iter().map(|axis| axis.name.clone()).collect(),
             places,
             layouts,
             width,
@@ -140,15 +140,16 @@ impl Fields {
             });
             add("t".into(), vec![runs, rows], Box::new(own));
         }
-        if let Some(axis) = &self.axis {
-            add(axis.clone(), vec![self.places.len()], Box::new(self.places.iter().copied()));
+        for (axis, name) in self.axes.iter().enumerate() {
+            let listed = self.places.grid.as_ref().map(|grid| grid[axis].clone());
+            let values = listed.unwrap_or_else(|| self.places.coordinates(axis));
+            add(name.clone(), vec![values.len()], Box::new(values.into_iter()));
         }
         let firsts = firsts.unwrap_or(vec![0; runs]);
         for layout in &self.layouts {
             let axes = [self.has_runs.then_some(runs), self.has_time.then_some(rows)];
-            let shape =
-                axes.into_iter().chain([layout.spatial.then_some(self.places.len()), layout.size]);
-            let shape: Vec<usize> = shape.flatten().collect();
+            let space = self.places.shape().into_iter().filter(|_| layout.spatial);
+            let shape = Vec::from_iter(axes.into_iter().flatten().chain(space).chain(layout.size));
             for (index, (suffix, layer)) in self.layers.iter().enumerate() {
                 let spill = self.whole.as_ref().map(|whole| &whole.1[index]);
                 let values = self.values(layer, spill, layout, firsts.clone(), rows);

@@ -2,9 +2,10 @@
 
 use latentfem_fem::Discretisation;
 use latentfem_kalman::Probe;
+use latentfem_lang::Fault as Mistake;
 use latentfem_lang::schema::number;
-use latentfem_lang::{Fault as Mistake, Field};
 
+use super::Places;
 use crate::error::{Fault, Result};
 use crate::guard::field_probe;
 use crate::input::Study;
@@ -13,17 +14,26 @@ use crate::input::Study;
 pub(crate) struct Grid {
     /// Ascending.
     pub t: Option<Vec<f64>>,
-    pub x: Option<Vec<f64>>,
+    /// Axes that are not listed beside one that is are divided evenly.
+    pub places: Option<Places>,
 }
 
 impl Grid {
     pub fn requested(study: &Study) -> Result<Self> {
-        let (mut grid, axis) = (Self::default(), study.problem().axes.first());
+        const UNLISTED_CELLS: usize = 32;
+        const MOST_PLACES: f64 = 2e7;
+        let (mut grid, axes) = (Self::default(), &study.problem().axes);
+        let mut listed = vec![None; axes.len()];
         for (key, value) in &study.file.output.grid {
             let fail = |fault: Fault| fault.at_key(&["output", key]);
+            let axis = axes.iter().position(|axis| axis.name == *key);
             let mut known = vec!["filtered"];
             known.extend(
-                study.is_timed().then_some("t").into_iter().chain(axis.map(|axis| &axis.name[..])),
+                study
+                    .is_timed()
+                    .then_some("t")
+                    .into_iter()
+                    .chain(axes.iter().map(|axis| &axis.name[..])),
             );
             if !known.contains(&&key[..]) {
                 return Err(fail(Mistake::unknown("key", key, &known).into()));
@@ -35,7 +45,7 @@ impl Grid {
                 .collect::<Option<Vec<_>>>()
                 .filter(|values| !values.is_empty());
             let values = values.ok_or_else(|| fail(Mistake::MustBe("a list of numbers").into()))?;
-            let [low, high] = match axis {
+            let [low, high] = match axis.map(|axis| &axes[axis]) {
                 _ if key == "t" => {
                     let starts = study.evidence.records.iter().map(|record| record.start);
                     [starts.fold(f64::INFINITY, f64::min), f64::INFINITY]
@@ -49,20 +59,31 @@ impl Grid {
             {
                 return Err(fail(Fault::OutsideDomain { value, low, high }));
             }
-            if key != "t" {
-                grid.x = Some(values);
+            if let Some(axis) = axis {
+                listed[axis] = Some(values);
             } else if values.is_sorted_by(|a, b| a < b) {
                 grid.t = Some(values);
             } else {
                 return Err(fail(Mistake::MustBe("in ascending order").into()));
             }
         }
+        if listed.iter().any(Option::is_some) {
+            let or_even = |(values, axis): (Option<_>, _)| {
+                values.unwrap_or_else(|| Places::along(axis, UNLISTED_CELLS))
+            };
+            let values: Vec<Vec<f64>> = listed.into_iter().zip(axes).map(or_even).collect();
+            if values.iter().map(|values| values.len() as f64).product::<f64>() > MOST_PLACES {
+                return Err(Fault::from(Mistake::TooLarge("20 million places")).at_key(&["output"]));
+            }
+            grid.places = Some(Places::grid(values));
+        }
         Ok(grid)
     }
 
     /// The places at which fields are given on a mesh of this many cells.
-    pub fn places(&self, study: &Study, cells: usize) -> Vec<f64> {
-        self.x.clone().unwrap_or_else(|| study.system.mesh(cells).nodes)
+    pub fn places(&self, study: &Study, cells: usize) -> Places {
+        let nodes = || study.system().mesh(cells).nodes.into_iter().map(|x| [x, 0.0, 0.0]);
+        self.places.clone().unwrap_or_else(|| Places::nodes(nodes().collect()))
     }
 
     /// How many numbers that makes at each time, without building the mesh.
@@ -70,22 +91,21 @@ impl Grid {
         let places = if study.problem().axes.is_empty() {
             1
         } else {
-            self.x.as_ref().map_or(cells + 1, Vec::len)
+            self.places.as_ref().map_or(cells + 1, |places| places.points.len())
         };
         places * study.problem().components.len()
     }
 }
 
-/// The places at which a field is given: a `[random]` variable has one value.
-pub(crate) fn places_of<'a>(field: &Field, places: &'a [f64]) -> &'a [f64] {
-    if field.random { &places[..1] } else { places }
-}
-
 /// A probe for each field, place and component, in that order.
-pub(crate) fn probes(study: &Study, discretisation: &Discretisation, places: &[f64]) -> Vec<Probe> {
+pub(crate) fn probes(
+    study: &Study,
+    discretisation: &Discretisation,
+    places: &Places,
+) -> Vec<Probe> {
     let mut probes = vec![];
     for field in &study.problem().fields {
-        for &x in places_of(field, places) {
+        for &[x, ..] in places.of(field) {
             let probe = |component| field_probe(study.problem(), discretisation, component, x);
             probes.extend(field.components.clone().map(probe));
         }

@@ -6,10 +6,11 @@ use latentfem_report::{
 use serde_json::Value;
 
 use super::fields::Layout;
-use super::{Fields, Interval, Predictions, Summary};
+use super::maps::Plane;
+use super::{Fields, Interval, Places, Predictions, Summary};
 use crate::guard::is_added;
 use crate::infer::{Role, Z95, roles};
-use crate::input::Study;
+use crate::input::{Study, describe_site, key};
 use crate::linalg::quantile;
 
 const MOST_CHARTS: usize = 12;
@@ -140,14 +141,22 @@ fn parameters(summary: &Summary, fields: &Fields) -> Section {
         let lists = list(&interval.estimate).zip(list(&interval.low)).zip(list(&interval.high));
         if let Some(texts) = interval.texts() {
             rows.push([name.clone()].into_iter().chain(texts).collect());
+        } else if interval.y.is_some() {
+            let axes = [&interval.x, &interval.y, &interval.z].into_iter().flatten();
+            let places = Places::grid(axes.cloned().collect());
+            let [estimate, low, high] =
+                [&interval.estimate, &interval.low, &interval.high].map(flat);
+            let widths = Vec::from_iter(high.iter().zip(low).map(|(high, low)| high - low));
+            let plane = Plane::through(&places, &fields.axes);
+            if let Some(plane) = plane.filter(|_| estimate.len() == places.points.len()) {
+                let title = format!("{name}: width of the 95% interval");
+                blocks.extend(
+                    [plane.map(name, &estimate), plane.map(&title, &widths)].map(Block::Map),
+                );
+            }
         } else if let (Some(x), Some(((y, low), high))) = (&interval.x, lists) {
             let series = Series { x: x.clone(), y, band: Some([low, high]), ..Series::default() };
-            blocks.push(chart(
-                name,
-                fields.axis.as_deref().unwrap_or_default(),
-                name,
-                vec![series],
-            ));
+            blocks.push(chart(name, &fields.axes[0], name, vec![series]));
         } else if let text = rounded(&interval.estimate)
             && text.len() < LARGEST_SHOWN
         {
@@ -161,6 +170,13 @@ fn parameters(summary: &Summary, fields: &Fields) -> Section {
     Section { heading: "Parameters".into(), text: String::new(), blocks }
 }
 
+fn flat(value: &Value) -> Vec<f64> {
+    match value.as_array() {
+        Some(items) => items.iter().flat_map(flat).collect(),
+        None => vec![value.as_f64().unwrap_or(f64::NAN)],
+    }
+}
+
 fn rounded(value: &Value) -> String {
     match value.as_array() {
         Some(items) => format!("[{}]", items.iter().map(rounded).collect::<Vec<_>>().join(", ")),
@@ -170,7 +186,10 @@ fn rounded(value: &Value) -> String {
 
 fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
     let (times, size) = (&fields.times[0], layout.size.unwrap_or(1));
-    let axis = fields.axis.as_deref().unwrap_or_default();
+    let plane = Plane::through(&fields.places, &fields.axes).filter(|_| layout.spatial);
+    let along = fields.places.shape().iter().position(|&count| count > 1).unwrap_or_default();
+    let (axis, x) =
+        (fields.axes.get(along).map_or("", |name| name), fields.places.coordinates(along));
     // A picture has no room for more rows than this.
     let stride = if layout.spatial { times.len().div_ceil(2000).max(1) } else { 1 };
     let shown: Vec<usize> = (0..times.len()).step_by(stride).collect();
@@ -186,11 +205,13 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
                 .collect()
         };
         let t: Vec<f64> = shown.iter().map(|&row| times[row]).collect();
-        if layout.spatial && fields.places.len() > 1 {
+        if let Some(plane) = &plane {
+            blocks.extend(plane.blocks(fields, &name, pick));
+        } else if layout.spatial && x.len() > 1 {
             for (suffix, title) in [("mean", "mean"), ("sd", "standard deviation")] {
-                if t.len() > 1 && fields.places.is_sorted() {
+                if t.len() > 1 && x.is_sorted() {
                     let (title, x, values) =
-                        (format!("{name}: {title}"), fields.places.clone(), pick(suffix, &shown));
+                        (format!("{name}: {title}"), x.clone(), pick(suffix, &shown));
                     let (x_label, y_label) = (axis.into(), "t".into());
                     blocks.push(Block::Map(Map {
                         title,
@@ -211,13 +232,7 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
                 } else {
                     String::new()
                 };
-                band(
-                    &label,
-                    fields.places.clone(),
-                    pick("mean", &[row]),
-                    &pick("sd", &[row]),
-                    colour,
-                )
+                band(&label, x.clone(), pick("mean", &[row]), &pick("sd", &[row]), colour)
             };
             let series = rows
                 .into_iter()
@@ -249,10 +264,11 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
             run.record.readings().zip(run.means.iter().zip(&run.sds))
         {
             let sensor = &predictions.sensors[channel];
-            let key = (&sensor.column, sensor.x.filter(|_| !along_space).map(f64::to_bits));
-            if !sensor.is_latent && (lines.len() < MOST_CHARTS || lines.contains_key(&key)) {
-                let place = sensor.x.filter(|_| along_space).unwrap_or(run.record.times[stop]);
-                let line = lines.entry(key).or_default();
+            let own = (&sensor.column, key(if along_space { [None; 3] } else { sensor.site }));
+            if !sensor.is_latent && (lines.len() < MOST_CHARTS || lines.contains_key(&own)) {
+                let place =
+                    sensor.site[0].filter(|_| along_space).unwrap_or(run.record.times[stop]);
+                let line = lines.entry(own).or_default();
                 let left_out = predictions.left_out(&run.record, stop, channel).unwrap_or(f64::NAN);
                 line.iter_mut()
                     .zip([place, value, *mean, *sd, left_out])
@@ -261,7 +277,7 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
         }
     }
     let blocks =
-        lines.into_iter().filter(|(_, line)| line[0].len() > 1).map(|((column, x), line)| {
+        lines.into_iter().filter(|(_, line)| line[0].len() > 1).map(|((column, site), line)| {
             let mut order: Vec<usize> = (0..line[0].len()).collect();
             order.sort_by(|&a, &b| line[0][a].total_cmp(&line[0][b]));
             let [places, readings, means, sds, left_out] =
@@ -282,9 +298,8 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
             let any = y.iter().any(|y| !y.is_nan());
             let left_out =
                 any.then(|| Series { label: "left out".into(), y, colour: 3, ..dots.clone() });
-            let title = x.map_or(column.clone(), |x| {
-                format!("{column} at {axis} = {}", number(f64::from_bits(x), 4))
-            });
+            let title =
+                describe_site(column, site.map(|at| at.map(f64::from_bits)), &study.problem().axes);
             chart(
                 title,
                 if along_space { axis } else { "t" },
@@ -301,15 +316,17 @@ fn sensors(predictions: &Predictions, study: &Study) -> Section {
 }
 
 fn provenance(study: &Study, summary: &Summary) -> Section {
-    let resolution = summary.resolution;
     let mut rows = vec![[
         "Program".into(),
         format!("latentfem {} {}, seed {}", summary.version, summary.command, summary.seed),
     ]];
-    rows.extend(
-        (!study.problem().axes.is_empty()).then(|| ["Cells".into(), resolution.cells.to_string()]),
-    );
-    rows.extend(study.system.evolves().then(|| ["Longest step".into(), number(resolution.dt, 3)]));
+    if let Some(resolution) = summary.resolution {
+        let problem = study.problem();
+        rows.extend(
+            (!problem.axes.is_empty()).then(|| ["Cells".into(), resolution.cells.to_string()]),
+        );
+        rows.extend(problem.evolves().then(|| ["Longest step".into(), number(resolution.dt, 3)]));
+    }
     rows.extend(summary.log_likelihood.map(|value| ["Log likelihood".into(), number(value, 7)]));
     rows.push(["Time".into(), format!("{} s", number(summary.timing["total"], 3))]);
     rows.extend(

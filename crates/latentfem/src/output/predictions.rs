@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use crate::infer::Z95;
-use crate::input::{Record, Study};
+use crate::input::{Record, Site, Study};
 use crate::statespace::Moments;
 
 /// A video's latent readings are kept for this many clips, to be shown.
@@ -14,7 +14,8 @@ pub(crate) struct Predictions {
     pub sensors: Vec<SensorName>,
     pub runs: Vec<Predicted>,
     names: Option<Vec<String>>,
-    axis: Option<String>,
+    /// The headers of the coordinates.
+    axes: Vec<String>,
     /// The readings that were not used, by run, time and channel.
     rejected: HashMap<(usize, u64, usize), f64>,
 }
@@ -23,7 +24,7 @@ pub(crate) struct Predictions {
 pub(crate) struct SensorName {
     pub table: String,
     pub column: String,
-    pub x: Option<f64>,
+    pub site: Site,
     pub is_latent: bool,
 }
 
@@ -41,15 +42,18 @@ impl Predictions {
         let sensors = study.evidence.channels.iter().map(|channel| {
             let observation = &problem.observations[channel.observation];
             let (table, column) = (observation.table.clone(), observation.column.clone());
-            SensorName { table, column, x: channel.x, is_latent: observation.decoded }
+            SensorName { table, column, site: channel.site(), is_latent: observation.decoded }
         });
         let sensors: Vec<SensorName> = sensors.collect();
-        let placed = sensors.iter().any(|sensor| !sensor.is_latent && sensor.x.is_some());
-        let axis = problem.axes.first().filter(|_| placed).map(|axis| axis.name.clone());
+        let placed = sensors.iter().any(|sensor| !sensor.is_latent && sensor.site != [None; 3]);
+        let mut axes = Vec::from_iter(problem.axes.iter().map(|axis| axis.name.clone()));
+        if !placed && axes.len() < 2 {
+            axes = vec!["x".into()];
+        }
         let rejected = study.evidence.rejected.iter();
         let rejected =
             rejected.map(|one| ((one.run, one.time.to_bits(), one.channel), one.value)).collect();
-        Self { sensors, runs: vec![], names: study.evidence.runs.clone(), axis, rejected }
+        Self { sensors, runs: vec![], names: study.evidence.runs.clone(), axes, rejected }
     }
 
     pub fn left_out(&self, record: &Record, stop: usize, channel: usize) -> Option<f64> {
@@ -73,10 +77,9 @@ impl Predictions {
 
     pub(super) fn write(&self, file: impl Write) -> std::io::Result<()> {
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
-        let axis = self.axis.as_deref().unwrap_or("x");
-        writer.write_record([
-            "run", "t", axis, "table", "column", "reading", "mean", "sd", "low", "high", "left_out",
-        ])?;
+        let rest = ["table", "column", "reading", "mean", "sd", "low", "high", "left_out"];
+        let axes = self.axes.iter().map(String::as_str);
+        writer.write_record(["run", "t"].into_iter().chain(axes).chain(rest))?;
         let labels: Vec<_> =
             self.sensors.iter().map(|sensor| (text(&sensor.table), text(&sensor.column))).collect();
         for Predicted { record, means, sds } in &self.runs {
@@ -92,7 +95,7 @@ impl Predictions {
                     writer.serialize((
                         &run,
                         record.times[stop],
-                        sensor.x,
+                        &sensor.site[..self.axes.len()],
                         table,
                         column,
                         numbers,

@@ -7,6 +7,7 @@ use latentfem_lang::{Expr, Kinds, Symbol};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Places;
 use crate::Options;
 use crate::infer::{Inference, Posterior};
 use crate::input::Study;
@@ -27,7 +28,9 @@ pub struct Summary {
     pub log_likelihood: Option<f64>,
     pub checks: Map<String, Value>,
     pub warnings: Vec<Warning>,
-    pub resolution: Resolution,
+    /// The neural engine has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Resolution>,
     /// Seconds spent on each stage.
     pub timing: IndexMap<&'static str, f64>,
     /// The runs' names, in the order of the run axis.
@@ -50,6 +53,11 @@ pub struct Interval {
     /// The places of the values, for a function of space.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub x: Option<Vec<f64>>,
+    /// With further axes, the values are on the grid of `x`, `y` and `z`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub y: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub z: Option<Vec<f64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
@@ -89,6 +97,22 @@ impl Summary {
         timer: Timer,
         options: &Options,
     ) -> Self {
+        Self {
+            checks: inference.checks.clone(),
+            warnings: inference.warnings.clone(),
+            resolution: Some(inference.resolution),
+            ..Self::plain(command, study, &inference.posterior, timer, options)
+        }
+    }
+
+    /// With no checks, warnings or resolution.
+    pub(crate) fn plain(
+        command: &'static str,
+        study: &Study,
+        posterior: &Posterior,
+        timer: Timer,
+        options: &Options,
+    ) -> Self {
         let mut timing = timer.stages;
         timing.insert("total", timing.values().sum());
         Self {
@@ -96,11 +120,11 @@ impl Summary {
             version: env!("CARGO_PKG_VERSION"),
             command,
             seed: options.seed,
-            parameters: parameters(study, inference),
+            parameters: parameters(study, posterior),
             log_likelihood: None,
-            checks: inference.checks.clone(),
-            warnings: inference.warnings.clone(),
-            resolution: inference.resolution,
+            checks: Map::new(),
+            warnings: vec![],
+            resolution: None,
             timing,
             runs: study.evidence.runs.clone(),
             origin: study.evidence.origin,
@@ -110,23 +134,21 @@ impl Summary {
     }
 }
 
-fn parameters(study: &Study, inference: &Inference) -> IndexMap<String, Interval> {
-    const CELLS: usize = 64;
-    let (problem, posterior) = (study.problem(), &inference.posterior);
-    let mut parameters = IndexMap::new();
+fn parameters(study: &Study, posterior: &Posterior) -> IndexMap<String, Interval> {
+    /// Along each axis, by the number of axes.
+    const CELLS: [usize; 4] = [0, 64, 24, 8];
+    let (problem, mut parameters) = (study.problem(), IndexMap::new());
     for quantity in &problem.quantities {
-        let (mut values, mut shape, mut x) =
-            (quantity.values.clone(), quantity.shape.clone(), None);
-        if values.iter().any(|value| value.has(Kinds::SPACE)) {
-            let nodes = study.system.mesh(CELLS).nodes;
-            let at =
-                |&x: &f64| quantity.values.iter().map(move |value| value.at(Symbol::Axis(0), x));
-            values = nodes.iter().flat_map(at).collect();
-            shape.insert(0, nodes.len());
-            x = Some(nodes);
-        }
-        parameters
-            .insert(quantity.name.clone(), Interval { x, ..interval(&values, &shape, posterior) });
+        let in_space = quantity.values.iter().any(|value| value.has(Kinds::SPACE));
+        let axes = problem.axes.iter().filter(|_| in_space);
+        let axes = Vec::from_iter(axes.map(|axis| Places::along(axis, CELLS[problem.axes.len()])));
+        let [x, y, z] = [0, 1, 2].map(|axis| axes.get(axis).cloned());
+        let places = Places::grid(axes);
+        let at = |&point| quantity.values.iter().map(move |value| value.at_point(point));
+        let values = Vec::from_iter(places.points.iter().flat_map(at));
+        let shape = [places.shape(), quantity.shape.clone()].concat();
+        let found = Interval { x, y, z, ..interval(&values, &shape, posterior) };
+        parameters.insert(quantity.name.clone(), found);
     }
     for (index, unknown) in
         problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.prior.is_noise())
@@ -154,7 +176,7 @@ fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interv
     };
     let items: Vec<[f64; 3]> = formulas.iter().map(three).collect();
     let [estimate, low, high] = [0, 1, 2].map(|which| nested(&items, which, shape));
-    Interval { estimate, low, high, x: None }
+    Interval { estimate, low, high, x: None, y: None, z: None }
 }
 
 fn nested(items: &[[f64; 3]], which: usize, shape: &[usize]) -> Value {

@@ -39,5 +39,5 @@ pub(super) fn is_sensed(problem: &Problem, video: &Observation) -> bool {
 pub(super) fn is_transport(study: &Study) -> bool {
     let problem = study.problem();
     let is_first_order = problem.components.iter().all(|component| component.initial[1].is_none());
-    !problem.axes.is_empty() && is_first_order && !study.system.is_diffusive()
+    !problem.axes.is_empty() && is_first_order && !study.system().is_diffusive()
 }

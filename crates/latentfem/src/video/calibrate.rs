@@ -15,7 +15,7 @@ use crate::infer::Z95;
 use crate::input::Record;
 use crate::linalg::{mean, quantile, variance};
 use crate::options::{Random, normal};
-use crate::output::{Fields, probes};
+use crate::output::{Fields, Grid, probes};
 use crate::resolution::Resolution;
 use crate::statespace::{Moments, StateSpace};
 
@@ -120,7 +120,7 @@ pub(super) fn encoder_error(
         let vague = vague_state(study, &coder.scales, resolution);
         (0..runs.len()).for_each(|run| space.set_start(run, vague.clone()));
     }
-    let layout = Fields::new(study, study.system.mesh(resolution.cells).nodes);
+    let layout = Fields::new(study, Grid::default().places(study, resolution.cells));
     let probes = &probes(study, &space.discretisation, &layout.places);
     let smoothed = space.estimate(unknowns, &Wanted { probes, smoothed: true, variances: true })?;
 

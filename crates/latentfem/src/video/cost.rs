@@ -18,7 +18,7 @@ pub(super) fn gradients<'a>(
     records: impl IntoIterator<Item = &'a Record>,
     resolution: Resolution,
 ) -> impl Iterator<Item = f64> {
-    let (size, mut before) = (study.system.size(resolution.cells) as f64, None::<&Record>);
+    let (size, mut before) = (study.system().size(resolution.cells) as f64, None::<&Record>);
     let gaps = |record: &'a Record| record.values.iter().map(|value| value.is_nan());
     records.into_iter().map(move |record| {
         let repeats = before.replace(record).is_some_and(|before| {

@@ -74,7 +74,7 @@ impl Design {
                 let share = |column: usize| (column as f64 + 0.5) / columns as f64 - shift;
                 (0..columns).map(|c| Some(axis.low + share(c) * (axis.high - axis.low))).collect()
             }
-            Some(_) => study.system.mesh(cells).nodes.into_iter().map(Some).collect(),
+            Some(_) => study.system().mesh(cells).nodes.into_iter().map(Some).collect(),
         };
         let (depth, encoder, decoder) = (values.len(), vec![], vec![]);
         let design =

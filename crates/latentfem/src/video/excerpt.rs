@@ -44,7 +44,7 @@ impl Footage<'_> {
 
 /// A state of which nothing is known.
 pub(super) fn vague_state(study: &Study, scales: &[Scale], resolution: Resolution) -> State {
-    let size = study.system.size(resolution.cells);
+    let size = study.system().size(resolution.cells);
     let reach = scales
         .iter()
         .fold(0.0, |reach, scale| (scale.centre.abs() + scale.spread.abs()).max(reach));

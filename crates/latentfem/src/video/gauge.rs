@@ -2,9 +2,6 @@
 //!
 //! A reading x of the value v is modelled as x = centre + (v − centre − spread × offset) / gain.
 
-use std::sync::Arc;
-
-use latentfem_fem::System;
 use latentfem_lang::{Expr, Prior, Symbol, Unknown};
 
 use super::coder::Scale;
@@ -64,7 +61,7 @@ impl<'a> Gauge<'a> {
         let coordinates = Coordinates::new(&problem, &levels)
             .fixing(|index| (held && is_learned(index)).then(|| values[index]));
         let mut study = study.with(study.evidence.with_records(vec![]))?;
-        study.system = Arc::new(System::new(problem)?);
+        study.restate(problem)?;
         let sizes = scales.to_vec();
         let scales = scales
             .iter()

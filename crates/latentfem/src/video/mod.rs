@@ -141,7 +141,7 @@ fn fit_film(
     reel.encode(&mut study.evidence.records, coder, film);
     timer.lap("infer");
     let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
-    let errors = match study.system.evolves() {
+    let errors = match study.system().evolves() {
         true => calibrate::encoder_error(footage, coder, unknowns, resolution)?,
         false => vec![],
     };
@@ -207,7 +207,7 @@ impl Trained {
 
     fn warnings(&self, study: &Study, is_anchored: bool) -> Vec<Warning> {
         let mut warnings = vec![];
-        if !is_anchored && study.system.evolves() {
+        if !is_anchored && study.system().evolves() {
             let left = match study.problem().axes.is_empty() {
                 true => "its sign and its scale",
                 false => {

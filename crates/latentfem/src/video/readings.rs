@@ -30,7 +30,9 @@ impl Reel {
     /// it cannot be seen.
     pub fn attach(evidence: &mut Evidence, film: &Film, design: &Design) -> Self {
         let (first, observation) = (evidence.channels.len(), film.observation);
-        let channel = |&x| (0..design.depth).map(move |value| Channel { observation, value, x });
+        let channel = |&x| {
+            (0..design.depth).map(move |value| Channel { observation, value, x, y: None, z: None })
+        };
         evidence.channels.extend(design.sites.iter().flat_map(channel));
         let channels = first..evidence.channels.len();
         let sight = Sight::new(Pixels::new(design, &film.frames));

@@ -1,0 +1,51 @@
+//! The points in space at which results are given.
+
+use latentfem_lang::{Axis, Field, Point};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Places {
+    /// With no space there is one. On a grid the last axis varies fastest.
+    pub points: Vec<Point>,
+    /// The values along each axis, if the points are all their combinations.
+    pub grid: Option<Vec<Vec<f64>>>,
+}
+
+impl Places {
+    pub fn nodes(points: Vec<Point>) -> Self {
+        Self { points, grid: None }
+    }
+
+    pub fn grid(axes: Vec<Vec<f64>>) -> Self {
+        let mut points = vec![Point::default()];
+        for (axis, values) in axes.iter().enumerate() {
+            let moved = |mut point: Point, value: f64| {
+                point[axis] = value;
+                point
+            };
+            let row = |point| values.iter().map(move |&value| moved(point, value));
+            points = points.into_iter().flat_map(row).collect();
+        }
+        Self { points, grid: Some(axes) }
+    }
+
+    /// The ends of `cells` equal parts of an axis. The high end of a periodic one is left out.
+    pub fn along(axis: &Axis, cells: usize) -> Vec<f64> {
+        let at = |i| axis.low + (axis.high - axis.low) * i as f64 / cells as f64;
+        (0..cells).map(at).chain((!axis.periodic).then_some(axis.high)).collect()
+    }
+
+    /// One coordinate of every point.
+    pub fn coordinates(&self, axis: usize) -> Vec<f64> {
+        self.points.iter().map(|point| point[axis]).collect()
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        let lengths = |axes: &Vec<Vec<f64>>| axes.iter().map(Vec::len).collect();
+        self.grid.as_ref().map_or(vec![self.points.len()], lengths)
+    }
+
+    /// Those at which a field is given: a `[random]` variable has one value.
+    pub fn of(&self, field: &Field) -> &[Point] {
+        if field.random { &self.points[..1] } else { &self.points }
+    }
+}
