@@ -3,6 +3,7 @@
 //! Every function takes a [`Model`], a [`Schedule`] and the [`Run`]s that share them.
 //! `docs/kalman.md` derives the recursions and names their symbols.
 
+pub mod approximate;
 mod backward;
 mod band;
 mod belief;

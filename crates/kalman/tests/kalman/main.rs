@@ -1,4 +1,6 @@
+mod approximate;
 mod cases;
+mod chaos;
 mod extremes;
 mod oracle;
 mod posterior;

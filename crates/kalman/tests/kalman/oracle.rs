@@ -4,7 +4,7 @@ use latentfem_kalman::{Blend, Model, Probe, Run, Schedule, Sparse};
 
 type Dense = Vec<Vec<f64>>;
 
-fn blend(size: usize, pool: &[Sparse], blend: &Blend, symmetric: bool) -> Dense {
+pub fn blend(size: usize, pool: &[Sparse], blend: &Blend, symmetric: bool) -> Dense {
     let mut sum = vec![vec![0.0; size]; size];
     for &(index, weight) in blend {
         for &(i, j, value) in &pool[index] {

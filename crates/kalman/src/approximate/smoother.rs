@@ -1,0 +1,212 @@
+//! Estimates and draws of probes: the links are followed back from the last stop.
+//!
+//! The filter's notes are kept for as many stops as memory allows. Earlier stretches are filtered
+//! again, from checkpoints.
+
+use rayon::prelude::*;
+
+use super::block::{Block, PART, dot};
+use super::link::Link;
+use super::sweep::Sweep;
+use super::{Cloud, Dynamics, Found, Kind, Task};
+use crate::kernel::sample;
+use crate::{Error, Keep, Probe, Wanted};
+
+/// The bytes of notes that are held, unless a square root of the stops needs more.
+const BUDGET: usize = 2 << 30;
+
+/// The probes and then the readings' signals at one stop, as means + rows · z.
+struct Note {
+    means: Vec<f64>,
+    rows: Block,
+    /// The patch of each, if there are patches.
+    homes: Vec<usize>,
+    links: Vec<Link>,
+}
+
+/// The stops in a stretch, and the bytes that their notes and the checkpoints take.
+fn plan(width: usize, size: usize, rows: usize, patches: usize, stops: usize) -> (usize, usize) {
+    let note = 8 * (width + 1) * (rows + 2 * width * patches) + 256;
+    let stretch = (BUDGET / note).max(stops.isqrt()).clamp(1, stops.max(1));
+    (stretch, stretch * note + (stops.div_ceil(stretch).max(1) - 1) * 8 * size * (width + 1))
+}
+
+/// About how many bytes the smoother needs, for this many probes and readings at each stop.
+pub fn memory(kind: Kind, size: usize, rows: usize, stops: usize) -> usize {
+    let width = kind.width(size);
+    plan(width, size, rows, 1, stops).1 + 8 * 6 * width * (size + 4 * width)
+}
+
+/// Filtered or smoothed estimates of every reading's signal, and of the probes, which go to `keep`
+/// a stop at a time. Smoothed ones come in reverse.
+pub fn stream(
+    dynamics: &mut dyn Dynamics,
+    task: &Task,
+    wanted: &Wanted,
+    keep: Keep,
+) -> Result<Found, Error> {
+    let (count, readings) = (wanted.probes.len(), task.readings.len());
+    let mut reading_means = vec![0.0; readings];
+    let mut reading_variances = vec![0.0; if wanted.variances { readings } else { 0 }];
+    let mut write = |stop: usize, means: &[f64], variances: &[f64]| {
+        reading_means[task.read(stop)].copy_from_slice(&means[count..]);
+        if wanted.variances {
+            reading_variances[task.read(stop)].copy_from_slice(&variances[count..]);
+        }
+        keep(stop, &means[..count], if wanted.variances { &variances[..count] } else { &[] });
+    };
+    let mut sweep = Sweep::new(dynamics, task);
+    let end = if wanted.smoothed && readings > 0 {
+        let (mut means, mut covariances) = (vec![], vec![]);
+        sweep.unwind(wanted.probes, |stop, mut note| {
+            if stop + 1 == task.stops.len() {
+                let (width, patches) = (note.rows.width, note.links.len());
+                means = vec![vec![0.0; width]; patches];
+                covariances = vec![Block::identity(width); patches * usize::from(wanted.variances)];
+            }
+            note.shift(&means);
+            write(stop, &note.means, &note.variances(&covariances));
+            for (mean, link) in means.iter_mut().zip(&note.links) {
+                *mean = link.mean_before(mean);
+            }
+            for (covariance, link) in covariances.iter_mut().zip(&note.links) {
+                *covariance = link.covariance_before(covariance);
+            }
+        })?
+    } else {
+        let mut cloud = sweep.start()?;
+        for stop in 0..task.stops.len() {
+            let note = sweep.note(stop, &mut cloud, wanted.probes, false)?;
+            write(stop, &note.means, &note.rows.variances());
+        }
+        cloud
+    };
+    Ok(Found { reading_means, reading_variances, ..sweep.finish(end) })
+}
+
+/// Joint draws from the posterior, each shaped stop by probe.
+pub fn draw(
+    dynamics: &mut dyn Dynamics,
+    task: &Task,
+    probes: &[Probe],
+    count: usize,
+    rng: &mut impl rand::Rng,
+) -> Result<Vec<Vec<f64>>, Error> {
+    let (mut draws, mut coefficients) =
+        (vec![vec![0.0; task.stops.len() * probes.len()]; count], vec![]);
+    Sweep::new(dynamics, task).unwind(probes, |stop, note| {
+        if stop + 1 == task.stops.len() {
+            coefficients = vec![Block::normal(note.rows.width, count, rng); note.links.len()];
+        }
+        for probe in 0..probes.len() {
+            let offsets = coefficients[note.home(probe)].pull(note.rows.row(probe));
+            for (draw, offset) in draws.iter_mut().zip(offsets) {
+                draw[stop * probes.len() + probe] = note.means[probe] + offset;
+            }
+        }
+        let white = Block::normal(note.links[0].shift.len(), count, rng);
+        for (own, link) in coefficients.iter_mut().zip(&note.links) {
+            *own = link.draws_before(own, &white);
+        }
+    })?;
+    Ok(draws)
+}
+
+impl Sweep<'_> {
+    fn note(
+        &mut self,
+        stop: usize,
+        cloud: &mut Cloud,
+        probes: &[Probe],
+        linked: bool,
+    ) -> Result<Note, Error> {
+        let (links, task) = (self.visit(stop, cloud, linked)?, self.task);
+        let mut means = Vec::from_iter(probes.iter().map(|probe| sample(probe, &cloud.mean)));
+        let (mut entries, mut ends) = (vec![], vec![0]);
+        for reading in task.read(stop) {
+            let sensor = self.dynamics.sensor(reading, &cloud.mean);
+            means.push(sample(&sensor.probe, &cloud.mean) + sensor.offset);
+            entries.extend_from_slice(&sensor.probe);
+            ends.push(entries.len());
+        }
+        let probe = |index: usize| match index.checked_sub(probes.len()) {
+            Some(reading) => &entries[ends[reading]..ends[reading + 1]],
+            None => &probes[index][..],
+        };
+        let homes = task.patches.map(|all| (0..means.len()).map(|i| all.home(probe(i))).collect());
+        let rows = cloud.root.probed(means.len(), probe);
+        Ok(Note { means, rows, homes: homes.unwrap_or_default(), links })
+    }
+
+    /// Shows each stop's note to `back`, from the last to the first. Gives the last cloud.
+    fn unwind(
+        &mut self,
+        probes: &[Probe],
+        mut back: impl FnMut(usize, Note),
+    ) -> Result<Cloud, Error> {
+        let (task, stops) = (self.task, self.task.stops.len());
+        let rows = probes.len() + task.readings.len() / stops.max(1);
+        let (width, patches) =
+            (task.method.kind.width(task.size()), task.patches.map_or(1, |all| all.len()));
+        let (stretch, _) = plan(width, task.size(), rows, patches, stops);
+        // Stretches are counted from the end, since the last is the one that is filtered once.
+        let mut firsts = Vec::from_iter(
+            (1..=stops).rev().step_by(stretch).map(|end| end.saturating_sub(stretch)),
+        );
+        firsts.reverse();
+        let (mut cloud, mut checkpoints) = (self.start()?, vec![]);
+        for pair in firsts.windows(2) {
+            checkpoints.push((pair[0] > 0).then(|| cloud.clone()));
+            (pair[0]..pair[1])
+                .try_for_each(|stop| self.visit(stop, &mut cloud, false).map(drop))?;
+        }
+        checkpoints.push(Some(cloud));
+        let (mut end, mut last) = (stops, None);
+        for (first, checkpoint) in firsts.into_iter().zip(checkpoints).rev() {
+            let mut cloud = checkpoint.map_or_else(|| self.start(), Ok)?;
+            let notes = (first..end).map(|stop| self.note(stop, &mut cloud, probes, true));
+            let notes = notes.collect::<Result<Vec<_>, _>>()?;
+            (first..end).zip(notes).rev().for_each(|(stop, note)| back(stop, note));
+            last.get_or_insert(cloud);
+            end = first;
+        }
+        last.map_or_else(|| self.start(), Ok)
+    }
+}
+
+impl Note {
+    fn home(&self, index: usize) -> usize {
+        self.homes.get(index).copied().unwrap_or(0)
+    }
+
+    /// For coefficients with these means in each patch.
+    fn shift(&mut self, means: &[Vec<f64>]) {
+        if let [mean] = means {
+            return self.rows.push(1.0, mean, &mut self.means);
+        }
+        for (index, &home) in self.homes.iter().enumerate() {
+            self.means[index] += dot(self.rows.row(index), &means[home]);
+        }
+    }
+
+    /// For coefficients with these covariances in each patch, if there are any.
+    fn variances(&self, covariances: &[Block]) -> Vec<f64> {
+        let Block { rows, width, .. } = self.rows;
+        let part = |first: usize| {
+            let end = rows.min(first + PART);
+            let data = self.rows.data[first * width..end * width].to_vec();
+            let own = Block { rows: end - first, width, data };
+            let spread = (covariances.len() == 1).then(|| own.times(covariances[0].view()));
+            let variance = |i: usize| match &spread {
+                Some(spread) => dot(own.row(i), spread.row(i)),
+                None => dot(own.row(i), &covariances[self.home(first + i)].pull(own.row(i))),
+            };
+            Vec::from_iter((0..own.rows).map(|i| variance(i).max(0.0)))
+        };
+        match rows {
+            _ if covariances.is_empty() => vec![],
+            ..=PART => part(0),
+            _ => (0..rows).into_par_iter().step_by(PART).flat_map_iter(part).collect(),
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! The filter: a forecast and an analysis at each stop, repeated where the two disagree.
+
+use std::f64::consts::TAU;
+
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::analysis::{Analysis, Readings, rotation};
+use super::block::{Block, add, dot};
+use super::forecast::{Guess, sample};
+use super::link::Link;
+use super::{Cloud, Dynamics, Failure, Found, Kind, Patches, Task, diverged};
+use crate::Error;
+
+/// Iterations end when they move an estimate by this many of its standard deviations.
+const SETTLED: f64 = 0.1;
+
+/// The likelihood, the innovations and the last state.
+pub fn filter(dynamics: &mut dyn Dynamics, task: &Task) -> Result<Found, Error> {
+    let mut sweep = Sweep::new(dynamics, task);
+    let mut cloud = sweep.start()?;
+    for stop in 0..task.stops.len() {
+        sweep.visit(stop, &mut cloud, false)?;
+    }
+    Ok(sweep.finish(cloud))
+}
+
+pub struct Sweep<'a> {
+    pub dynamics: &'a mut dyn Dynamics,
+    pub task: &'a Task<'a>,
+    pub found: Found,
+    pub spare: Block,
+    /// Of each stop, so that a stop may be visited again.
+    log_likelihoods: Vec<f64>,
+    /// What each stop's root is multiplied by, if it has used a reading.
+    inflations: Vec<Option<f64>>,
+}
+
+/// A forecast, with what the stop's readings say of it.
+struct Attempt {
+    cloud: Cloud,
+    /// To the last stop, before the readings.
+    link: Option<Link>,
+    readings: Readings,
+    /// One for each patch.
+    analyses: Vec<Analysis>,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(dynamics: &'a mut dyn Dynamics, task: &'a Task<'a>) -> Self {
+        let (zeros, stops) = (vec![0.0; task.readings.len()], task.stops.len());
+        let (innovations, rounds) = (zeros.clone(), vec![0; stops]);
+        let found = Found { innovations, innovation_variances: zeros, rounds, ..Found::default() };
+        let (log_likelihoods, inflations) = (vec![0.0; stops], vec![None; stops]);
+        Self { dynamics, task, found, spare: Block::default(), log_likelihoods, inflations }
+    }
+
+    /// A stream for each stop and purpose, so that a second visit repeats the first.
+    fn random(&self, stop: usize, purpose: u64) -> Xoshiro256PlusPlus {
+        let base = self.task.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Xoshiro256PlusPlus::seed_from_u64(base ^ (purpose << 60) ^ stop as u64)
+    }
+
+    pub fn start(&mut self) -> Result<Cloud, Error> {
+        let (task, kind) = (self.task, self.task.method.kind);
+        let mut cloud = match task.start {
+            Some(cloud) => cloud.clone(),
+            None => {
+                let start = self.dynamics.start(kind.sources(task.size()));
+                let (mean, root) = start.map_err(diverged(0))?;
+                self.found.lost.start = root.lost;
+                Cloud { mean, root: root.columns }
+            }
+        };
+        if let Kind::Ensemble { members } = kind {
+            let is_centred = |i| {
+                let row = cloud.root.row(i);
+                row.iter().sum::<f64>().powi(2) <= 1e-12 * dot(row, row)
+            };
+            if cloud.root.width != members || !(0..task.size()).all(is_centred) {
+                cloud.root = sample(&cloud.root, members, &mut self.random(0, 0));
+            }
+        }
+        Ok(cloud)
+    }
+
+    pub fn finish(self, end: Cloud) -> Found {
+        Found { log_likelihood: self.log_likelihoods.iter().sum(), end, ..self.found }
+    }
+
+    /// Takes the cloud from the stop before to this one. If `linked`, gives each patch's link.
+    pub fn visit(
+        &mut self,
+        stop: usize,
+        cloud: &mut Cloud,
+        linked: bool,
+    ) -> Result<Vec<Link>, Error> {
+        let method = self.task.method;
+        let carried = self.task.start.and(method.inflation);
+        let inflation =
+            stop.checked_sub(1).map_or(carried, |last| self.inflations[last]).unwrap_or(1.0);
+        if inflation != 1.0 {
+            cloud.root.scale(inflation);
+        }
+        let iterates = method.iterations > 1
+            && self.task.rounds.is_none_or(|rounds| rounds[stop] > 0)
+            && self.task.patches.is_none()
+            && !self.task.steps(stop).is_empty()
+            && !self.task.read(stop).is_empty();
+        let attempt = match iterates {
+            true => self.iterate(stop, cloud)?,
+            false => self.attempt(stop, std::mem::take(cloud), None, linked)?,
+        };
+        self.record(stop, &attempt);
+        let mut links;
+        (*cloud, links) = self.accept(stop, attempt, linked).map_err(diverged(stop))?;
+        links.iter_mut().for_each(|link| link.fade(1.0 / inflation));
+        let total = cloud.mean.iter().sum::<f64>() + self.log_likelihoods[stop];
+        if total.is_finite() { Ok(links) } else { Err(Error::Diverged { stop }) }
+    }
+
+    fn is_ensemble(&self) -> bool {
+        matches!(self.task.method.kind, Kind::Ensemble { .. })
+    }
+
+    fn attempt(
+        &mut self,
+        stop: usize,
+        mut cloud: Cloud,
+        guess: Option<&Guess>,
+        linked: bool,
+    ) -> Result<Attempt, Error> {
+        let mut link = linked.then(|| Link::identity(cloud.root.width));
+        if self.is_ensemble() {
+            let share = self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1));
+            let share = share.map_err(diverged(stop))?;
+            link.iter_mut().for_each(|link| link.fade(share));
+        } else {
+            self.carry_root(stop, &mut cloud, guess, link.as_mut()).map_err(diverged(stop))?;
+        }
+        let readings = Readings::new(self.dynamics, self.task, stop, &cloud, &cloud.mean);
+        let analyses = match self.task.patches {
+            Some(patches) => readings.analyse_locally(patches)?,
+            None => vec![readings.analyse()?],
+        };
+        let mut attempt = Attempt { cloud, link, readings, analyses };
+        if !self.dynamics.reads_linearly() && self.task.patches.is_none() {
+            self.reread(stop, &mut attempt)?;
+        }
+        Ok(attempt)
+    }
+
+    /// Gauss-Newton on the sensors alone, which costs no steps.
+    fn reread(&mut self, stop: usize, attempt: &mut Attempt) -> Result<(), Error> {
+        const MOST: usize = 20;
+        let (mut shift, mut last) = (vec![0.0; attempt.cloud.root.width], f64::INFINITY);
+        let mut stride = 1.0;
+        for _ in 0..MOST {
+            let Analysis { shift: next, transform, .. } = &attempt.analyses[0];
+            let change = Vec::from_iter(next.iter().zip(&shift).map(|(next, own)| next - own));
+            let (moved, mut at) = (dot(&change, &change), attempt.cloud.mean.clone());
+            let least = transform.variances().into_iter().fold(1.0, f64::min);
+            if moved <= 1e-10 * least.max(1e-12) {
+                break;
+            }
+            // Steps that do not shrink are overshooting.
+            stride *= if moved > last { 0.5 } else { 1.0 };
+            last = moved;
+            add(&mut shift, stride, &change);
+            attempt.cloud.root.push(1.0, &shift, &mut at);
+            let readings = Readings::new(self.dynamics, self.task, stop, &attempt.cloud, &at);
+            let analysis = readings.analyse()?;
+            if !dot(&analysis.shift, &analysis.shift).is_finite() {
+                break;
+            }
+            (attempt.analyses[0], attempt.readings) = (analysis, readings);
+        }
+        Ok(())
+    }
+
+    /// Gauss-Newton on the last stop's coefficients. A try that fails leaves the one before.
+    fn iterate(&mut self, stop: usize, before: &Cloud) -> Result<Attempt, Error> {
+        let mut attempt = self.attempt(stop, before.clone(), None, true)?;
+        let mut last = vec![0.0; before.root.width];
+        for round in 1..self.task.method.iterations.min(u8::MAX.into()) {
+            let (link, Analysis { shift, transform, .. }) =
+                (attempt.link.as_ref().expect("it was asked for"), &attempt.analyses[0]);
+            let guess = Guess { mean: link.mean_before(shift), root: transform.clone() };
+            let is_settled = match (self.task.rounds, self.is_ensemble()) {
+                (Some(rounds), _) => round > rounds[stop].into(),
+                (None, true) => {
+                    let moved = guess.mean.iter().zip(&last).map(|(a, b)| (a - b).powi(2));
+                    round > 1 && moved.sum::<f64>() < (SETTLED * SETTLED).powi(2)
+                }
+                (None, false) => !self.bends(stop, before, &attempt, &guess).unwrap_or(false),
+            };
+            let next =
+                (!is_settled).then(|| self.attempt(stop, before.clone(), Some(&guess), true));
+            let is_finite = |next: &Attempt| next.analyses[0].shift.iter().all(|z| z.is_finite());
+            let Some(next) = next.and_then(Result::ok).filter(is_finite) else { break };
+            (attempt, last, self.found.rounds[stop]) = (next, guess.mean, round as u8);
+        }
+        Ok(attempt)
+    }
+
+    /// Whether the dynamics take the guess somewhere else than their tangent does.
+    fn bends(
+        &mut self,
+        stop: usize,
+        before: &Cloud,
+        Attempt { cloud, link, analyses, .. }: &Attempt,
+        guess: &Guess,
+    ) -> Result<bool, Failure> {
+        let size = self.task.size();
+        let mut gap = Block { rows: size, width: 1, data: before.mean.clone() };
+        before.root.push(1.0, &guess.mean, &mut gap.data);
+        self.task.steps(stop).try_for_each(|step| self.dynamics.advance(step, &mut gap))?;
+        let along = link.as_ref().expect("it was asked for").gain.pull(&guess.mean);
+        cloud.root.push(-1.0, &along, &mut gap.data);
+        let (variances, mut sum) =
+            (cloud.root.times(analyses[0].transform.view()).variances(), 0.0);
+        for ((found, mean), variance) in gap.data.iter().zip(&cloud.mean).zip(variances) {
+            sum += if variance > 0.0 { (found - mean).powi(2) / variance } else { 0.0 };
+        }
+        Ok(sum > SETTLED * SETTLED * size as f64)
+    }
+
+    fn record(&mut self, stop: usize, Attempt { readings, analyses, .. }: &Attempt) {
+        let (first, mut sum) = (self.task.read(stop).start, 0.0);
+        let inflation = self.task.method.inflation.unwrap_or_else(|| suggested(analyses));
+        for &(index, error, variance) in analyses.iter().flat_map(|own| &own.innovations) {
+            self.found.innovations[first + index] = error;
+            self.found.innovation_variances[first + index] = variance;
+            if readings.noises[index] != f64::INFINITY && variance != 0.0 {
+                sum -= 0.5 * (error * error / variance + (TAU * variance).ln());
+                self.inflations[stop] = Some(inflation);
+            }
+        }
+        self.log_likelihoods[stop] = sum;
+    }
+
+    fn accept(
+        &mut self,
+        stop: usize,
+        Attempt { mut cloud, link, mut analyses, .. }: Attempt,
+        linked: bool,
+    ) -> Result<(Cloud, Vec<Link>), Failure> {
+        let mut links = link.filter(|_| linked).map_or(vec![], |link| vec![link; analyses.len()]);
+        if self.is_ensemble() && self.inflations[stop].is_some() {
+            let turn = rotation(cloud.root.width, &mut self.random(stop, 2));
+            analyses.iter_mut().for_each(|own| own.transform = own.transform.times(turn.view()));
+        }
+        links
+            .iter_mut()
+            .zip(&analyses)
+            .for_each(|(link, own)| link.follow(&own.shift, &own.transform));
+        if let Some(patches) = self.task.patches {
+            update_locally(&mut cloud, patches, &analyses);
+        } else {
+            cloud.root.push(1.0, &analyses[0].shift, &mut cloud.mean);
+            self.narrow(&mut cloud.root, Some(&analyses[0].transform), links.first_mut())?;
+        }
+        Ok((cloud, links))
+    }
+}
+
+/// The inflation that an update calls for. A long one shows that few columns understate the spread,
+/// as in Bocquet's finite-size filter. It is applied a stop late, so predictions stay predictions.
+fn suggested(analyses: &[Analysis]) -> f64 {
+    // A patch sees few of the readings that move the state as a whole.
+    let gain = if analyses.len() > 1 { 1.5 } else { 0.6 };
+    let moved: f64 = analyses.iter().map(|own| dot(&own.shift, &own.shift)).sum();
+    let columns = analyses.len() * analyses[0].shift.len().max(1);
+    (1.0 + (gain * moved / columns as f64).min(1.0)).sqrt()
+}
+
+fn update_locally(Cloud { mean, root }: &mut Cloud, patches: &Patches, analyses: &[Analysis]) {
+    for (states, Analysis { shift, transform, .. }) in patches.states.iter().zip(analyses) {
+        let own = Block::from_fn(states.len(), root.width, |i, j| root.row(states[i])[j]);
+        let updated = own.times(transform.view());
+        for (i, &state) in states.iter().enumerate() {
+            mean[state] += dot(own.row(i), shift);
+            root.row_mut(state).copy_from_slice(updated.row(i));
+        }
+    }
+}
