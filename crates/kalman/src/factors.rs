@@ -93,6 +93,23 @@ impl Factors {
         }
     }
 
+    /// x ← L⁻¹ x for one vector.
+    pub fn solve_one(&self, x: &mut [f64]) {
+        let band = &self.band;
+        for (j, &other) in self.exchanges.iter().enumerate() {
+            let value = x[other];
+            x.swap(j, other);
+            for i in j + 1..band.size.min(j + band.reach.below + 1) {
+                x[i] += band.get(i, j) * value;
+            }
+        }
+        for i in (0..band.size).rev() {
+            let row = &band.values[band.place(i, i)..][..=self.above];
+            let later = row[1..].iter().zip(&x[i + 1..]).rev();
+            x[i] = later.fold(row[0] * x[i], |sum, (weight, value)| sum + weight * value);
+        }
+    }
+
     /// Solves a few columns at a time, which stay in the nearest cache for the way back.
     #[inline(always)]
     fn chase<S: Simd>(

@@ -6,6 +6,7 @@
 pub mod approximate;
 mod backward;
 mod band;
+mod banded;
 mod belief;
 mod cycle;
 mod error;
@@ -28,6 +29,7 @@ mod tape;
 mod transition;
 mod vague;
 
+pub use banded::BandSolver;
 pub use error::Error;
 pub use estimate::{Estimates, Keep, Wanted, draw, estimate, stream};
 pub use forward::{Filtered, State, filter};

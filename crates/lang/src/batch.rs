@@ -96,6 +96,7 @@ impl Batch {
                 Step::Number(value) => out.fill(value),
                 Step::Symbol(symbol) => fill(symbol, out),
                 Step::Power(a, 2) => combine(out, [column(a); 2], |a, _| a * a),
+                Step::Power(a, 3) => combine(out, [column(a); 2], |a, _| a * a * a),
                 Step::Power(a, power) => combine(out, [column(a); 2], |a, _| a.powi(power)),
                 Step::Apply(Op::Add, ab) => combine(out, ab.map(column), |a, b| a + b),
                 Step::Apply(Op::Mul, ab) => combine(out, ab.map(column), |a, b| a * b),

@@ -76,19 +76,35 @@ impl Expr {
 
     /// Replaces each `step` with the share of an interval of `along` on which it is one. A jump is
     /// then felt wherever it falls, and has a derivative for its own place.
-    pub fn spread_jumps(&self, along: Symbol, [from, to]: [f64; 2]) -> Expr {
+    pub fn spread_jumps(&self, along: Symbol, span: [f64; 2]) -> Expr {
+        if !self.has(Kinds::JUMP) {
+            return self.clone();
+        }
+        self.spread_over(&[(along, span.map(Expr::from))])
+    }
+
+    /// The same over a box, from the ends of its middle lines. Jumps in a field stay sharp.
+    pub fn spread_over(&self, spans: &[(Symbol, [Expr; 2])]) -> Expr {
+        let kind = spans.first().map_or(Kinds::NONE, |span| span.0.kind());
         let node = match self {
-            Self::Node(node) if self.has(Kinds::JUMP) && self.has(along.kind()) => node,
+            Self::Node(node) if self.has(Kinds::JUMP) && self.has(kind) => node,
             _ => return self.clone(),
         };
         let [a, b] = &node.args;
-        if !matches!(node.op, Op::Call(Function::Step)) {
-            let spread = |arg: &Expr| arg.spread_jumps(along, [from, to]);
-            return node.op.apply(spread(a), spread(b));
+        if !matches!(node.op, Op::Call(Function::Step)) || a.has(Kinds::FIELD) {
+            return node.op.apply(a.spread_over(spans), b.spread_over(spans));
         }
-        // Just inside, since the argument may itself jump at an end.
-        let inset = 1e-9 * (to - from);
-        let ends = [from + inset, to - inset].map(|end| a.at(along, end));
+        let ends = |(along, [from, to]): &(Symbol, [Expr; 2])| {
+            // Just inside, since the argument may itself jump at an end.
+            let inset = (to - from) * 1e-9;
+            [from + &inset, to - inset].map(|end| a.at(*along, end))
+        };
+        let symbols = a.symbols();
+        let crossed = spans.iter().filter(|span| symbols.contains(&span.0));
+        let ends = Vec::from_iter(crossed.flat_map(ends));
+        if ends.is_empty() {
+            return self.clone();
+        }
         let above: Expr = ends.iter().map(|end| end.clone().max(0.0)).sum();
         let whole: Expr = ends.into_iter().map(|end| end.call(Function::Abs)).sum();
         // The addend makes step(0) one.
@@ -97,21 +113,33 @@ impl Expr {
 
     /// The formula as an affine function of the symbols of these kinds, if it is one.
     pub fn affine(&self, kinds: Kinds) -> Option<Affine> {
+        let (form, rest) = self.split(kinds);
+        rest.is_zero().then_some(form)
+    }
+
+    /// The terms that are affine in the symbols of these kinds, and the sum of the others.
+    pub fn split(&self, kinds: Kinds) -> (Affine, Expr) {
         let node = match self {
             Self::Node(node) if self.has(kinds) => node,
-            _ => return Some(Affine { constant: self.clone(), terms: BTreeMap::new() }),
+            _ => return (Affine { constant: self.clone(), terms: BTreeMap::new() }, Self::ZERO),
         };
         let [a, b] = &node.args;
+        let mapped = |(form, rest): (Affine, Expr), change: &dyn Fn(&Expr) -> Expr| {
+            (form.map(change), change(&rest))
+        };
         match node.op {
             Op::Symbol(symbol) => {
-                Some(Affine { constant: Self::ZERO, terms: [(symbol, Self::ONE)].into() })
+                (Affine { constant: Self::ZERO, terms: [(symbol, Self::ONE)].into() }, Self::ZERO)
             }
-            Op::Add => Some(a.affine(kinds)?.plus(b.affine(kinds)?)),
-            Op::Mul if !a.has(kinds) => Some(b.affine(kinds)?.map(|term| a * term)),
+            Op::Add => {
+                let (left, right) = (a.split(kinds), b.split(kinds));
+                (left.0.plus(right.0), left.1 + right.1)
+            }
+            Op::Mul if !a.has(kinds) => mapped(b.split(kinds), &|term| a * term),
             Op::Mul | Op::Div if !b.has(kinds) => {
-                Some(a.affine(kinds)?.map(|term| node.op.apply(term.clone(), b.clone())))
+                mapped(a.split(kinds), &|term| node.op.apply(term.clone(), b.clone()))
             }
-            _ => None,
+            _ => (Affine::default(), self.clone()),
         }
     }
 
@@ -154,6 +182,10 @@ impl Affine {
         let terms = self.terms.iter().map(|(symbol, term)| (*symbol, change(term)));
         let terms = terms.filter(|(_, term)| !term.is_zero()).collect();
         Self { constant: change(&self.constant), terms }
+    }
+
+    pub fn formula(&self) -> Expr {
+        self.terms.iter().map(|(symbol, term)| term * *symbol).sum::<Expr>() + &self.constant
     }
 
     pub fn plus(mut self, other: Self) -> Self {

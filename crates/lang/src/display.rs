@@ -1,6 +1,7 @@
 //! Formulas back to text, to show what was understood.
 
 use crate::expr::Op;
+use crate::parse::is_name;
 use crate::{Derivative, Expr, Function, Kernel, Problem, Symbol};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -85,6 +86,13 @@ impl Problem {
             Symbol::Time => "t".into(),
             Symbol::Run => "run".into(),
             Symbol::Normal(axis) => format!("n_{}", self.axes[axis].name),
+            Symbol::Region(index) if is_name(&self.regions[index]) => {
+                format!("region.{}", self.regions[index])
+            }
+            Symbol::Region(index) => format!("region.'{}'", self.regions[index]),
+            Symbol::Span { .. } | Symbol::Spacing(_) => {
+                unreachable!("only the elements write these")
+            }
             Symbol::Unknown(index) => self.unknowns[index].name.clone(),
             Symbol::Field(derivative) => self.derivative(derivative),
             Symbol::Flux(index) => {

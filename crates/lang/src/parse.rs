@@ -180,6 +180,15 @@ impl<'a> Parser<'a> {
         (!name.is_empty()).then(|| name.into())
     }
 
+    /// Any name, in quotes of either kind.
+    fn quoted(&mut self) -> Option<String> {
+        let rest = self.rest();
+        let quote = rest.chars().next().filter(|first| ['\'', '"'].contains(first))?;
+        let (name, _) = rest[1..].split_once(quote)?;
+        self.at += name.len() + 2;
+        Some(name.into())
+    }
+
     fn atom(&mut self) -> Parsed {
         let rest = self.rest();
         let start = self.at;
@@ -198,7 +207,8 @@ impl<'a> Parser<'a> {
                 Form::Call(self.call(name)?)
             } else if self.eat(".") {
                 let wanted = Fault::Expected("a column's name (`rename` gives it a plain one)");
-                Form::Column(name, self.name().ok_or_else(|| self.fail(wanted))?)
+                let column = self.name().or_else(|| self.quoted());
+                Form::Column(name, column.ok_or_else(|| self.fail(wanted))?)
             } else {
                 Form::Name(name)
             }

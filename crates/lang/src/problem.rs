@@ -10,6 +10,8 @@ pub type Point = [f64; 3];
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
     pub axes: Vec<Axis>,
+    /// The names of the mesh's regions.
+    pub regions: Vec<String>,
     /// `domain.t`.
     pub span: Option<[f64; 2]>,
     /// Whether the equations use `next` in place of time derivatives.
@@ -112,8 +114,10 @@ pub struct Wander {
 pub struct Boundary {
     /// Such as `xmin`.
     pub name: String,
-    /// Left side minus right side. None at all is a free end.
+    /// Left side minus right side.
     pub conditions: Vec<Formula>,
+    /// Whether the components that have no condition are free.
+    pub free: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -126,7 +130,10 @@ pub struct Formula {
 #[derive(Clone, Debug)]
 pub struct Flux {
     pub axis: usize,
+    /// With the fluxes within it expanded.
     pub inside: Expr,
+    /// With those fluxes kept.
+    pub written: Expr,
 }
 
 /// How a noise is correlated in space.
@@ -191,6 +198,34 @@ impl Problem {
     /// The laws, and the fluxes within them.
     pub fn terms(&self) -> impl Iterator<Item = &Expr> {
         self.laws().map(|law| &law.expr).chain(self.fluxes.iter().map(|flux| &flux.inside))
+    }
+
+    /// The formula with each flux differentiated by the chain rule.
+    pub fn expand(&self, expr: &Expr) -> Expr {
+        expr.substitute(Kinds::FIELD, &mut |symbol| {
+            let Symbol::Flux(index) = symbol else { return None };
+            let Flux { axis, inside, .. } = &self.fluxes[index];
+            Some(self.total_derivative(inside, Symbol::Axis(*axis)))
+        })
+    }
+
+    /// The derivative along time or an axis, through the fields too, of a formula with no fluxes.
+    pub fn total_derivative(&self, expr: &Expr, along: Symbol) -> Expr {
+        expr.differentiate(&mut |symbol| self.rate(symbol, along))
+    }
+
+    pub(crate) fn rate(&self, symbol: Symbol, along: Symbol) -> Expr {
+        match symbol {
+            Symbol::Field(mut derivative) if !self.field_of(derivative.component).random => {
+                let order = match along {
+                    Symbol::Axis(axis) => &mut derivative.space[axis],
+                    _ => &mut derivative.time,
+                };
+                *order = order.saturating_add(1);
+                Symbol::Field(derivative).into()
+            }
+            _ => f64::from(symbol == along).into(),
+        }
     }
 
     pub fn field_of(&self, component: usize) -> &Field {

@@ -11,7 +11,7 @@ pub type Named<T> = IndexMap<String, T>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProblemFile {
-    /// `periodic`, `t`, and a range for each axis.
+    /// `periodic`, `t`, and `mesh` or a range for each axis.
     pub domain: Named<Texts>,
     pub parameters: Named<Text>,
     pub random: Named<Text>,
@@ -19,6 +19,18 @@ pub struct ProblemFile {
     pub data: Named<DataTable>,
     pub output: Output,
     pub method: Method,
+    /// Filled in by whoever reads `domain.mesh`.
+    #[serde(skip)]
+    pub outline: Option<Outline>,
+}
+
+/// What the language needs to know of a mesh.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    /// Low and high, for each axis.
+    pub bounds: Vec<[f64; 2]>,
+    pub boundaries: Vec<String>,
+    pub regions: Vec<String>,
 }
 
 /// A formula, written as a string, a number or an array.
@@ -84,6 +96,8 @@ pub struct Output {
 pub struct Method {
     pub engine: Option<Engine>,
     pub cells: Option<Count>,
+    pub element: Option<Element>,
+    pub stabilise: Option<bool>,
     pub dt: Option<Positive>,
     pub scheme: Option<Scheme>,
     pub filter: Option<Filter>,
@@ -100,6 +114,15 @@ pub struct Method {
 pub enum Engine {
     Fem,
     Neural,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Element {
+    Linear,
+    Quadratic,
+    /// Cubic with a continuous slope, on one axis.
+    Smooth,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, serde::Serialize)]

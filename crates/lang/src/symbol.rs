@@ -10,6 +10,15 @@ pub enum Symbol {
     Run,
     /// A component of the outward normal.
     Normal(usize),
+    /// One inside the region of this index in `Problem::regions`, and zero elsewhere.
+    Region(usize),
+    /// An end of the stretch of an axis that a quadrature point stands for.
+    Span {
+        axis: usize,
+        high: bool,
+    },
+    /// The distance between nodes along an axis.
+    Spacing(usize),
     /// An index into `Problem::unknowns`.
     Unknown(usize),
     Field(Derivative),
@@ -31,6 +40,13 @@ pub struct Derivative {
     pub space: [u8; 3],
     /// An index into `Problem::sites` where the formula fixes the place.
     pub site: Option<usize>,
+}
+
+impl Derivative {
+    /// The order in space, over all axes.
+    pub fn order(self) -> u8 {
+        self.space.iter().sum()
+    }
 }
 
 /// The sorts of symbol that a formula holds.
@@ -69,7 +85,7 @@ impl BitOr for Kinds {
 impl Symbol {
     pub(crate) fn kind(self) -> Kinds {
         match self {
-            Self::Axis(_) => Kinds::SPACE,
+            Self::Axis(_) | Self::Region(_) | Self::Span { .. } | Self::Spacing(_) => Kinds::SPACE,
             Self::Time => Kinds::TIME,
             Self::Run => Kinds::RUN,
             Self::Normal(_) => Kinds::NORMAL,

@@ -97,13 +97,27 @@ impl Lowering<'_> {
     /// Checks the names, and numbers the axes and the fields' components.
     fn declare(&mut self) -> Result<(), Error> {
         let file = self.file;
-        let axes = file.domain.keys().filter(|key| !["t", "periodic"].contains(&key.as_str()));
+        if let Some(outline) = &file.outline {
+            let axis = |(name, &[low, high]): (&str, &[f64; 2])| Axis {
+                name: name.into(),
+                low,
+                high,
+                periodic: false,
+            };
+            self.problem.axes.extend(["x", "y", "z"].into_iter().zip(&outline.bounds).map(axis));
+            self.problem.regions.clone_from(&outline.regions);
+        }
+        let axes =
+            file.domain.keys().filter(|key| !["t", "periodic", "mesh"].contains(&key.as_str()));
         for name in axes {
             let place = Place::of(&["domain", name]);
             if name.chars().count() > 1 || name == "n" || !parse::is_name(name) {
-                return Err(
-                    Fault::unknown("key", name, &["x", "y", "z", "t", "periodic"]).at(&place)
-                );
+                let known = ["x", "y", "z", "t", "periodic", "mesh"];
+                return Err(Fault::unknown("key", name, &known).at(&place));
+            }
+            if file.outline.is_some() {
+                let remedy = "the mesh gives the axes x, y and z, so remove it";
+                return Err(Fault::Misplaced { what: "an axis", remedy }.at(&place));
             }
             if self.problem.axes.len() == 3 {
                 return Err(Fault::TooLarge("three axes").at(&place));
@@ -116,9 +130,7 @@ impl Lowering<'_> {
             });
         }
         let mut taken = HashMap::from([("t", "time"), ("pi", "a constant")]);
-        taken.extend(
-            file.domain.keys().filter(|key| key.len() == 1).map(|key| (&key[..], "an axis")),
-        );
+        taken.extend(self.problem.axes.iter().map(|axis| (&axis.name[..], "an axis")));
         let names = (file.parameters.keys().map(|name| ("parameters", name, "a parameter")))
             .chain(file.random.keys().map(|name| ("random", name, "a random variable")))
             .chain(file.fields.keys().map(|name| ("fields", name, "a field")));
@@ -161,7 +173,7 @@ impl Lowering<'_> {
     }
 
     fn domain(&mut self) -> Result<(), Error> {
-        for (key, Texts(items)) in &self.file.domain {
+        for (key, Texts(items)) in self.file.domain.iter().filter(|(key, _)| *key != "mesh") {
             let place = Place::of(&["domain", key]);
             if key == "periodic" {
                 for Text(name) in items {
@@ -217,11 +229,13 @@ impl Lowering<'_> {
 
     fn boundaries(&mut self, table: &FieldTable, field: &Place) -> Result<Vec<Boundary>, Error> {
         let walled = self.problem.axes.iter().filter(|axis| !axis.periodic);
-        let sides: Vec<String> =
+        let mut sides: Vec<String> =
             walled.flat_map(|axis| ["min", "max"].map(|end| axis.name.clone() + end)).collect();
+        let named = self.file.outline.iter().flat_map(|outline| &outline.boundaries);
+        sides.splice(0..0, Vec::from_iter(named.filter(|name| !sides.contains(name)).cloned()));
         for name in table.boundary.keys() {
             let place = field.child("boundary").child(name);
-            if sides.is_empty() {
+            if sides.is_empty() && self.file.outline.is_none() {
                 let remedy = "the domain is periodic or has no space, so remove it";
                 return Err(Fault::Misplaced { what: "a boundary", remedy }.at(&place));
             }
@@ -230,14 +244,17 @@ impl Lowering<'_> {
                 return Err(Fault::unknown("boundary", name, &known).at(&place));
             }
         }
+        if self.file.outline.is_some() {
+            // A mesh's names may overlap and need not cover it, so `all` stays and comes last.
+            sides = table.boundary.keys().cloned().collect();
+            sides.sort_by_key(|side| side == "all");
+        }
         let mut boundaries = vec![];
         for side in sides {
             let entry = table.boundary.get_key_value(&side).or(table.boundary.get_key_value("all"));
             let Some((key, Texts(texts))) = entry else { continue };
-            let mut conditions = vec![];
-            for (index, text) in
-                texts.iter().enumerate().filter(|(_, text)| text.0.trim() != "free")
-            {
+            let (mut conditions, is_free) = (vec![], |text: &Text| text.0.trim() == "free");
+            for (index, text) in texts.iter().enumerate().filter(|(_, text)| !is_free(text)) {
                 let place = field.child("boundary").child(key);
                 self.enter(
                     if texts.len() > 1 { place.child(index) } else { place },
@@ -250,7 +267,11 @@ impl Lowering<'_> {
                     &format!("{}.{side}", field.key[1]),
                 )?);
             }
-            boundaries.push(Boundary { name: side, conditions });
+            boundaries.push(Boundary {
+                name: side,
+                free: texts.is_empty() || texts.iter().any(is_free),
+                conditions,
+            });
         }
         Ok(boundaries)
     }
@@ -293,7 +314,7 @@ impl Lowering<'_> {
         let value = self.learn_noise_levels(&value, owner);
         let misplaced = |what, remedy| Err(Fault::Misplaced { what, remedy }.at(&place));
         if self.context.role != Role::Boundary && value.items.iter().any(|x| x.has(Kinds::NORMAL)) {
-            return misplaced("a normal derivative", "it belongs in a boundary condition");
+            return misplaced("the normal", "it belongs in a boundary condition");
         }
         Ok(value.items.into_iter().map(|expr| Formula { expr, place: place.clone() }).collect())
     }

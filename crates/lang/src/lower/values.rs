@@ -25,6 +25,11 @@ impl Lowering<'_> {
             }
             Form::Name(name) if self.file.random.contains_key(name) => Ok(self.random(name)?),
             Form::Name(name) => self.name(name),
+            Form::Column(table, name)
+                if table == "region" && !self.file.data.contains_key(table) =>
+            {
+                self.region(name)
+            }
             Form::Column(table, column) => (self.columns)(table, column).map(Into::into),
             Form::Negative(inner) => Ok(self.value(inner)?.map(|item| -item.clone())),
             Form::Chain(first, rest) => Ok(self.chain(first, rest)?),
@@ -135,6 +140,10 @@ impl Lowering<'_> {
             "pi" | "π" => return Ok(PI.into()),
             _ if let Ok(axis) = self.axis(name) => return Ok(Symbol::Axis(axis).into()),
             _ if let Some(field) = self.field_value(name) => return Ok(field),
+            "n" if !self.problem.axes.is_empty() => {
+                let axes = 0..self.problem.axes.len();
+                return Ok(Array::vector(axes.map(|axis| Symbol::Normal(axis).into()).collect()));
+            }
             _ => {}
         }
         let split = name.rsplit_once('_').filter(|(_, suffix)| !suffix.is_empty());
@@ -194,41 +203,28 @@ impl Lowering<'_> {
             && in_equation
             && expr.has(Kinds::FIELD)
         {
-            // Only the outermost derivative is integrated by parts.
-            let inside = expr.substitute(Kinds::FIELD, &mut |symbol| {
-                let Symbol::Flux(index) = symbol else { return None };
-                let Flux { axis, inside } = self.problem.fluxes[index].clone();
-                Some(self.chain_rule(&inside, Symbol::Axis(axis)))
-            });
-            return self.flux(axis, inside);
+            return self.flux(axis, expr.clone());
         }
-        self.chain_rule(expr, along)
-    }
-
-    fn chain_rule(&mut self, expr: &Expr, along: Symbol) -> Expr {
-        expr.differentiate(&mut |symbol| match (symbol, along) {
-            (Symbol::Field(mut derivative), _)
-                if !self.problem.field_of(derivative.component).random =>
-            {
-                let order = match along {
-                    Symbol::Axis(axis) => &mut derivative.space[axis],
-                    _ => &mut derivative.time,
-                };
-                *order = order.saturating_add(1);
-                Symbol::Field(derivative).into()
+        expr.differentiate(&mut |symbol| match symbol {
+            Symbol::Flux(index) => {
+                let Flux { axis, written, .. } = self.problem.fluxes[index].clone();
+                let written = self.derive_scalar(&written, along);
+                self.flux(axis, written)
             }
-            (Symbol::Flux(index), _) => {
-                let Flux { axis, inside } = self.problem.fluxes[index].clone();
-                let inside = self.derive_scalar(&inside, along);
-                self.flux(axis, inside)
-            }
-            _ => f64::from(symbol == along).into(),
+            _ => self.problem.rate(symbol, along),
         })
     }
 
-    fn flux(&mut self, axis: usize, inside: Expr) -> Expr {
-        self.problem.fluxes.push(Flux { axis, inside });
+    fn flux(&mut self, axis: usize, written: Expr) -> Expr {
+        let inside = self.problem.expand(&written);
+        self.problem.fluxes.push(Flux { axis, inside, written });
         Symbol::Flux(self.problem.fluxes.len() - 1).into()
+    }
+
+    fn region(&self, name: &str) -> Result<Array, Fault> {
+        let regions = &self.problem.regions;
+        let index = regions.iter().position(|region| region == name);
+        Ok(Symbol::Region(index.ok_or_else(|| Fault::unknown("region", name, regions))?).into())
     }
 }
 
