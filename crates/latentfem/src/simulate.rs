@@ -180,7 +180,7 @@ fn mix(means: &mut Layer, sds: &mut Layer, parts: &[Layer]) {
 impl Simulation<'_> {
     fn solve(&self, resolution: Resolution, places: &Places, moment: Moment) -> Result<Layer> {
         let space = StateSpace::new(self.study, &[], &self.study.evidence.records, resolution)?;
-        let probes = &probes(self.study, &space.discretisation, places);
+        let probes = &probes(self.study, space.space(), places);
         let runs = space.estimate(
             self.unknowns,
             &Wanted { probes, smoothed: false, variances: moment == Moment::Sd },

@@ -13,28 +13,30 @@ pub struct Patches {
 
 impl Patches {
     /// A reading's weight falls as Gaspari and Cohn's function, to 0.21 at `radius` and to zero at
-    /// twice that. `periods` are infinite along axes that do not wrap.
-    pub fn new(places: &[[f64; 3]], periods: [f64; 3], radius: f64) -> Self {
+    /// twice that. `periods` are infinite along axes that do not wrap. A state with no place
+    /// is near everything.
+    pub fn new(places: &[Option<[f64; 3]>], periods: [f64; 3], radius: f64) -> Self {
         /// Along a radius.
         const PATCHES: f64 = 4.0;
         let mut cells = BTreeMap::<_, Vec<usize>>::new();
         for (state, place) in places.iter().enumerate() {
-            cells
-                .entry(place.map(|x| (x * PATCHES / radius).floor() as i64))
-                .or_default()
-                .push(state);
+            let cell = place.map(|place| place.map(|x| (x * PATCHES / radius).floor() as i64));
+            cells.entry(cell).or_default().push(state);
         }
         let (states, mut owners) = (Vec::from_iter(cells.into_values()), vec![0; places.len()]);
         for (patch, own) in states.iter().enumerate() {
             own.iter().for_each(|&state| owners[state] = patch);
         }
         let centre = |own: &Vec<usize>| {
-            [0, 1, 2]
-                .map(|axis| own.iter().map(|&i| places[i][axis]).sum::<f64>() / own.len() as f64)
+            let sum = |axis: usize| {
+                own.iter().flat_map(|&i| places[i]).map(|place| place[axis]).sum::<f64>()
+            };
+            places[own[0]].map(|_| [0, 1, 2].map(|axis| sum(axis) / own.len() as f64))
         };
         let centres = Vec::from_iter(states.iter().map(centre));
-        let near = |a: &[f64; 3]| {
-            let weight = |b: &[f64; 3]| {
+        let near = |a: &Option<[f64; 3]>| {
+            let weight = |b: &Option<[f64; 3]>| {
+                let (Some(a), Some(b)) = (a, b) else { return 1.0 };
                 let gaps = (0..3).map(|axis| ((a[axis] - b[axis]).abs(), periods[axis]));
                 let square: f64 = gaps.map(|(gap, period)| gap.min(period - gap).powi(2)).sum();
                 taper(square.sqrt() / radius)

@@ -154,7 +154,7 @@ fn method(kind: Kind, iterations: usize) -> Method {
 fn ensembles_track_lorenz_96() {
     let ensemble = |members| method(Kind::Ensemble { members }, 1);
     assert_tracks(Lorenz::of_96().errors(ensemble(24), None, 1500), 0.189);
-    let ring = Vec::from_iter((0..40).map(|i| [f64::from(i), 0.0, 0.0]));
+    let ring = Vec::from_iter((0..40).map(|i| Some([f64::from(i), 0.0, 0.0])));
     let patches = Patches::new(&ring, [40.0, f64::INFINITY, f64::INFINITY], 7.0);
     assert_tracks(Lorenz::of_96().errors(ensemble(8), Some(&patches), 1500), 0.24);
 }

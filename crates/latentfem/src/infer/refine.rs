@@ -80,7 +80,7 @@ impl Trial {
             (0..count).map(|i| axis.low + share(i) * (axis.high - axis.low)).collect()
         };
         let places = Places::grid(problem.axes.iter().map(along).collect());
-        let probes = probes(&self.study, &space.discretisation, &places);
+        let probes = probes(&self.study, space.space(), &places);
         let own = problem.fields.iter().filter(|field| !field.random);
         let owners =
             own.flat_map(|field| places.points.iter().flat_map(|_| field.components.clone()));

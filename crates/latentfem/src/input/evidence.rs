@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use latentfem_kalman::Sparse;
+use latentfem_kalman::approximate::Block;
 use latentfem_lang::{Axis, Expr, Fault as Mistake, Series, Symbol};
 use latentfem_report::number;
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,9 @@ pub(crate) struct Evidence {
     /// The readings that the fit left out, which are missing from the records.
     #[serde(default)]
     pub rejected: Vec<Rejected>,
+    /// Of an ensemble's draws.
+    #[serde(default)]
+    pub seed: u64,
 }
 
 /// A column that a formula looks up.
@@ -120,6 +124,27 @@ pub(crate) struct Carried {
     pub mean: Vec<f64>,
     pub covariance: Arc<Sparse>,
     pub log_likelihood: f64,
+    /// In place of the covariance: its root, by rows.
+    #[serde(default)]
+    pub root: Option<Arc<Vec<f64>>>,
+}
+
+impl Carried {
+    pub fn root(&self) -> Block {
+        let rows = self.mean.len();
+        match &self.root {
+            Some(root) => Block { rows, width: root.len() / rows, data: root.to_vec() },
+            None => Block::root_of(rows, &self.covariance),
+        }
+    }
+
+    pub fn lower_triangle(&self) -> Sparse {
+        let Some(root) = self.root.is_some().then(|| self.root()) else {
+            return self.covariance.to_vec();
+        };
+        let pairs = (0..root.rows).flat_map(|i| (0..=i).map(move |j| (i, j)));
+        pairs.map(|(i, j)| (i, j, crate::linalg::dot(root.row(i), root.row(j)))).collect()
+    }
 }
 
 impl Evidence {
@@ -143,6 +168,7 @@ impl Evidence {
             records,
             additions: self.additions.clone(),
             rejected: vec![],
+            seed: self.seed,
         }
     }
 

@@ -113,7 +113,7 @@ impl Request<'_> {
             check_memory(self.resolution.memory(study, &records, 0, false))?;
             let space =
                 StateSpace::new(study, &study.evidence.channels, &records, self.resolution)?;
-            let probes = probes(study, &space.discretisation, &fields.places);
+            let probes = probes(study, space.space(), &fields.places);
             let mut layer = |index: usize, (smoothed, suffixes)| {
                 let wanted = Wanted { probes: &probes, smoothed, variances: true };
                 if let Some(pair) = spills.as_chunks_mut().0.get_mut(index) {

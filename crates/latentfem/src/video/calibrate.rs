@@ -121,7 +121,7 @@ pub(super) fn encoder_error(
         (0..runs.len()).for_each(|run| space.set_start(run, vague.clone()));
     }
     let layout = Fields::new(study, Grid::default().places(study, resolution.cells));
-    let probes = &probes(study, &space.discretisation, &layout.places);
+    let probes = &probes(study, space.space(), &layout.places);
     let smoothed = space.estimate(unknowns, &Wanted { probes, smoothed: true, variances: true })?;
 
     let (anchors, scatter) =

@@ -12,6 +12,7 @@ use latentfem_nn::Trace;
 use super::coder::Coder;
 use super::windows::{UNREAD, Window};
 use crate::error::Result;
+use crate::input::Carried;
 use crate::options::{Random, normal};
 use crate::statespace::StateSpace;
 
@@ -148,15 +149,11 @@ impl<'a> Elbo<'a> {
     }
 
     /// Starts each window that follows one of these from the state that the filter reaches.
-    pub fn hand_on(
-        &mut self,
-        unknowns: &[f64],
-        batch: &[usize],
-    ) -> Result<Vec<(usize, latentfem_kalman::State)>> {
-        let leading: Vec<usize> =
-            batch.iter().copied().filter(|&window| self.windows[window].leads_on).collect();
+    pub fn hand_on(&mut self, unknowns: &[f64], batch: &[usize]) -> Result<Vec<(usize, Carried)>> {
+        let leading =
+            Vec::from_iter(batch.iter().copied().filter(|&own| self.windows[own].leads_on));
         let ends = self.space.filter(unknowns, &leading)?.into_iter().map(|record| record.end);
-        let starts: Vec<_> = leading.iter().map(|window| window + 1).zip(ends).collect();
+        let starts = Vec::from_iter(leading.iter().map(|window| window + 1).zip(ends));
         starts.iter().for_each(|(window, start)| self.space.set_start(*window, start.clone()));
         Ok(starts)
     }

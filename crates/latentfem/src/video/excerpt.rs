@@ -1,11 +1,9 @@
 //! The part of a film that is worth its cost in a search for the constants.
 
-use latentfem_kalman::State;
-
 use super::coder::{Coder, Scale};
 use super::pixels::squared_error;
 use super::{Footage, cost};
-use crate::input::{Record, Study};
+use crate::input::{Carried, Record, Study};
 use crate::resolution::Resolution;
 
 /// The stretches of a long clip that are compared, and the frames by which each is judged.
@@ -43,11 +41,12 @@ impl Footage<'_> {
 }
 
 /// A state of which nothing is known.
-pub(super) fn vague_state(study: &Study, scales: &[Scale], resolution: Resolution) -> State {
+pub(super) fn vague_state(study: &Study, scales: &[Scale], resolution: Resolution) -> Carried {
     let size = study.system().size(resolution.cells);
     let reach = scales
         .iter()
         .fold(0.0, |reach, scale| (scale.centre.abs() + scale.spread.abs()).max(reach));
-    let covariance = (0..size).map(|index| (index, index, (100.0 * reach).powi(2))).collect();
-    State { means: vec![vec![0.0; size]], covariance }
+    let sd = 100.0 * reach;
+    let covariance = Vec::from_iter((0..size).map(|index| (index, index, sd * sd))).into();
+    Carried { mean: vec![0.0; size], covariance, ..Carried::default() }
 }

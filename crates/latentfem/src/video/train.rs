@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use latentfem_kalman::State;
-
 use latentfem_nn::{Adam, Layer};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -18,6 +16,7 @@ use crate::Options;
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
 use crate::infer::Coordinates;
+use crate::input::Carried;
 use crate::linalg::mean;
 use crate::options::Purpose;
 use crate::progress::Stage;
@@ -58,7 +57,7 @@ struct Course {
     /// A running mean of the pixels' loss for each frame.
     pixels: Option<f64>,
     /// The mean and covariance at which a window starts, if it carries on from another.
-    starts: BTreeMap<usize, (Vec<f64>, latentfem_kalman::Sparse)>,
+    starts: BTreeMap<usize, Carried>,
     history: History,
 }
 
@@ -179,12 +178,10 @@ impl<'a> Trainer<'a> {
                 .zip(weights)
                 .for_each(|(weight, saved)| *weight = saved);
         }
-        for (&window, (mean, covariance)) in &course.starts {
-            self.elbo.space.set_start(
-                window,
-                State { means: vec![mean.clone()], covariance: covariance.clone() },
-            );
-        }
+        course
+            .starts
+            .iter()
+            .for_each(|(&window, start)| self.elbo.space.set_start(window, start.clone()));
         self.course = course;
         self.shuffle();
     }
@@ -220,10 +217,7 @@ impl<'a> Trainer<'a> {
         let unknowns = &self.coordinates.values(&self.course.walker.point);
         let random = &mut self.options.random(Purpose::Codes, task);
         let result = self.elbo.evaluate(self.coder, unknowns, batch, weight, random)?;
-        let starts = self.elbo.hand_on(unknowns, batch)?.into_iter();
-        self.course.starts.extend(
-            starts.map(|(window, mut start)| (window, (start.means.remove(0), start.covariance))),
-        );
+        self.course.starts.extend(self.elbo.hand_on(unknowns, batch)?);
         Ok(result)
     }
 

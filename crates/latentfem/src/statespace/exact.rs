@@ -1,4 +1,4 @@
-//! The state-space model of a set of records, as a function of the unknowns.
+//! Records of a linear problem, under the exact filter.
 //!
 //! Records with the same times share a model. Those that also read the same sensors share a
 //! schedule, and so one covariance recursion.
@@ -9,13 +9,13 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use latentfem_fem::{Discretisation, Timeline};
 use latentfem_kalman::{
-    self as kalman, Estimates, Filtered, Keep, Model, Probe, Run, Schedule, Sensor, Sparse, State,
-    Stop, Wanted,
+    self as kalman, Estimates, Filtered, Keep, Model, Probe, Run, Schedule, Sensor, Stop, Wanted,
 };
 use latentfem_lang::{Expr, Kinds, Tape};
 use rayon::prelude::*;
 
-use crate::error::{Error, Fault, Result};
+use super::{Innovations, Moments, Origin, Score, blame, holds};
+use crate::error::{Fault, Result};
 use crate::input::{Carried, Channel, Record, Study};
 use crate::options::Random;
 use crate::resolution::Resolution;
@@ -23,43 +23,19 @@ use crate::resolution::Resolution;
 /// Runs on one schedule are split into tasks of this many.
 const RUNS_PER_TASK: usize = 64;
 
-pub(crate) struct StateSpace {
+pub(crate) struct Exact {
     pub discretisation: Discretisation,
     models: Vec<(Model<Expr>, Tape)>,
     /// Each with the index of its model.
     schedules: IndexSet<(usize, Schedule)>,
-    members: Vec<Member>,
+    pub(super) members: Vec<Member>,
 }
 
-struct Member {
+pub(super) struct Member {
     schedule: usize,
-    run: Run<Expr>,
+    pub run: Run<Expr>,
     tape: Tape,
-    /// In place of `initial`.
-    start: Option<State>,
-    carried: Arc<[Carried]>,
-}
-
-impl Member {
-    fn has_start(&self) -> bool {
-        self.start.is_some() || !self.carried.is_empty()
-    }
-
-    /// What was carried under these unknowns, or else under the estimate.
-    fn carried(&self, unknowns: &[f64]) -> Option<&Carried> {
-        self.carried.iter().find(|carried| carried.unknowns == unknowns).or(self.carried.first())
-    }
-
-    fn ending(
-        &self,
-        unknowns: &[f64],
-        mean: Vec<f64>,
-        covariance: Arc<Sparse>,
-        gained: f64,
-    ) -> Carried {
-        let before = self.carried(unknowns).map_or(0.0, |carried| carried.log_likelihood);
-        Carried { unknowns: unknowns.into(), mean, covariance, log_likelihood: before + gained }
-    }
+    pub origin: Origin,
 }
 
 /// The records that share a model, while it is being built.
@@ -79,35 +55,7 @@ struct Batch<'a> {
     runs: Vec<Run>,
 }
 
-/// What the filter finds in one record.
-pub(crate) struct Innovations {
-    pub log_likelihood: f64,
-    pub errors: Vec<f64>,
-    pub variances: Vec<f64>,
-    pub end: State,
-}
-
-pub(crate) struct Score {
-    pub log_likelihood: f64,
-    pub by_unknown: Vec<f64>,
-    /// For each record that was asked for.
-    pub by_reading: Vec<Vec<f64>>,
-}
-
-/// Estimates for one record: at the probes (stop by probe), and of each reading.
-#[derive(Clone, Default)]
-pub(crate) struct Moments {
-    pub end: Carried,
-    pub means: Vec<f64>,
-    pub variances: Vec<f64>,
-    pub reading_means: Vec<f64>,
-    /// Of the signal alone.
-    pub reading_variances: Vec<f64>,
-    /// The variance of the sensor's own noise in each reading.
-    pub reading_noises: Vec<f64>,
-}
-
-impl StateSpace {
+impl Exact {
     pub fn new(
         study: &Study,
         channels: &[Channel],
@@ -116,16 +64,10 @@ impl StateSpace {
     ) -> Result<Self> {
         let discretisation = Discretisation::new(study.system().clone(), resolution.cells)?;
         let (problem, stepping) = (study.problem(), resolution.stepping(study));
-        let holds = |channel: &Channel, kinds| {
-            let sites = problem.sites.iter().flatten();
-            sites
-                .chain([&problem.observations[channel.observation].values[channel.value]])
-                .any(|expr| expr.has(kinds))
-        };
-        let apart =
-            discretisation.differs_between_runs() || channels.iter().any(|c| holds(c, Kinds::RUN));
+        let apart = discretisation.differs_between_runs()
+            || channels.iter().any(|c| holds(problem, c, Kinds::RUN));
         let varies: Vec<bool> =
-            channels.iter().map(|channel| holds(channel, Kinds::TIME)).collect();
+            channels.iter().map(|channel| holds(problem, channel, Kinds::TIME)).collect();
         let (mut families, mut schedules, mut members) = (IndexMap::new(), IndexSet::new(), vec![]);
         for record in records {
             let times: Vec<u64> =
@@ -170,13 +112,8 @@ impl StateSpace {
                 readings: readings.collect(),
                 ..discretisation.run(&family.timeline, record.run)
             };
-            let (tape, carried) = (Tape::new(run.numbers()), record.carried.clone());
-            if let Some(other) = carried.iter().find(|other| other.mean.len() != run.start.len()) {
-                let [trained, given] =
-                    [other.mean.len(), run.start.len()].map(|n| format!("{n} states"));
-                return Err(Fault::Differs { trained, given }.at_key(&["method", "cells"]));
-            }
-            members.push(Member { schedule, tape, run, start: None, carried });
+            let (tape, origin) = (Tape::new(run.numbers()), Origin::of(record, run.start.len())?);
+            members.push(Member { schedule, tape, run, origin });
         }
         let compiled = |Family { model, .. }| {
             let tape = Tape::new(model.numbers());
@@ -188,18 +125,6 @@ impl StateSpace {
             schedules,
             members,
         })
-    }
-
-    pub fn readings_mut(&mut self, record: usize) -> &mut [f64] {
-        &mut self.members[record].run.readings
-    }
-
-    pub fn set_start(&mut self, record: usize, start: State) {
-        self.members[record].start = Some(start);
-    }
-
-    pub fn all(&self) -> Vec<usize> {
-        (0..self.members.len()).collect()
     }
 
     /// Does `work` on each batch of these records, in parallel. It gives one result for each of
@@ -214,7 +139,7 @@ impl StateSpace {
         for &record in records {
             let member = &self.members[record];
             groups
-                .entry((member.schedule, member.has_start().then_some(record)))
+                .entry((member.schedule, member.origin.exists().then_some(record)))
                 .or_default()
                 .push(record);
         }
@@ -240,10 +165,8 @@ impl StateSpace {
             self.members[member].run.map(self.members[member].tape.evaluator(unknowns))
         };
         let mut runs: Vec<Run> = members.iter().map(run).collect();
-        if let Some(State { means, covariance }) = &first.start {
-            (model.start, runs[0].start) = (covariance.clone(), means[0].clone());
-        } else if let Some(Carried { mean, covariance, .. }) = first.carried(unknowns) {
-            (model.start, runs[0].start) = (covariance.to_vec(), mean.clone());
+        if let Some(start) = first.origin.start(unknowns) {
+            (model.start, runs[0].start) = (start.lower_triangle(), start.mean.clone());
         }
         let twins = model.sensors.len() / 2;
         if model
@@ -259,22 +182,31 @@ impl StateSpace {
     }
 
     pub fn filter(&self, unknowns: &[f64], records: &[usize]) -> Result<Vec<Innovations>> {
-        self.each(unknowns, records, |Batch { model, schedule, runs, .. }| {
+        self.each(unknowns, records, |Batch { members, model, schedule, runs }| {
             let Filtered { log_likelihood, innovations, innovation_variances, end } =
                 kalman::filter(&model, schedule, &runs)?;
-            let parts = log_likelihood.into_iter().zip(innovations).zip(end.means);
-            let record = |((log_likelihood, errors), mean)| Innovations {
-                log_likelihood,
-                errors,
-                variances: innovation_variances.clone(),
-                end: State { means: vec![mean], covariance: end.covariance.clone() },
+            let ends = self.endings(unknowns, members, end, &log_likelihood);
+            let record = |((log_likelihood, errors), end)| {
+                let variances = innovation_variances.clone();
+                Innovations { log_likelihood, errors, variances, end }
             };
-            Ok(parts.map(record).collect())
+            Ok(log_likelihood.into_iter().zip(innovations).zip(ends).map(record).collect())
         })
     }
 
-    pub fn log_likelihood(&self, unknowns: &[f64]) -> Result<f64> {
-        Ok(self.filter(unknowns, &self.all())?.iter().map(|record| record.log_likelihood).sum())
+    fn endings(
+        &self,
+        unknowns: &[f64],
+        members: &[usize],
+        end: kalman::State,
+        gains: &[f64],
+    ) -> Vec<Carried> {
+        let covariance = Arc::new(end.covariance);
+        let ending = |((&member, mean), &gained): ((&usize, _), _)| Carried {
+            covariance: covariance.clone(),
+            ..self.members[member].origin.ending(unknowns, mean, gained)
+        };
+        members.iter().zip(end.means).zip(gains).map(ending).collect()
     }
 
     /// The log marginal likelihood of these records, with its exact gradient.
@@ -283,7 +215,7 @@ impl StateSpace {
             let mut gradient = kalman::gradient(&model, schedule, &runs)?;
             let (first, mut by_unknown) = (&self.members[members[0]], vec![0.0; unknowns.len()]);
             let (formulas, tape) = &self.models[self.schedules[first.schedule].0];
-            if first.has_start() {
+            if first.origin.exists() {
                 gradient.model.start =
                     formulas.start.iter().map(|&(i, j, _)| (i, j, 0.0)).collect();
                 gradient.runs[0].start.fill(0.0);
@@ -311,25 +243,22 @@ impl StateSpace {
         Ok(score)
     }
 
-    /// Where each record's readings leave the state.
-    pub fn ends(&self, unknowns: &[f64]) -> Result<Vec<Carried>> {
-        let end = |(found, member): (Innovations, &Member)| {
-            let State { mut means, covariance } = found.end;
-            member.ending(unknowns, means.remove(0), covariance.into(), found.log_likelihood)
-        };
-        Ok(self.filter(unknowns, &self.all())?.into_iter().zip(&self.members).map(end).collect())
-    }
-
     pub fn estimate(&self, unknowns: &[f64], wanted: &Wanted) -> Result<Vec<Moments>> {
-        self.each(unknowns, &self.all(), |batch| {
+        self.each(unknowns, &Vec::from_iter(0..self.members.len()), |batch| {
             let found = kalman::estimate(&batch.model, batch.schedule, &batch.runs, wanted)?;
             Ok(self.moments(unknowns, &batch, found))
         })
     }
 
-    /// As `estimate`, for the first record, with the probes' results handed to `keep`.
-    pub fn stream(&self, unknowns: &[f64], wanted: &Wanted, keep: Keep) -> Result<Moments> {
-        let batch = self.batch(unknowns, &[0])?;
+    pub fn stream(
+        &self,
+        unknowns: &[f64],
+        record: usize,
+        wanted: &Wanted,
+        keep: Keep,
+    ) -> Result<Moments> {
+        let members = [record];
+        let batch = self.batch(unknowns, &members)?;
         let found = kalman::stream(&batch.model, batch.schedule, &batch.runs, wanted, keep);
         let found = Estimates { means: vec![vec![]], ..found.map_err(blame)? };
         Ok(self.moments(unknowns, &batch, found).remove(0))
@@ -342,13 +271,8 @@ impl StateSpace {
         let reading_noises =
             noises.map(|&sensor| batch.model.sensors[sensor as usize & !1].variance).collect();
         let shared = Moments { variances, reading_variances, reading_noises, ..Moments::default() };
-        let covariance = Arc::new(end.covariance);
-        let ends = batch.members.iter().zip(end.means).zip(log_likelihood).map(
-            |((&member, mean), gained)| {
-                self.members[member].ending(unknowns, mean, covariance.clone(), gained)
-            },
-        );
-        let own = ends.zip(means).zip(reading_means);
+        let ends = self.endings(unknowns, batch.members, end, &log_likelihood);
+        let own = ends.into_iter().zip(means).zip(reading_means);
         own.zip(std::iter::repeat_n(shared, batch.runs.len()))
             .map(|(((end, means), reading_means), shared)| Moments {
                 end,
@@ -359,7 +283,6 @@ impl StateSpace {
             .collect()
     }
 
-    /// Joint draws for one record, each stop by probe.
     pub fn draw(
         &self,
         unknowns: &[f64],
@@ -373,7 +296,6 @@ impl StateSpace {
         kalman::draw(&model, schedule, &runs[0], probes, count, random).map_err(blame)
     }
 
-    /// The size of the state after a record's steps from `start`, with no sources and no noise.
     pub fn free_response(&self, unknowns: &[f64], start: &[f64]) -> Result<f64> {
         let Batch { mut model, schedule, mut runs, .. } = self.batch(unknowns, &[0])?;
         let schedule = Schedule {
@@ -396,14 +318,5 @@ impl StateSpace {
             Err(kalman::Error::Diverged { .. }) => Ok(f64::INFINITY),
             Err(error) => Err(blame(error)),
         }
-    }
-}
-
-/// Some of the filter's failures are faults of the problem as it is stated.
-fn blame(error: kalman::Error) -> Error {
-    match error {
-        kalman::Error::Singular { .. } => Fault::Singular.at_key(&["fields"]),
-        kalman::Error::Contradiction { .. } => Fault::Contradiction.at_key(&["data"]),
-        other => other.into(),
     }
 }
