@@ -1,9 +1,10 @@
-"""Runs the release build of latentfem, for the video benchmarks."""
+"""Runs the release build of latentfem, for the benchmarks."""
 
 import functools
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ def executable() -> Path:
 
 
 def latentfem(*arguments: object, out: Path, settings: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The run's summary, with the process's peak memory in MB under `megabytes`."""
+    """The run's summary, with the process's peak `megabytes` and its `wall` seconds."""
     command = [executable(), *arguments, "--out", out, "--force", "--quiet"]
     command += [f"--set={setting}" for setting in settings]
+    began = time.perf_counter()
     process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"failed: {process.args!r}")
-    megabytes = usage.ru_maxrss * 1024 / 1e6
-    return {**json.loads((out / "summary.json").read_text()), "megabytes": megabytes}
+    spent = {"megabytes": usage.ru_maxrss * 1024 / 1e6, "wall": time.perf_counter() - began}
+    return {**json.loads((out / "summary.json").read_text()), **spent}

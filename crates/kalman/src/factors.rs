@@ -99,9 +99,8 @@ impl Factors {
         for (j, &other) in self.exchanges.iter().enumerate() {
             let value = x[other];
             x.swap(j, other);
-            for i in j + 1..band.size.min(j + band.reach.below + 1) {
-                x[i] += band.get(i, j) * value;
-            }
+            let below = j + 1..band.size.min(j + band.reach.below + 1);
+            below.for_each(|i| x[i] += band.get(i, j) * value);
         }
         for i in (0..band.size).rev() {
             let row = &band.values[band.place(i, i)..][..=self.above];

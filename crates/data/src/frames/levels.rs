@@ -88,7 +88,7 @@ impl Levels {
             |given: &[f64; 2]| !survey.bytes_only && (*given, own) != (BYTE_RANGE, UNIT_RANGE);
         let range = options.range.filter(applies).unwrap_or(own);
         let fine = match survey.floats {
-            true => survey.samples <= MOST_FINE_SAMPLES,
+            true => options.precise || survey.samples <= MOST_FINE_SAMPLES,
             false => !survey.within(BYTE_RANGE),
         };
         Ok(Self { range, depth: if fine { 2 } else { 1 } })

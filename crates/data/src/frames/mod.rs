@@ -12,6 +12,8 @@ mod warp;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub use source::holds_frames;
+
 use crate::array::Element;
 use crate::error::Result;
 
@@ -34,6 +36,8 @@ pub struct FrameOptions {
     pub array: Option<String>,
     /// The values that map to black and white, in place of the data's own. 8-bit data ignore it.
     pub range: Option<[f64; 2]>,
+    /// Whether floats keep 16 bits however many there are.
+    pub precise: bool,
 }
 
 impl Default for FrameOptions {
@@ -47,6 +51,7 @@ impl Default for FrameOptions {
             mask: None,
             array: None,
             range: None,
+            precise: false,
         }
     }
 }

@@ -48,6 +48,15 @@ pub(super) enum Event<'a> {
 
 pub(super) type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
+/// Whether a path is surely pictures and no table.
+pub fn holds_frames(path: &Path) -> bool {
+    match array::list(path) {
+        _ if path.is_dir() => true,
+        Ok(Some(arrays)) => arrays.iter().any(|array| array.shape.len() > 2),
+        _ => files::has_extension(path, &[STILLS, TIFFS, CLIPS].concat()),
+    }
+}
+
 /// The reels under a path, and whether they are a set of clips.
 pub(super) fn clips(path: &Path, options: &FrameOptions) -> Result<(Vec<Reel>, bool)> {
     let reel = |path: &Path, sources| Reel { name: files::name(path), sources };

@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
-use latentfem_data::{Clip, FrameOptions, Frames, read_frames};
-use latentfem_lang::Problem;
+use latentfem_data::{Clip, FrameOptions, Frames, holds_frames, read_frames};
 use latentfem_lang::schema::ProblemFile;
+use latentfem_lang::{Axis, Observation, Problem};
 use serde::{Deserialize, Serialize};
 
+use super::Site;
 use crate::error::{Fault, Result};
+
+/// The usual side of a frame whose every pixel, or block of pixels, is a reading.
+const SIDE: usize = 32;
 
 pub(crate) struct Film {
     pub table: String,
@@ -16,8 +20,8 @@ pub(crate) struct Film {
     pub frames: Frames,
     /// For each clip.
     pub times: Vec<Vec<f64>>,
-    /// The width of the part in view, before it was scaled.
-    pub source_columns: usize,
+    /// The height and width of the part in view, before it was scaled.
+    source_size: [usize; 2],
 }
 
 /// How a film was scaled, so that another can be made to match.
@@ -36,7 +40,11 @@ impl Film {
         framing: Option<&Framing>,
     ) -> Result<Option<Self>> {
         let observations = problem.observations.iter().enumerate();
-        let mut videos = observations.filter(|(_, observation)| observation.decoded);
+        let is_filmed = |own: &Observation| {
+            let spec = file.data.get(&own.table).filter(|_| own.column == "frames");
+            own.decoded || spec.is_some_and(|spec| holds_frames(&folder.join(&spec.file)))
+        };
+        let mut videos = observations.filter(|(_, observation)| is_filmed(observation));
         let Some((index, observation)) = videos.next() else { return Ok(None) };
         let Some(spec) = file.data.get(&observation.table).filter(|spec| !spec.observe.is_empty())
         else {
@@ -46,21 +54,34 @@ impl Film {
             return Err(Fault::OneVideo.at(&observation.place));
         }
         let at_file = |fault: Fault| fault.at_key(&["data", &observation.table, "file"]);
+        if problem.axes.len() > 2 || problem.axes.is_empty() && !observation.decoded {
+            let remedy =
+                "a picture spans one or two axes of [domain]; with none, write `decode(...)`";
+            return Err(Fault::Unsuited(remedy).at(&observation.place));
+        }
+        let is_map = observation.decoded && problem.axes.len() == 2;
+        let usual = FrameOptions::default();
         let options = FrameOptions {
             timed: problem.is_timed(),
             size: framing
                 .map(|framing| framing.size)
-                .or(spec.size.map(|size| size.map(|side| side.0))),
+                .or(spec.size.map(|size| size.map(|side| side.0)))
+                .or(is_map.then_some([SIDE; 2])),
+            max_side: if observation.decoded { usual.max_side } else { SIDE },
+            precise: !observation.decoded,
             crop: spec.crop,
             corners: spec.corners,
             mask: spec.mask.as_ref().map(|mask| folder.join(mask)),
             array: spec.array.clone(),
             range: framing.map(|framing| framing.range),
-            ..FrameOptions::default()
         };
         let frames = read_frames(folder.join(&spec.file), &options)
             .map_err(|error| at_file(error.into()))?;
 
+        if !observation.decoded && frames.channels > 1 {
+            let remedy = "these frames are in colour, so their pixels are no readings; export the camera's own values, or write `decode(...)`";
+            return Err(at_file(Fault::Unsuited(remedy)));
+        }
         let times = |clip: &Clip| {
             let counted = |dt: f64| (0..clip.frames.len()).map(|frame| frame as f64 * dt).collect();
             match (spec.dt, &clip.times) {
@@ -72,19 +93,41 @@ impl Film {
             }
         };
         let times = frames.clips.iter().map(times).collect::<Result<_>>()?;
-        let source_columns = spec.crop.map_or(frames.source_size[1], |crop| crop[2]);
+        let source_size = spec.crop.map_or(frames.source_size, |crop| [crop[3], crop[2]]);
         Ok(Some(Self {
             table: observation.table.clone(),
             observation: index,
             frames,
             times,
-            source_columns,
+            source_size,
         }))
     }
 
     pub fn framing(&self) -> Framing {
         let Frames { height, width, channels, range, .. } = self.frames;
         Framing { size: [height, width], colours: channels, range }
+    }
+
+    /// The centres of a grid of tiles over the picture, by rows from the top. On a periodic axis it
+    /// is the source's first pixel that lies at the low end.
+    pub fn sites(&self, axes: &[Axis], [rows, columns]: [usize; 2]) -> Vec<Site> {
+        let along = |axis: usize, tile: usize, tiles: usize| {
+            let Axis { low, high, periodic, .. } = *axes.get(axis)?;
+            let shift = if periodic { 0.5 / self.source_size[1 - axis] as f64 } else { 0.0 };
+            Some(low + ((tile as f64 + 0.5) / tiles as f64 - shift) * (high - low))
+        };
+        let site = |tile: usize| {
+            [along(0, tile % columns, columns), along(1, rows - 1 - tile / columns, rows), None]
+        };
+        (0..rows * columns).map(site).collect()
+    }
+
+    /// A frame's pixels in the source's own units, and NaN where they are hidden.
+    pub(super) fn values(&self, frame: usize) -> impl Iterator<Item = f64> + use<> {
+        let Frames { height, width, range: [low, high], .. } = self.frames;
+        let mut levels = vec![0.0; height * width];
+        self.frames.fill(frame, &mut levels);
+        levels.into_iter().map(move |level| low + f64::from(level) * (high - low))
     }
 
     pub(super) fn clip_names(&self) -> Vec<String> {

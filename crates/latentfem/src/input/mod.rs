@@ -103,6 +103,7 @@ impl Study {
         let model = Model::new(&file, lowered)?;
         let hashes = tables.hashes()?;
         let evidence = records::gather(model.problem(), tables, film.as_ref())?;
+        let film = film.filter(|film| model.problem().observations[film.observation].decoded);
         Ok(Self { table, file, model, evidence, film, hashes })
     }
 

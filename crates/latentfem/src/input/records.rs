@@ -7,7 +7,7 @@ use latentfem_lang::{Observation, Problem};
 use super::evidence::key;
 use super::sheet::Sheet;
 use super::tables::{NO_RUN, Tables};
-use super::{Channel, Evidence, Film, Record};
+use super::{Channel, Evidence, Film, Record, Site};
 use crate::error::{Fault, Result};
 
 /// (time, channel, value).
@@ -27,6 +27,10 @@ pub(super) fn gather(problem: &Problem, tables: Tables, film: Option<&Film>) -> 
             }
             continue;
         }
+        if let Some(film) = film.filter(|film| film.observation == index) {
+            add_pixels(film, problem, &mut Register::new(index, &mut channels), &mut readings);
+            continue;
+        }
         // A table that follows a run may state inputs alone.
         let sheet = tables.sheets.get(&observation.table);
         let Some(sheet) = sheet.filter(|sheet| tables.earlier.is_none() || sheet.has_readings())
@@ -44,7 +48,13 @@ pub(super) fn gather(problem: &Problem, tables: Tables, film: Option<&Film>) -> 
         if sheet.runs.is_none() && readings.len() > 1 {
             return Err(Fault::NoRunColumn(readings.len()).at(&sheet.place.child("file")));
         }
-        add_column(sheet, (index, observation), problem, &mut channels, &mut readings)?;
+        add_column(
+            sheet,
+            observation,
+            problem,
+            &mut Register::new(index, &mut channels),
+            &mut readings,
+        )?;
     }
     if problem.observations.is_empty() {
         // The inputs alone then give the times.
@@ -71,16 +81,55 @@ pub(super) fn gather(problem: &Problem, tables: Tables, film: Option<&Film>) -> 
     })
 }
 
+/// The channels of one observation, by their places.
+struct Register<'a> {
+    observation: usize,
+    channels: &'a mut Vec<Channel>,
+    known: HashMap<[Option<u64>; 3], u32>,
+}
+
+impl<'a> Register<'a> {
+    fn new(observation: usize, channels: &'a mut Vec<Channel>) -> Self {
+        let own =
+            channels.iter().zip(0..).filter(|(channel, _)| channel.observation == observation);
+        let known = own.map(|(channel, i)| (key(channel.site()), i)).collect();
+        Self { observation, channels, known }
+    }
+
+    fn channel(&mut self, site: Site) -> u32 {
+        *self.known.entry(key(site)).or_insert_with(|| {
+            let [x, y, z] = site;
+            self.channels.push(Channel { observation: self.observation, value: 0, x, y, z });
+            self.channels.len() as u32 - 1
+        })
+    }
+}
+
+/// Each pixel that is seen is a reading at its centre.
+fn add_pixels(
+    film: &Film,
+    problem: &Problem,
+    register: &mut Register,
+    readings: &mut [Vec<Reading>],
+) {
+    let sites = film.sites(&problem.axes, film.framing().size);
+    for ((clip, times), readings) in film.frames.clips.iter().zip(&film.times).zip(readings) {
+        for (frame, &time) in clip.frames.clone().zip(times) {
+            let seen = sites.iter().zip(film.values(frame)).filter(|pixel| !pixel.1.is_nan());
+            readings.extend(seen.map(|(&site, value)| (time, register.channel(site), value)));
+            readings.push((time, NO_CHANNEL, f64::NAN));
+        }
+    }
+}
+
 fn add_column(
     sheet: &Sheet,
-    (index, observation): (usize, &Observation),
+    observation: &Observation,
     problem: &Problem,
-    channels: &mut Vec<Channel>,
+    register: &mut Register,
     readings: &mut [Vec<Reading>],
 ) -> Result<()> {
     let column = sheet.column(&observation.column).map_err(|fault| fault.at(&observation.place))?;
-    let own = channels.iter().zip(0..).filter(|(channel, _)| channel.observation == index);
-    let mut known: HashMap<_, u32> = own.map(|(channel, i)| (key(channel.site()), i)).collect();
     for (row, value) in column {
         let time = sheet.times.as_ref().map_or(0.0, |times| times[row]);
         let site = sheet.site(row);
@@ -97,14 +146,7 @@ fn add_column(
                     (sheet.path.clone(), sheet.line(row), coordinate.into());
                 return Err(Fault::Blank { file, line, coordinate }.at(&observation.place));
             }
-            None => {
-                let channel = *known.entry(key(site)).or_insert_with(|| {
-                    let [x, y, z] = site;
-                    channels.push(Channel { observation: index, value: 0, x, y, z });
-                    channels.len() as u32 - 1
-                });
-                readings[run as usize].push((time, channel, value));
-            }
+            None => readings[run as usize].push((time, register.channel(site), value)),
         }
     }
     Ok(())

@@ -27,7 +27,8 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames, random: &mut Random) -> Re
     let shared = trunk.weights().len();
     trunk.weights_mut().copy_from_slice(&coder.networks[0].weights()[..shared]);
     let features = trunk.forward(sample.len(), coder.input(frames, &sample));
-    let (features, places) = (series(&features, trunk.output().channels), design.code().width);
+    let (features, places) =
+        (series(&features, trunk.output().channels), design.code().len() / design.code().channels);
     let readouts = smoothest(&features, places, depth);
 
     let mut tensors = coder.networks[0].tensors();
@@ -63,7 +64,8 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames, random: &mut Random) -> Re
     }
     if !along_mesh {
         start_from_the_mean_frame(coder);
-    } else if let Some((weights, _)) = readouts.first()
+    } else if let Some((weights, _)) =
+        readouts.first().filter(|_| coder.design.ordinates.is_empty())
         && let Layer::Conv { kernel, .. } = &mut coder.design.decoder[0]
     {
         kernel[1] = 2 * reach(&features, &mix(&features, weights)).min(places / 2) + 1;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::anchors::read_by;
 use crate::error::{Fault, Result};
 use crate::input::{Film, Framing, Study};
+use crate::output::Grid;
 
 /// The mesh of the published model.
 const DENSE_CELLS: usize = 32;
@@ -24,6 +25,11 @@ pub(crate) struct Design {
     /// The places at which the arguments of `decode` are read. With no space there is one.
     pub sites: Vec<Option<f64>>,
     span: Option<[f64; 2]>,
+    /// The same along a second axis, if there is one.
+    #[serde(default)]
+    pub ordinates: Vec<f64>,
+    #[serde(default)]
+    rise: Option<[f64; 2]>,
     /// The arguments of `decode`. A code holds this many values for each site in turn.
     pub depth: usize,
     pub cells: usize,
@@ -36,7 +42,7 @@ impl Design {
     pub fn new(study: &Study, film: &Film) -> Result<Self> {
         let (problem, settings, framing) = (study.problem(), &study.method().video, film.framing());
         let values = &problem.observations[film.observation].values;
-        let span = span(study, film);
+        let [span, rise] = spans(study, film);
         let axis = problem.axes.first().filter(|_| span.is_some());
         if read_by(problem, &problem.observations[film.observation]).is_empty() {
             let fault = Fault::Unsuited(
@@ -62,23 +68,47 @@ impl Design {
             (Some(schema::Likelihood::Squared), _) => Likelihood::Squared,
             (Some(schema::Likelihood::Gaussian), _) => Likelihood::Gaussian,
         };
-        let columns = framing.size[1];
-        let usual =
-            if network == Network::Mesh { columns.clamp(8, MOST_CELLS) } else { DENSE_CELLS };
+        let (is_map, tile) = (rise.is_some(), tile(framing, rise.is_some()));
+        let tiles = [0, 1].map(|side| framing.size[side] / tile[side]);
+        let usual = match network {
+            _ if is_map => tiles[0].max(tiles[1]).clamp(8, MOST_CELLS),
+            Network::Mesh => tiles[1].clamp(8, MOST_CELLS),
+            _ => DENSE_CELLS,
+        };
         let cells = study.method().cells.map_or(usual, |cells| cells.0);
-        let sites = match axis {
-            None => vec![None],
-            Some(axis) if network == Network::Mesh => {
-                // On a periodic axis it is the source's first column that lies at the low end.
-                let shift = if axis.periodic { 0.5 / film.source_columns as f64 } else { 0.0 };
-                let share = |column: usize| (column as f64 + 0.5) / columns as f64 - shift;
-                (0..columns).map(|c| Some(axis.low + share(c) * (axis.high - axis.low))).collect()
+        let (sites, ordinates) = match axis {
+            None => (vec![None], vec![]),
+            Some(_) if is_map || network == Network::Mesh => {
+                let sites = film.sites(&problem.axes, tiles);
+                (
+                    sites.iter().map(|site| site[0]).collect(),
+                    sites.iter().flat_map(|site| site[1]).collect(),
+                )
             }
-            Some(_) => study.system().mesh(cells).nodes.into_iter().map(Some).collect(),
+            Some(_) => (
+                Grid::default()
+                    .places(study, cells)
+                    .points
+                    .iter()
+                    .map(|node| Some(node[0]))
+                    .collect(),
+                vec![],
+            ),
         };
         let (depth, encoder, decoder) = (values.len(), vec![], vec![]);
-        let design =
-            Self { network, likelihood, framing, sites, span, depth, cells, encoder, decoder };
+        let design = Self {
+            network,
+            likelihood,
+            framing,
+            sites,
+            span,
+            ordinates,
+            rise,
+            depth,
+            cells,
+            encoder,
+            decoder,
+        };
         let (encoder, decoder) = match network {
             Network::Mesh => design.mesh(axis.is_some_and(|axis| axis.periodic)),
             Network::Objects => design.objects(),
@@ -92,27 +122,29 @@ impl Design {
     /// The same networks on another study, whose domain the picture's width spans in turn.
     pub fn placed(&self, study: &Study, film: &Film) -> Result<Self> {
         let observation = &study.problem().observations[film.observation];
-        let (old, new) = (self.span, span(study, film));
-        let describe = |depth, span: Option<_>| {
-            format!(
-                "`decode` of {depth} {}",
-                if span.is_some() { "field(s) in space" } else { "number(s)" }
-            )
+        let (old, new) = ([self.span, self.rise], spans(study, film));
+        let describe = |depth, spans: [Option<_>; 2]| {
+            let kinds = ["number(s)", "field(s) in space", "field(s) on a plane"];
+            format!("`decode` of {depth} {}", kinds[spans.iter().flatten().count()])
         };
         let [trained, given] = [describe(self.depth, old), describe(observation.values.len(), new)];
         if trained != given {
             return Err(Fault::Differs { trained, given }.at(&observation.place));
         }
-        let moved = |x: &Option<f64>| {
-            x.zip(old.zip(new)).map(|(x, (old, new))| {
-                if old == new {
-                    x
-                } else {
-                    new[0] + (x - old[0]) / (old[1] - old[0]) * (new[1] - new[0])
-                }
-            })
+        let moved = |axis: usize, at: f64| match old[axis].zip(new[axis]) {
+            Some((old, new)) if old != new => {
+                new[0] + (at - old[0]) / (old[1] - old[0]) * (new[1] - new[0])
+            }
+            _ => at,
         };
-        Ok(Self { sites: self.sites.iter().map(moved).collect(), span: new, ..self.clone() })
+        let sites = self.sites.iter().map(|x| x.map(|x| moved(0, x))).collect();
+        let ordinates = self.ordinates.iter().map(|&y| moved(1, y)).collect();
+        Ok(Self { sites, ordinates, span: new[0], rise: new[1], ..self.clone() })
+    }
+
+    /// The height and width of the pixels that make one place, where the networks have places.
+    pub(super) fn tile(&self) -> [usize; 2] {
+        if self.network == Network::Mesh { tile(self.framing, self.rise.is_some()) } else { [1, 1] }
     }
 
     /// Whether the networks use the picture's geometry, so that their first features already
@@ -135,19 +167,19 @@ impl Design {
         self.sites.len() * self.depth
     }
 
-    /// A frame as the networks see it. Along a mesh, each column is a place with many channels.
+    /// A frame as the networks see it. Along a mesh, each tile is a place with many channels.
     pub fn frame(&self) -> Shape {
-        let Framing { size: [height, width], colours, .. } = self.framing;
-        match self.network {
-            Network::Mesh => Shape { height: 1, width, channels: height * colours },
-            _ => Shape { height, width, channels: colours },
-        }
+        let (Framing { size: [height, width], colours, .. }, [tall, wide]) =
+            (self.framing, self.tile());
+        Shape { height: height / tall, width: width / wide, channels: tall * wide * colours }
     }
 
     /// The decoder's input. The encoder gives, for each place, the means and then the log variances.
     pub fn code(&self) -> Shape {
-        let width = if self.network == Network::Mesh { self.sites.len() } else { 1 };
-        Shape { height: 1, width, channels: self.latent() / width }
+        match self.network {
+            Network::Mesh => Shape { channels: self.depth, ..self.frame() },
+            _ => Shape { height: 1, width: 1, channels: self.latent() },
+        }
     }
 
     pub fn describe(&self) -> String {
@@ -167,7 +199,7 @@ impl Design {
         }
     }
 
-    /// The encoder reads each column alone and all alike, so it cannot learn the shapes that it
+    /// The encoder reads each tile alone and all alike, so it cannot learn the shapes that it
     /// was shown, nor where they were. The decoder's offsets take up the background, and its
     /// first kernel is widened if the film calls for it.
     fn mesh(&self, periodic: bool) -> (Vec<Layer>, Vec<Layer>) {
@@ -236,15 +268,21 @@ impl Design {
     }
 }
 
-/// The domain's ends, if what is decoded varies along it.
-fn span(study: &Study, film: &Film) -> Option<[f64; 2]> {
+/// Over a line a tile is a column. Over a plane it is a block of four pixels, if those fit.
+fn tile(Framing { size: [height, width], .. }: Framing, is_map: bool) -> [usize; 2] {
+    if is_map { [2 - (height | width) % 2; 2] } else { [height, 1] }
+}
+
+/// The ends of the first two axes, if what is decoded varies in space.
+fn spans(study: &Study, film: &Film) -> [Option<[f64; 2]>; 2] {
     let problem = study.problem();
     let roams = |symbol: Symbol| match symbol {
         Symbol::Field(read) => read.site.is_none() && !problem.field_of(read.component).random,
         other => matches!(other, Symbol::Axis(_)),
     };
     let mut symbols = problem.observations[film.observation].values.iter().flat_map(Expr::symbols);
-    problem.axes.first().filter(|_| symbols.any(roams)).map(|axis| [axis.low, axis.high])
+    let varies = symbols.any(roams);
+    [0, 1].map(|axis| problem.axes.get(axis).filter(|_| varies).map(|axis| [axis.low, axis.high]))
 }
 
 fn dense(outputs: usize, activation: Activation) -> Layer {

@@ -52,9 +52,8 @@ impl<'a> Pixels<'a> {
     fn arrange(&self, frame: usize, values: &mut [f32]) {
         thread_local!(static SOURCE: RefCell<Vec<f32>> = RefCell::default());
         let &Frames { height, width, channels, .. } = self.frames;
-        let (colours, by_column) =
-            (self.design.framing.colours, self.design.network == Network::Mesh);
-        if channels == colours && !by_column {
+        let (colours, tile) = (self.design.framing.colours, self.design.tile());
+        if channels == colours && tile == [1, 1] {
             return self.frames.fill(frame, values);
         }
         SOURCE.with_borrow_mut(|source| {
@@ -67,7 +66,11 @@ impl<'a> Pixels<'a> {
                     .flat_map(|pixel| std::iter::repeat_n(grey(pixel), colours))
                     .collect();
             }
-            transpose(source, if by_column { height } else { 1 }, colours, values);
+            // Within each band of rows, the tiles' parts change places.
+            let band = tile[0] * width * colours;
+            for (source, values) in source.chunks(band).zip(values.chunks_mut(band)) {
+                transpose(source, tile[0], tile[1] * colours, values);
+            }
         });
     }
 
@@ -103,7 +106,7 @@ impl<'a> Pixels<'a> {
                 .collect()
         };
         let background = match self.design.network {
-            // One background for all columns, so that the encoder treats them alike.
+            // One background for all tiles, so that the encoder treats them alike.
             Network::Mesh => {
                 let row =
                     |channel| mean((channel..shape.len()).step_by(shape.channels).flat_map(seen));
@@ -178,12 +181,11 @@ impl Design {
     pub(super) fn picture(&self, values: &[f32]) -> Picture {
         let ([height, width], channels) = (self.framing.size, self.framing.colours);
         let mut pixels = vec![0.0; values.len()];
-        transpose(
-            values,
-            if self.network == Network::Mesh { width } else { 1 },
-            channels,
-            &mut pixels,
-        );
+        let ([tall, wide], tiles) = (self.tile(), self.frame().width);
+        let band = tall * width * channels;
+        for (values, pixels) in values.chunks(band).zip(pixels.chunks_mut(band)) {
+            transpose(values, tiles, wide * channels, pixels);
+        }
         Picture { height, width, channels, pixels }
     }
 }
@@ -208,10 +210,10 @@ pub(super) fn squared_error(frame: &[f32], guess: &[f32]) -> f64 {
     )
 }
 
-fn transpose(source: &[f32], rows: usize, colours: usize, target: &mut [f32]) {
-    fn pixels<const COLOURS: usize>(source: &[f32], rows: usize, target: &mut [f32]) {
-        let (source, target) =
-            (source.as_chunks::<COLOURS>().0, target.as_chunks_mut::<COLOURS>().0);
+/// Of a matrix whose entries are runs of `length` values.
+fn transpose(source: &[f32], rows: usize, length: usize, target: &mut [f32]) {
+    fn pixels<const LENGTH: usize>(source: &[f32], rows: usize, target: &mut [f32]) {
+        let (source, target) = (source.as_chunks::<LENGTH>().0, target.as_chunks_mut::<LENGTH>().0);
         let columns = source.len() / rows;
         for (column, line) in target.chunks_exact_mut(rows).enumerate() {
             line.iter_mut()
@@ -219,5 +221,10 @@ fn transpose(source: &[f32], rows: usize, colours: usize, target: &mut [f32]) {
                 .for_each(|(pixel, row)| *pixel = row[column]);
         }
     }
-    if colours == 1 { pixels::<1>(source, rows, target) } else { pixels::<3>(source, rows, target) }
+    match length {
+        1 => pixels::<1>(source, rows, target),
+        2 => pixels::<2>(source, rows, target),
+        3 => pixels::<3>(source, rows, target),
+        _ => pixels::<6>(source, rows, target),
+    }
 }

@@ -30,10 +30,11 @@ impl Reel {
     /// it cannot be seen.
     pub fn attach(evidence: &mut Evidence, film: &Film, design: &Design) -> Self {
         let (first, observation) = (evidence.channels.len(), film.observation);
-        let channel = |&x| {
-            (0..design.depth).map(move |value| Channel { observation, value, x, y: None, z: None })
+        let channel = |(site, &x): (usize, _)| {
+            let y = design.ordinates.get(site).copied();
+            (0..design.depth).map(move |value| Channel { observation, value, x, y, z: None })
         };
-        evidence.channels.extend(design.sites.iter().flat_map(channel));
+        evidence.channels.extend(design.sites.iter().enumerate().flat_map(channel));
         let channels = first..evidence.channels.len();
         let sight = Sight::new(Pixels::new(design, &film.frames));
         let attach = |record: &mut Record| {
