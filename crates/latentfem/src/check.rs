@@ -22,7 +22,7 @@ pub fn check(problem: &Problem) -> Result<String> {
         ("Equations", equations(study)),
         ("Unknowns", unknowns(study)),
         ("Data", data(study)),
-        ("Method", method(study)?),
+        ("Method", if study.is_neural() { crate::neural::describe(study) } else { method(study) }?),
     ];
     let mut text = String::new();
     for (heading, mut lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {

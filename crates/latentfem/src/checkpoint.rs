@@ -33,6 +33,11 @@ impl<'a> Checkpoint<'a> {
         Self { path: options.checkpoint.as_deref(), fingerprint, due: Instant::now() }
     }
 
+    /// With one more thing that training depends on.
+    pub fn with(self, setting: &impl std::fmt::Debug) -> Self {
+        Self { fingerprint: format!("{} {setting:?}", self.fingerprint), ..self }
+    }
+
     /// The state that this same fit left behind, if any.
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
         let (fingerprint, state): (String, T) =

@@ -40,6 +40,8 @@ pub enum Error {
     #[error("training diverged in epoch {0}; lower method.video.learning_rate")]
     Diverged(usize),
     #[error("{0}")]
+    Training(latentfem_pinn::Error),
+    #[error("{0}")]
     Network(#[from] latentfem_nn::Error),
     #[error("{0}")]
     Report(#[from] latentfem_report::Error),
@@ -51,6 +53,8 @@ pub enum Fault {
     Language(#[from] latentfem_lang::Fault),
     #[error("{0}")]
     Elements(#[from] latentfem_fem::Fault),
+    #[error("{0}")]
+    Networks(#[from] latentfem_pinn::Fault),
     #[error("{0}")]
     Data(#[from] latentfem_data::Error),
     #[error("{} has no column `{name}`; {choices}", .file.display())]
@@ -97,7 +101,7 @@ pub enum Fault {
         "the run was trained on {trained} and this problem has {given}; make them agree, or fit anew"
     )]
     Differs { trained: String, given: String },
-    #[error("`simulate` needs a span of time; set domain.t = [start, end]")]
+    #[error("this needs a span of time; set domain.t = [start, end]")]
     NoSpan,
     #[error(
         "`simulate` has no data from which to work out `noise()`; give its level, as in noise(0.1)"
@@ -156,6 +160,7 @@ impl Error {
             | Self::Filter(_)
             | Self::Sampler(_)
             | Self::Diverged(_)
+            | Self::Training(_)
             | Self::Report(_) => 1,
             _ => 2,
         }

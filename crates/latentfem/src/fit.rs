@@ -14,6 +14,9 @@ use crate::{Options, Outcome, Problem, Summary, checks, guard};
 pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
     let mut timer = Timer::start();
     let mut study = Study::read(problem, Needs::Readings(None))?;
+    if study.is_neural() {
+        return crate::neural::solve("fit", study, None, timer, options);
+    }
     check_ready(&study)?;
     timer.lap("read");
     let (inference, trained) = if study.film.is_some() {

@@ -31,6 +31,7 @@ mod infer;
 mod input;
 mod linalg;
 mod live;
+mod neural;
 mod options;
 mod output;
 mod predict;

@@ -63,6 +63,9 @@ pub fn predict(
     until: Option<f64>,
     options: &Options,
 ) -> Result<Outcome> {
+    if let Some(networks) = &run.networks {
+        return crate::neural::predict(run, networks, problem, until, options);
+    }
     let mut timer = Timer::start();
     let mut data = problem.table()?.remove("data");
     let mut trained = run.trained.clone();
@@ -79,6 +82,7 @@ pub fn predict(
         }
         _ => run.study(problem.with_defaults(run.table()?).table()?, run.evidence()?.clone())?,
     };
+    study.refuse_networks()?;
     let mut warnings = run.warnings.clone();
     match &trained {
         Some(trained) if study.film.is_some() => warnings.extend(trained.encode(&mut study)?),

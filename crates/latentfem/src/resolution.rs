@@ -11,7 +11,7 @@ use crate::input::{Record, Study};
 use crate::linalg::quantile;
 use crate::statespace::StateSpace;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolution {
     pub cells: usize,
     /// The longest step; in discrete time, the length of one.

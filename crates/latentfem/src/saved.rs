@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use indexmap::IndexMap;
+use latentfem_pinn::Solution;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,8 @@ pub struct SavedRun {
     pub(crate) resolution: Resolution,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) trained: Option<Trained>,
+    #[serde(default)]
+    pub(crate) networks: Option<Solution>,
     pub(crate) ending: Ending,
     /// Read from `folder` when first needed, which an update seldom does.
     #[serde(skip)]
@@ -74,10 +77,15 @@ impl SavedRun {
             resolution,
             warnings,
             trained,
+            networks: None,
             ending: Ending::new(&study.evidence, ends),
             evidence: study.evidence.into(),
             folder: PathBuf::new(),
         }
+    }
+
+    pub(crate) fn with_networks(self, networks: Solution) -> Self {
+        Self { networks: Some(networks), ..self }
     }
 
     /// Reads a folder that `fit`, `predict` or `update` wrote.
@@ -104,6 +112,11 @@ impl SavedRun {
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         if let Some(trained) = &self.trained {
             let weights = trained.weights()?;
+            write_file(folder, WEIGHTS, |file| file.write_all(&weights))?;
+        }
+        if let Some(networks) = &self.networks {
+            let nets = networks.nets.iter().map(|net| (&net.mlp, net.weights()));
+            let weights = latentfem_nn::save_perceptrons(nets)?;
             write_file(folder, WEIGHTS, |file| file.write_all(&weights))?;
         }
         pack(folder, READINGS, self.evidence()?)?;

@@ -38,6 +38,12 @@ struct Simulation<'a> {
 pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     let mut timer = Timer::start();
     let mut study = Study::read(problem, Needs::Inputs)?;
+    if study.is_neural() {
+        for record in &mut study.evidence.records {
+            *record = record.emptied().with_times(&record.times, &[]).0;
+        }
+        return crate::neural::solve("simulate", study, None, timer, options);
+    }
     let grid = Grid::requested(&study)?;
     prepare(&mut study, &grid)?;
     let (records, grid) = (&study.evidence.records, &Grid { t: None, ..grid });

@@ -26,8 +26,9 @@ pub fn update(
     let names = Some(problem.tables()?).filter(|names| !names.is_empty());
     let names = names.unwrap_or_else(|| recent.files.keys().cloned().collect());
     let problem = problem.with_defaults(run.open_ended()?);
-    let Study { table, evidence, hashes, .. } =
-        Study::read(&problem, Needs::Sequel(recent, &names))?;
+    let study = Study::read(&problem, Needs::Sequel(recent, &names))?;
+    study.refuse_networks()?;
+    let Study { table, evidence, hashes, .. } = study;
     Sequel { run, table, fresh: evidence, hashes }.solve(until, timer, options)
 }
 
@@ -45,6 +46,10 @@ impl SavedRun {
         if self.trained.is_some() {
             let message = "only sensor runs can be updated; give a video's new clips to `predict`";
             return Err(Fault::Unsuited(message).at_key(&["data"]));
+        }
+        if self.networks.is_some() {
+            let message = "a neural run cannot be updated; fit anew, or use the finite elements";
+            return Err(Fault::Unsuited(message).at_key(&["method", "engine"]));
         }
         let mut table = Value::Table(self.table()?);
         if let Some(end) =

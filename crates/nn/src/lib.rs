@@ -30,5 +30,5 @@ pub use layer::{Activation, Layer, Padding, Shape};
 pub use likelihood::Likelihood;
 pub use network::{Network, Tensor};
 pub use real::Real;
-pub use storage::save;
+pub use storage::{save, save_perceptrons};
 pub use vector::simd_levels;

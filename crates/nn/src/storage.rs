@@ -2,6 +2,7 @@
 
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 
+use crate::jet::{Dense, Mlp};
 use crate::{Error, Network, Tensor};
 
 /// One safetensors file holding each network under its prefix.
@@ -14,9 +15,31 @@ pub fn save(networks: &[(&str, &Network)]) -> Result<Vec<u8>, Error> {
             tensors.push((format!("{prefix}.{name}"), shape, bytes));
         }
     }
+    serialise(&tensors, Dtype::F32)
+}
+
+/// The same for perceptrons in double precision, whose prefixes count from zero.
+pub fn save_perceptrons<'a>(
+    networks: impl Iterator<Item = (&'a Mlp, &'a [f64])>,
+) -> Result<Vec<u8>, Error> {
+    let mut tensors = Vec::new();
+    for (prefix, (mlp, weights)) in networks.enumerate() {
+        for (index, Dense { inputs, outputs, matrix, biases }) in mlp.layers().enumerate() {
+            for (name, shape, range) in
+                [("weight", vec![outputs, inputs], matrix), ("bias", vec![outputs], biases)]
+            {
+                let bytes = weights[range].iter().flat_map(|x| x.to_le_bytes()).collect();
+                tensors.push((format!("{prefix}.{index}.{name}"), shape, bytes));
+            }
+        }
+    }
+    serialise(&tensors, Dtype::F64)
+}
+
+fn serialise(tensors: &[(String, Vec<usize>, Vec<u8>)], dtype: Dtype) -> Result<Vec<u8>, Error> {
     let views = tensors
         .iter()
-        .map(|(name, shape, bytes)| Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytes)?)));
+        .map(|(name, shape, bytes)| Ok((name, TensorView::new(dtype, shape.clone(), bytes)?)));
     Ok(safetensors::serialize(views.collect::<Result<Vec<_>, Error>>()?, None)?)
 }
 

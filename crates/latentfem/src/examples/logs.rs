@@ -8,7 +8,11 @@ use faer::c64;
 
 use crate::options::{Random, normal};
 
-fn write(path: &Path, header: &[&str], rows: impl IntoIterator<Item = Vec<f64>>) -> io::Result<()> {
+pub(super) fn write(
+    path: &Path,
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<f64>>,
+) -> io::Result<()> {
     let mut writer = csv::Writer::from_path(path)?;
     writer.write_record(header)?;
     for row in rows {

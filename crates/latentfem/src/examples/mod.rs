@@ -2,7 +2,9 @@
 
 mod films;
 mod logs;
+mod scatters;
 mod schemes;
+mod weights;
 
 use std::path::Path;
 
@@ -52,6 +54,19 @@ pub const ALL: &[Example] = &[
     example!("wave-above-published", Some(films::wave_from_above)),
     example!("wave-above-linear", Some(films::wave_from_above)),
     example!("wave-schemes", None),
+    example!("ode", Some(scatters::ends)),
+    example!("ode-exact", None),
+    example!("ode-random", None),
+    example!("ode-published", Some(scatters::ends)),
+    example!("ode-weights", Some(scatters::ends)),
+    example!("burgers", None),
+    example!("burgers-random", None),
+    example!("burgers-readings", Some(scatters::edges)),
+    example!("burgers-published", Some(scatters::edges)),
+    example!("allen-cahn", None),
+    example!("random-wall", None),
+    example!("darcy", Some(scatters::wells)),
+    example!("bayesian-network", Some(scatters::samples)),
 ];
 
 pub fn find(name: &str) -> Result<&'static Example> {
@@ -75,11 +90,12 @@ impl Example {
         Ok(Problem::from_text(self.problem, self.data.map_or(Path::new(""), |_| folder)))
     }
 
-    /// Fits the problem, or compares ways to simulate it if it has no data.
+    /// Fits the problem. Two examples compare several ways to solve theirs.
     pub fn run(&self, problem: &Problem, options: &Options) -> Result<Outcome> {
-        match problem.table()?.contains_key("data") {
-            true => crate::fit(problem, options),
-            false => schemes::compare(problem, options),
+        match self.name {
+            "wave-schemes" => schemes::compare(problem, options),
+            "ode-weights" => weights::compare(problem, options),
+            _ => crate::fit(problem, options),
         }
     }
 }

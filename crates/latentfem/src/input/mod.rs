@@ -135,6 +135,13 @@ impl Study {
         matches!(self.model, Model::Neural(_))
     }
 
+    /// For a run of the finite elements that is taken up again.
+    pub fn refuse_networks(&self) -> Result<()> {
+        let fault =
+            Fault::Unsuited("this run is of the finite elements; fit anew to change engine");
+        if self.is_neural() { Err(fault.at_key(&["method", "engine"])) } else { Ok(()) }
+    }
+
     /// The equations as the finite elements take them. The neural engine never asks.
     pub fn system(&self) -> &Arc<System> {
         match &self.model {

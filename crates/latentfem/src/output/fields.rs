@@ -31,7 +31,7 @@ pub(crate) struct Fields {
     pub draws: Vec<Layer>,
     /// The times and layers in full, where those above are thinned for the report.
     whole: Option<(Vec<Vec<f64>>, Vec<Spill>)>,
-    has_runs: bool,
+    pub has_runs: bool,
     pub has_time: bool,
 }
 

@@ -23,8 +23,8 @@ pub(crate) use grid::{Grid, probes};
 use latentfem_report::Page;
 pub(crate) use page::{band, page};
 pub(crate) use places::Places;
-pub(crate) use predictions::{CLIPS_KEPT, Predictions};
-pub(crate) use summary::{FORMAT, Timer};
+pub(crate) use predictions::{CLIPS_KEPT, Predicted, Predictions};
+pub(crate) use summary::{FORMAT, Timer, interval};
 pub use summary::{Interval, Summary, Warning};
 
 use crate::SavedRun;

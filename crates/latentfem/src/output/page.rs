@@ -154,9 +154,16 @@ fn parameters(summary: &Summary, fields: &Fields) -> Section {
                     [plane.map(name, &estimate), plane.map(&title, &widths)].map(Block::Map),
                 );
             }
-        } else if let (Some(x), Some(((y, low), high))) = (&interval.x, lists) {
+        } else if let (Some(x), Some(((y, low), high))) =
+            (interval.x.as_ref().or(interval.at.as_ref()), lists)
+        {
             let series = Series { x: x.clone(), y, band: Some([low, high]), ..Series::default() };
-            blocks.push(chart(name, &fields.axes[0], name, vec![series]));
+            blocks.push(chart(
+                name,
+                interval.of.as_ref().unwrap_or_else(|| &fields.axes[0]),
+                name,
+                vec![series],
+            ));
         } else if let text = rounded(&interval.estimate)
             && text.len() < LARGEST_SHOWN
         {

@@ -13,6 +13,8 @@ pub(crate) const CLIPS_KEPT: usize = 16;
 pub(crate) struct Predictions {
     pub sensors: Vec<SensorName>,
     pub runs: Vec<Predicted>,
+    /// For each reading of all the runs, the neural generator's latents that give it.
+    pub latents: Vec<Vec<f64>>,
     names: Option<Vec<String>>,
     /// The headers of the coordinates.
     axes: Vec<String>,
@@ -53,7 +55,14 @@ impl Predictions {
         let rejected = study.evidence.rejected.iter();
         let rejected =
             rejected.map(|one| ((one.run, one.time.to_bits(), one.channel), one.value)).collect();
-        Self { sensors, runs: vec![], names: study.evidence.runs.clone(), axes, rejected }
+        Self {
+            sensors,
+            runs: vec![],
+            latents: vec![],
+            names: study.evidence.runs.clone(),
+            axes,
+            rejected,
+        }
     }
 
     pub fn left_out(&self, record: &Record, stop: usize, channel: usize) -> Option<f64> {
@@ -79,7 +88,12 @@ impl Predictions {
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
         let rest = ["table", "column", "reading", "mean", "sd", "low", "high", "left_out"];
         let axes = self.axes.iter().map(String::as_str);
-        writer.write_record(["run", "t"].into_iter().chain(axes).chain(rest))?;
+        let count = self.latents.first().map_or(0, Vec::len);
+        let (more, mut latents) =
+            (Vec::from_iter((1..=count).map(|i| format!("latent_{i}"))), self.latents.iter());
+        writer.write_record(
+            ["run", "t"].into_iter().chain(axes).chain(rest).chain(more.iter().map(String::as_str)),
+        )?;
         let labels: Vec<_> =
             self.sensors.iter().map(|sensor| (text(&sensor.table), text(&sensor.column))).collect();
         for Predicted { record, means, sds } in &self.runs {
@@ -99,6 +113,9 @@ impl Predictions {
                         table,
                         column,
                         numbers,
+                        Vec::from_iter(
+                            latents.next().into_iter().flatten().map(|z| reading.and(Some(z))),
+                        ),
                     ))?;
                 }
             }

@@ -58,6 +58,11 @@ pub struct Interval {
     pub y: Option<Vec<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub z: Option<Vec<f64>>,
+    /// For a function of a field, its name and its values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub of: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Vec<f64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
@@ -161,7 +166,7 @@ fn parameters(study: &Study, posterior: &Posterior) -> IndexMap<String, Interval
     parameters
 }
 
-fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interval {
+pub(crate) fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interval {
     let at = |formula: &Expr, values: &[f64]| formula.given(values).number().unwrap_or(f64::NAN);
     let three = |formula: &Expr| {
         let [low, high] = match formula.symbol() {
@@ -176,7 +181,7 @@ fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interv
     };
     let items: Vec<[f64; 3]> = formulas.iter().map(three).collect();
     let [estimate, low, high] = [0, 1, 2].map(|which| nested(&items, which, shape));
-    Interval { estimate, low, high, x: None, y: None, z: None }
+    Interval { estimate, low, high, x: None, y: None, z: None, of: None, at: None }
 }
 
 fn nested(items: &[[f64; 3]], which: usize, shape: &[usize]) -> Value {

@@ -1,0 +1,163 @@
+//! How well training went, and what kind of uncertainty the result holds.
+
+use latentfem_pinn::{Losses, Solution, Uncertainty};
+use latentfem_report::{Block, Chart, DARK_GREY, Page, Section, Series, Style, Table, number};
+use serde_json::{Map, Value, json};
+
+use crate::infer::Z95;
+use crate::input::Study;
+use crate::linalg::mean;
+use crate::output::Predictions;
+use crate::{Summary, Warning};
+
+fn meaning(uncertainty: Uncertainty) -> &'static str {
+    match uncertainty {
+        Uncertainty::None => "Nothing in the problem is random, so this is its one solution.",
+        Uncertainty::RandomInputs => "Bands hold 95% of the outcomes of the stated random inputs.",
+        Uncertainty::Posterior => {
+            "Bands are the posterior's: they hold the true field with 95% probability."
+        }
+        Uncertainty::Variability => {
+            "Bands hold 95% of the realisations, as the readings' scatter shows them. They are not a posterior for any one."
+        }
+    }
+}
+
+/// The share of the readings that lie within their bands, if there are enough to tell.
+fn coverage(predictions: &Predictions) -> Option<f64> {
+    let rows = predictions
+        .runs
+        .iter()
+        .flat_map(|run| run.record.values.iter().zip(&run.means).zip(&run.sds));
+    let rows = Vec::from_iter(rows.filter(|((value, _), _)| !value.is_nan()));
+    let size = crate::linalg::variance(rows.iter().map(|((value, _), _)| **value)).sqrt();
+    let inside = rows
+        .iter()
+        .map(|&((value, mean), sd)| f64::from((value - mean).abs() <= Z95 * sd + 0.02 * size));
+    (rows.len() >= 10 && size > 0.0).then(|| mean(inside))
+}
+
+pub(super) fn checks(
+    solution: &Solution,
+    predictions: Option<&Predictions>,
+) -> (Map<String, Value>, Vec<Warning>) {
+    let (found, coverage) = (&solution.diagnostics, predictions.and_then(coverage));
+    let late = &found.losses[found.losses.len() * 9 / 10..];
+    let neural = json!({
+        "iterations": found.iterations,
+        "weights": solution.nets.iter().map(|net| net.mlp.size()).sum::<usize>(),
+        "time_windows": solution.nets.len(),
+        "residual": found.residual,
+        "change": found.change,
+        "shift": found.shift,
+        "inflation": found.inflation,
+        "coverage": coverage,
+        "discriminator_loss": mean(late.iter().map(|own| own.discriminator)),
+    });
+    let mut warnings = vec![];
+    if found.residual > 0.03
+        || found.change.is_some_and(|change| change > 0.02)
+        || found.shift.is_some_and(|shift| shift > 5.0)
+    {
+        let message = format!(
+            "the networks had not settled when training ended (the equations' residual is {:.0e} of their terms); give larger method.neural.hidden and iterations, or use method.engine = \"fem\"",
+            found.residual
+        );
+        warnings.push(Warning::new("not-converged", message));
+    }
+    if found.misfit {
+        let message = "the readings depart from the model by more than noise, and the intervals are widened for it; look for a missing term, or use method.engine = \"fem\", which allows for model error";
+        warnings.push(Warning::new("model-does-not-fit", message));
+    }
+    if let Some(share) =
+        coverage.filter(|&share| share < 0.7 && solution.uncertainty == Uncertainty::Variability)
+    {
+        let remedy = match found.losses.is_empty() {
+            true => "if they are noisy readings of one solution, add `+ noise()` to their model",
+            false => "leave method.neural.optimiser and entropy_weight unset",
+        };
+        let message = format!(
+            "the generator's band holds only {:.0}% of the readings; {remedy}",
+            100.0 * share
+        );
+        warnings.push(Warning::new("mode-collapse", message));
+    }
+    let checks = [("uncertainty".into(), json!(solution.uncertainty)), ("neural".into(), neural)];
+    (checks.into_iter().collect(), warnings)
+}
+
+fn losses(losses: &[Losses]) -> [Block; 2] {
+    let x = Vec::from_iter(losses.iter().map(|own| own.round as f64));
+    let series = |label: &str, colour, value: fn(&Losses) -> f64| Series {
+        label: label.into(),
+        x: x.clone(),
+        y: losses.iter().map(value).collect(),
+        colour,
+        ..Series::default()
+    };
+    let chart = |title: &str, log_y, series| {
+        Block::Chart(Chart {
+            title: title.into(),
+            x_label: "round".into(),
+            y_label: "loss".into(),
+            log_y,
+            series,
+        })
+    };
+    let ideal = Series { style: Style::Dashed, ..series("ln 4", DARK_GREY, |_| 4f64.ln()) };
+    let of_generator =
+        vec![series("physics", 1, |own| own.physics), series("encoder", 2, |own| own.encoder)];
+    [
+        chart(
+            "The discriminator's loss",
+            false,
+            vec![series("discriminator", 0, |own| own.discriminator), ideal],
+        ),
+        chart("The generator's other losses", true, of_generator),
+    ]
+}
+
+pub(super) fn section(solution: &Solution, summary: &Summary) -> Section {
+    let labels = [
+        ("weights", "Weights"),
+        ("iterations", "Iterations"),
+        ("time_windows", "Stretches of time, each with its network"),
+        ("residual", "Residual of the equations, over the size of their terms"),
+        ("change", "Relative change at the last widening"),
+        ("shift", "Change at the last widening, in standard deviations"),
+        ("inflation", "Factor on the intervals, for residuals unlike noise"),
+        ("coverage", "Share of the readings within their bands"),
+        ("discriminator_loss", "The discriminator's last loss (ideally ln 4 = 1.386)"),
+    ];
+    let row = |(key, label): (&str, &str)| {
+        let value = &summary.checks["neural"][key];
+        Some(vec![
+            label.into(),
+            if value.is_u64() { value.to_string() } else { number(value.as_f64()?, 4) },
+        ])
+    };
+    let mut blocks = vec![Block::Table(Table {
+        header: vec![],
+        rows: labels.into_iter().filter_map(row).collect(),
+    })];
+    if solution.diagnostics.losses.len() > 1 {
+        blocks.extend(losses(&solution.diagnostics.losses));
+    }
+    Section { heading: "Training".into(), text: String::new(), blocks }
+}
+
+/// Says what the bands mean, and leaves out the random inputs, which are as they were stated.
+pub(super) fn adapt(page: &mut Page, study: &Study, solution: &Solution) {
+    let has_readings =
+        matches!(solution.uncertainty, Uncertainty::Posterior | Uncertainty::Variability);
+    let constants = if has_readings && page.lead.contains(" = ") { &page.lead[..] } else { "" };
+    page.lead = format!("{constants} {}", meaning(solution.uncertainty)).trim().into();
+    for field in study
+        .problem()
+        .fields
+        .iter()
+        .filter(|field| field.random && solution.uncertainty != Uncertainty::Posterior)
+    {
+        page.sections.retain(|section| section.heading != format!("Field {}", field.name));
+    }
+}

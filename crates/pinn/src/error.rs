@@ -1,0 +1,53 @@
+//! Problems that the networks cannot take, and training that fails.
+
+use latentfem_lang::Place;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{place}: {fault}")]
+    At { place: Place, fault: Fault },
+    #[error("training diverged, and again at each lower rate; lower method.neural.physics_weight")]
+    Diverged,
+    /// The watcher asked for it.
+    #[error("training was stopped")]
+    Stopped,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("the neural engine cannot take {0}; use method.engine = \"fem\"")]
+    NeedsElements(&'static str),
+    #[error(
+        "a network cannot carry noise that is new at every instant or point; state it as \
+         [random] variables or give it a `length`, or use method.engine = \"fem\""
+    )]
+    RoughNoise,
+    #[error(
+        "there are no readings from which to work out `noise()`; give its level, as in noise(0.1)"
+    )]
+    UnknownNoise,
+    #[error("`{field}` needs {wanted}; state it, or give readings in its place")]
+    Missing { field: String, wanted: String },
+    #[error("the neural engine takes at most {0}")]
+    TooLarge(&'static str),
+    #[error("{name} = {value} lies outside [{low}, {high}]; keep the readings within the domain")]
+    Outside { name: String, value: f64, low: f64, high: f64 },
+    #[error(
+        "this is not a finite number everywhere; look for a division by zero, or the root or logarithm of a negative"
+    )]
+    NotFinite,
+    #[error("{0}")]
+    Unsuited(&'static str),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl Fault {
+    pub(crate) fn at(self, place: &Place) -> Error {
+        Error::At { place: place.clone(), fault: self }
+    }
+
+    pub(crate) fn at_setting(self, key: &str) -> Error {
+        self.at(&Place::of(&["method", "neural", key]))
+    }
+}

@@ -1,0 +1,49 @@
+//! Physics-informed networks for a latentfem problem: one solution, a generator of solutions, or a
+//! posterior given readings.
+//!
+//! A [`Task`] is checked into a [`Plan`], which trains a [`Solution`], whose [`Draws`] give any
+//! formula at any points.
+
+mod adversarial;
+mod complete;
+mod descent;
+mod error;
+mod goal;
+mod inverse;
+mod jacobian;
+mod journal;
+mod lessons;
+mod march;
+mod net;
+mod noise;
+mod points;
+mod readings;
+mod sampler;
+mod scales;
+mod scatter;
+mod solution;
+mod statement;
+mod term;
+mod train;
+
+pub use adversarial::Losses;
+pub use error::{Error, Fault};
+pub use journal::{Journal, Watcher};
+pub use net::Net;
+pub use readings::Reading;
+pub use solution::{Diagnostics, Draws, Expected, Solution, Uncertainty};
+pub use train::{Plan, Task};
+
+type Random = rand_xoshiro::Xoshiro256PlusPlus;
+
+fn normal(random: &mut Random) -> f64 {
+    rand::RngExt::sample(random, rand_distr::StandardNormal)
+}
+fn knob(name: &str, default: f64) -> f64 {
+    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
+            .collect()
+    });
+    ALL.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
+}

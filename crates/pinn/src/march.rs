@@ -1,0 +1,263 @@
+//! Solving with no readings. Small networks find the solution, a stretch of time at a go if they
+//! cannot find all of it at once, and are then widened for as long as that is worth its cost.
+
+use latentfem_lang::schema::Neural;
+
+use crate::descent::{Budget, Loss, Stop};
+use crate::error::Result;
+use crate::goal::{Goal, Source, Target};
+use crate::journal::Trainer;
+use crate::net::{Frame, Net};
+use crate::points::Region;
+use crate::scales::root_mean_square;
+use crate::statement::Statement;
+use crate::term::{Term, output};
+use crate::{Random, knob};
+
+/// Of the hidden layers, in turn.
+const WIDTHS: [usize; 5] = [8, 12, 17, 24, 32];
+const MOST_WINDOWS: f64 = 256.0;
+
+/// The hidden layers to try in turn.
+pub(crate) fn ladder(settings: &Neural, frame: &Frame) -> Vec<Vec<usize>> {
+    let depth = if frame.variables.len() > 1 { knob("DEPTH", 4.0) as usize } else { 3 };
+    // Each output and each few latents need some neurons of their own.
+    let more = (frame.levels.len().saturating_sub(1) * 2 + frame.latents / 3).min(16);
+    match &settings.hidden {
+        _ if frame.levels.is_empty() => vec![vec![1]],
+        Some(hidden) => vec![hidden.iter().map(|width| width.0).collect()],
+        None => WIDTHS.iter().map(|width| vec![width + more; depth]).collect(),
+    }
+}
+
+impl Statement<'_> {
+    /// The conditions, each over its typical size and times `weight`. With a network for the time
+    /// before, its last state replaces the start.
+    pub fn goals<'a>(
+        &self,
+        net: &Net,
+        weight: f64,
+        before: Option<&'a Net>,
+        settings: &Neural,
+        random: &mut Random,
+    ) -> Vec<Goal<'a>> {
+        let (frame, start) = (&net.frame, Region::start(&net.frame));
+        let stated = self.conditions.iter().filter(|own| before.is_none() || own.region != start);
+        let mut formulas: Vec<_> =
+            stated.map(|own| (own.formula.clone(), own.region, own.slack.as_ref(), None)).collect();
+        for (index, net) in (0..frame.levels.len()).filter_map(|index| Some((index, before?))) {
+            for formula in (0..self.order(self.conditions.iter(), index, frame.axes))
+                .map(|order| output(index, order))
+            {
+                let target = Target { net, term: Term::new(&formula, &net.frame) };
+                formulas.push((formula, start, None, Some(target)));
+            }
+        }
+        let inside = formulas.iter().filter(|own| own.1 == Region::Inside).count().max(1);
+        let sides = (formulas.len() - inside.min(formulas.len())).max(3);
+        let all = (knob("ROWS", 2.0) * net.parameters.len() as f64) as usize;
+        let all = if frame.variables.len() + frame.latents == 1 { all / 2 } else { all };
+        let goal = |(formula, region, slack, target): (
+            latentfem_lang::Expr,
+            Region,
+            Option<&latentfem_lang::Expr>,
+            _,
+        )| {
+            let term = Term::new(&formula, frame);
+            let (rows, emphasis) = match region {
+                Region::Inside => {
+                    let rows = settings.collocation.map_or(all / inside, |count| count.0);
+                    (rows, settings.physics_weight.map_or(1.0, |weight| weight.0.sqrt()))
+                }
+                _ => (all * 3 / 8 / sides, knob("EDGE", 10.0)),
+            };
+            let mut weight = weight * emphasis / term.size(net, region, random);
+            if let Some(slack) = slack {
+                let sds = net.values(slack, &region.draw(frame, 64, random));
+                weight = weight.min(1.0 / root_mean_square(&sds));
+            }
+            Goal { term, source: Source::Region { region, weight, rows: rows.max(32), target } }
+        };
+        formulas.into_iter().map(goal).collect()
+    }
+
+    /// The worst of the equations' residuals on fresh points, over the size of their terms.
+    pub fn residual(&self, nets: &[Net]) -> f64 {
+        let (random, mut worst) = (&mut rand::SeedableRng::seed_from_u64(0), 0.0f64);
+        for net in nets {
+            for own in self
+                .conditions
+                .iter()
+                .filter(|own| own.region == Region::Inside && own.slack.is_none())
+            {
+                let (term, points) = (
+                    Term::new(&own.formula, &net.frame),
+                    own.region.draw(&net.frame, 2048, random),
+                );
+                let total: f64 = term
+                    .values(&net.mlp, &net.parameters, &points)
+                    .iter()
+                    .map(|value| value.abs())
+                    .sum();
+                worst = worst.max(total / points.len() as f64 / term.size_at(net, &points));
+            }
+        }
+        worst
+    }
+}
+
+/// What solving has come to.
+pub(crate) struct Marched {
+    /// One for each stretch of time.
+    pub nets: Vec<Net>,
+    /// The relative change in the fields at the last widening.
+    pub change: Option<f64>,
+}
+
+struct March<'a, 'b> {
+    trainer: &'a mut Trainer<'b>,
+    statement: &'a Statement<'a>,
+    settings: &'a Neural,
+    ladder: Vec<Vec<usize>>,
+    random: Random,
+}
+
+impl March<'_, '_> {
+    /// The root of the loss that it reaches.
+    fn train(&mut self, net: &mut Net, before: Option<&Net>, stop: Stop) -> Result<(f64, usize)> {
+        let goals = self.statement.goals(net, 1.0, before, self.settings, &mut self.random);
+        let (loss, iterations) =
+            self.trainer.descend(&Loss { goals, precisions: vec![] }, net, stop)?;
+        Ok((loss.sqrt(), iterations))
+    }
+
+    /// A rough solution by the smallest network.
+    fn probe(&mut self, mut frame: Frame, before: Option<&Net>) -> Result<(Net, f64)> {
+        let stop =
+            Stop { iterations: knob("PROBE", 200.0) as usize, loss: 1e-8, gain: 0.2, patience: 15 };
+        for tries in (0..3).rev() {
+            let unknowns = vec![0.0; self.statement.priors.len()];
+            let mut net = Net::new(frame.clone(), &self.ladder[0], &unknowns, &mut self.random);
+            let error = self.train(&mut net, before, stop)?.0;
+            match net.better_levels(&mut self.random).filter(|_| tries > 0) {
+                Some(levels) => frame.levels = levels,
+                None => return Ok((net, error)),
+            }
+        }
+        unreachable!("the last try is kept")
+    }
+
+    /// Rough solutions that cover the span of time.
+    fn explore(&mut self, frame: &Frame) -> Result<Vec<Net>> {
+        let statement = self.statement;
+        let has_start = statement.conditions.iter().any(|own| own.region == Region::start(frame));
+        // An unknown that the conditions settle must be the same at all times.
+        let Some(span) = frame.time().filter(|_| has_start && !statement.has_free_unknowns())
+        else {
+            return Ok(vec![self.probe(frame.clone(), None)?.0]);
+        };
+        let (mut nets, mut from, mut length) = (Vec::<Net>::new(), span.low, span.high - span.low);
+        while from < span.high {
+            let until = if from + 1.3 * length > span.high { span.high } else { from + length };
+            let frame = nets.last().map_or(frame, |net| &net.frame);
+            let (mut net, mut error) = self.probe(frame.during([from, until]), nets.last())?;
+            length = 2.0 * (until - from);
+            // A network that has lost its way disagrees with one that has half as far to go.
+            while error > knob("TRUST", 1e-3) && length > 4.0 * span.half() / MOST_WINDOWS {
+                let (shorter, own) =
+                    self.probe(frame.during([from, from + length / 4.0]), nets.last())?;
+                if difference(&shorter, &net, &mut self.random) < knob("AGREE", 0.01)
+                    && error < 0.03f64.max(2.0 * own)
+                {
+                    break;
+                }
+                (net, error, length) = (shorter, own, length / 2.0);
+            }
+            from = net.frame.variables[frame.axes].high;
+            nets.push(net);
+        }
+        Ok(nets)
+    }
+}
+
+impl Statement<'_> {
+    pub fn has_free_unknowns(&self) -> bool {
+        self.conditions.iter().any(|own| own.formula.has(latentfem_lang::Kinds::UNKNOWN))
+    }
+}
+
+/// The largest difference between two networks' outputs, in the mean square over the first's domain.
+pub(crate) fn difference(a: &Net, b: &Net, random: &mut Random) -> f64 {
+    let points = Region::Inside.draw(&a.frame, 8192, random);
+    let one = |(index, level): (usize, &crate::net::Level)| {
+        let [a, b] = [a, b].map(|net| net.values(&output(index, 0), &points));
+        root_mean_square(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| a - b))) / level.scale
+    };
+    a.frame.levels.iter().enumerate().map(one).fold(0.0, f64::max)
+}
+
+impl Trainer<'_> {
+    pub(crate) fn march(
+        &mut self,
+        statement: &Statement,
+        frame: &Frame,
+        settings: &Neural,
+    ) -> Result<Marched> {
+        let (ladder, random) = (ladder(settings, frame), self.random());
+        let mut march =
+            March { trainer: self, statement, settings, ladder: ladder.clone(), random };
+        if let Some(iterations) = settings
+            .iterations
+            .map(|count| count.0)
+            .or(statement.conditions.is_empty().then_some(0))
+        {
+            let unknowns = vec![0.0; statement.priors.len()];
+            let mut net =
+                Net::new(frame.clone(), &ladder[ladder.len() / 2], &unknowns, &mut march.random);
+            march.train(&mut net, None, Stop::after(iterations))?;
+            return Ok(Marched { nets: vec![net], change: None });
+        }
+        let (mut nets, mut change) = (march.explore(frame)?, None);
+        // Draws hide an error that a single solution would show.
+        let tolerance: f64 = if frame.latents > 0 { knob("TOLZ", 3e-4) } else { knob("TOL", 1e-6) };
+        let mut budget = Budget::new(knob("BUDGET", 5e12));
+        for hidden in &ladder[usize::from(ladder.len() > 1)..] {
+            let (mut largest, mut worst, mut is_affordable) = (0.0f64, 0.0f64, true);
+            for index in 0..nets.len() {
+                let mut net =
+                    nets[index].grown(nets[index].frame.clone(), hidden, &mut march.random);
+                let affordable = budget.iterations(&net, 0) / (nets.len() - index);
+                if affordable < 30 && index == 0 && change.is_some() {
+                    is_affordable = false;
+                    break;
+                }
+                let iterations = affordable.clamp(30, knob("ITS", 1000.0) as usize);
+                let stop = Stop {
+                    iterations,
+                    loss: tolerance.powi(2),
+                    gain: knob("STALL", 0.2),
+                    patience: 25,
+                };
+                let (error, taken) = march.train(
+                    &mut net,
+                    index.checked_sub(1).map(|before| &nets[before]),
+                    stop,
+                )?;
+                budget.spend(&net, 0, taken);
+                largest = largest.max(difference(&net, &nets[index], &mut march.random));
+                (nets[index], worst) = (net, worst.max(error));
+            }
+            if !is_affordable {
+                break;
+            }
+            change = Some(largest);
+            if knob("LOG", 0.0) > 0.0 {
+                eprintln!("change {largest:.2e}");
+            }
+            if worst < 2.0 * tolerance || largest < 20.0 * tolerance {
+                break;
+            }
+        }
+        Ok(Marched { nets, change })
+    }
+}
