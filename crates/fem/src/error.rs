@@ -1,6 +1,6 @@
-//! Problems that are well written but that these elements cannot solve.
+//! Problems that are well written but that these elements cannot solve, bad meshes, and failed steps.
 
-use latentfem_lang::Place;
+use latentfem_lang::{Place, Point};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {fault}")]
@@ -11,15 +11,21 @@ pub struct Error {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("the finite elements cover no space or one axis; keep one axis in [domain]")]
-    Axes,
-    #[error("this is not linear in the fields and the noise; linearise it about a known state")]
+    #[error("this is not linear in the fields; leave method.filter unset")]
     NotLinear,
     #[error(
-        "linear elements carry up to second derivatives in space, and first derivatives in \
-             boundaries and readings; write it as a system of such equations"
+        "noise must be added as a term, whose level may depend on the fields' values but not on \
+         their derivatives; write it as in u_t = u_xx + u*noise(0.1)"
+    )]
+    NoiseForm,
+    #[error(
+        "linear and quadratic elements carry up to second derivatives in space, written as \
+         a*u_xx or div(flux), and first derivatives in boundaries and readings. On one axis, leave \
+         method.element unset for up to fourth; otherwise write a system, as in w = lap(u)"
     )]
     SpaceOrder,
+    #[error("smooth elements are for one axis; use \"quadratic\"")]
+    SmoothAxes,
     #[error("the order in time is too high here; give the derivative a field of its own")]
     TimeOrder,
     #[error(
@@ -30,15 +36,27 @@ pub enum Fault {
     #[error("this does not involve `{0}`; write a condition on that field")]
     Unrelated(String),
     #[error(
-        "`{field}` needs a condition at {missing}, such as boundary.{missing} = \"{field} = 0\" \
-             or \"{field}_n = 0\"; the boundaries are {axis}min, {axis}max and all"
+        "`{field}` needs a condition at {missing}, such as boundary.{key} = \"{field} = 0\" or \
+         \"{field}_n = 0\"; the boundaries are {known}"
     )]
-    MissingBoundary { field: String, missing: String, axis: String },
+    MissingBoundary { field: String, missing: String, key: String, known: String },
+    #[error(
+        "with its derivative of order {order}, `{field}` needs {count} conditions at {side}, such \
+         as boundary.{side} = [\"{field} = 0\", \"{field}_x = 0\"], or else \"free\" among them"
+    )]
+    FewConditions { field: String, side: String, order: u8, count: usize },
+    #[error("this lies inside the mesh, where a condition can give a value but not a flux")]
+    InnerFlux,
+    #[error("the mesh's nodes at {0}min and {0}max do not match, so it cannot be periodic there")]
+    Seam(String),
     #[error(
         "the flow enters at {side}, so give the value there: boundary.{side} = \"{field} = ...\""
     )]
     MissingInflow { field: String, side: String },
-    #[error("there is one condition too many here: each component takes one at each end")]
+    #[error(
+        "there is one condition too many here: each component takes one on each boundary, or two \
+         with a third or fourth derivative, and a third takes two at one end alone"
+    )]
     ExtraBoundary,
     #[error(
         "`{key}` is missing; add it, as in {key} = \"0\", or for an unknown start \
@@ -55,8 +73,8 @@ pub enum Fault {
     )]
     NotFinite,
     #[error(
-        "the second derivative in space has the sign under which ripples grow without limit; \
-         write u_t = k*u_xx, with k above zero"
+        "the highest derivative in space has the sign under which ripples grow without limit; \
+         write u_t = k*u_xx or u_t = -k*u_xxxx, with k above zero"
     )]
     IllPosed,
     #[error("one noise cannot drive both a differential and an algebraic equation; use two")]
@@ -65,6 +83,86 @@ pub enum Fault {
     NoPlace(String),
     #[error("the sensor at {axis} = {at} lies outside the domain [{low}, {high}]")]
     Outside { axis: String, at: f64, low: f64, high: f64 },
+    #[error("the sensor at {} lies outside the mesh", show(.0))]
+    OutsideMesh(Point),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MeshFault {
+    #[error("this is not a Gmsh mesh; save it from Gmsh as .msh, version 4.1 or 2.2")]
+    NotGmsh,
+    #[error("this is version {0} of Gmsh's format; save it as version 4.1 or 2.2")]
+    Version(String),
+    #[error("its section ${0} is damaged or cut short; save the mesh again")]
+    Damaged(String),
+    #[error("the mesh is partitioned; save it whole")]
+    Partitioned,
+    #[error(
+        "it holds elements of Gmsh's type {0}; use triangles, quadrilaterals, tetrahedra or \
+         hexahedra, of order three at most"
+    )]
+    Element(i32),
+    #[error("an element uses node {0}, which is not listed; save the mesh again")]
+    NoNode(usize),
+    #[error(
+        "it holds no surface or volume elements; mesh it in 2D or 3D, and if it has physical \
+         groups, put the surfaces or volumes in one too"
+    )]
+    NoCells,
+    #[error("this surface does not lie in a plane of constant z; flatten it, or mesh a volume")]
+    NotFlat,
+    #[error(
+        "two nodes lie at {}, so the cells there are not joined; merge them with Gmsh's Coherence",
+        show(.0)
+    )]
+    Coincident(Point),
+    #[error("the cell at {} is flat or folded; mesh it again", show(.0))]
+    Degenerate(Point),
+    #[error("cells overlap at {}; mesh it again", show(.0))]
+    Overlap(Point),
+}
+
+fn show(point: &Point) -> String {
+    let shown = &point[..if point[2] == 0.0 { 2 } else { 3 }];
+    format!("({})", Vec::from_iter(shown.iter().map(|&x| (x as f32).to_string())).join(", "))
+}
+
+/// A step that could not be taken, however it was cut.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the solve failed{}: {cause}", .time.map_or(String::new(), |t| format!(" at t = {}", t as f32)))]
+pub struct Failure {
+    /// None in a steady problem.
+    pub time: Option<f64>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Cause {
+    #[error(
+        "the solution blows up, having reached {0:.1e}; check the signs and sizes of the terms, or \
+         end domain.t earlier. If it should stay bounded, raise method.cells and lower method.dt"
+    )]
+    BlowUp(f64),
+    #[error(
+        "a term is not a finite number; look for a division by zero, or the root or logarithm of a \
+         field that falls to zero, and guard it as in sqrt(max(u, 1e-9))"
+    )]
+    NotFinite,
+    #[error(
+        "these equations and boundaries do not determine the field; a steady problem needs its \
+         value fixed somewhere"
+    )]
+    Singular,
+    #[error(
+        "Newton's method does not converge, even on much shorter steps; the solution may be losing \
+         its smoothness, so add some diffusion, raise method.cells or lower method.dt"
+    )]
+    Stalled,
+    #[error(
+        "Newton's method finds no solution of the equations that have no time derivative; there may \
+         be none, or else give the field an `initial` near it, as a first guess"
+    )]
+    NoRoot,
 }
 
 impl Fault {

@@ -1,39 +1,48 @@
-//! Where each value of each field sits in the state, and how to read a field at a point.
+//! Where each value of each field sits in the state.
 
 use std::sync::Arc;
 
 use latentfem_kalman::Probe;
-use latentfem_lang::{Derivative, Expr};
+use latentfem_lang::{Derivative, Point};
 
-use crate::{Mesh, System};
+use crate::System;
+use crate::basis::Basis;
 
 /// The state holds the nodes in turn, each with all its fields, which keeps the matrices banded.
 /// The `[random]` variables follow.
 #[derive(Clone, Debug)]
-pub(crate) struct Space {
-    pub system: Arc<System>,
-    pub mesh: Mesh,
-    pub volumes: Vec<f64>,
+pub struct Space {
     pub size: usize,
-    offsets: Vec<usize>,
-    width: usize,
+    pub(crate) system: Arc<System>,
+    pub(crate) basis: Arc<Basis>,
+    /// The states at each node.
+    pub(crate) width: usize,
+    offsets: Arc<[usize]>,
 }
 
 impl Space {
-    pub fn new(system: Arc<System>, cells: usize) -> Self {
-        let (mesh, width) = (system.mesh(cells), system.width());
+    pub(crate) fn new(system: Arc<System>, cells: usize) -> Self {
+        let (basis, width) = (Basis::new(&system, cells), system.width());
         let offsets = (0..system.orders.len()).scan(0, |next, component| {
             Some(std::mem::replace(next, *next + system.levels(component)))
         });
-        let (offsets, size) = (offsets.collect(), system.size(cells));
-        Self { volumes: mesh.volumes(), system, mesh, size, offsets, width }
+        let size = basis.count() * width + system.orders.len() - system.equations.len();
+        Self { size, offsets: offsets.collect(), basis: basis.into(), system, width }
+    }
+
+    /// The states that belong to nodes.
+    pub(crate) fn nodal(&self) -> usize {
+        self.basis.count() * self.width
+    }
+
+    pub(crate) fn is_random(&self, component: usize) -> bool {
+        component >= self.system.equations.len()
     }
 
     /// The index of a component's value (level 0) or velocity (level 1) at a node.
-    pub fn index(&self, component: usize, level: usize, node: usize) -> usize {
-        let is_random = component >= self.system.equations.len();
-        let rank = if is_random { self.mesh.nodes.len() - 1 } else { self.mesh.rank(node) };
-        rank * self.width + self.offsets[component] + level
+    pub(crate) fn index(&self, component: usize, level: usize, node: usize) -> usize {
+        let node = if self.is_random(component) { self.basis.count() - 1 } else { node };
+        node * self.width + self.offsets[component] + level
     }
 
     /// The index of the state that is this derivative in time, or whose rate it is.
@@ -42,16 +51,41 @@ impl Space {
         self.index(derivative.component, level.into(), node)
     }
 
-    /// The weights that give a value or a slope at `x`.
-    pub fn probe(&self, derivative: Derivative, x: &Expr) -> Probe<Expr> {
-        let weights = |x| match derivative.space[0] {
-            0 => self.mesh.interpolation(x),
-            _ => self.mesh.slope(x),
-        };
-        let weights = match x.number() {
-            Some(x) => weights(x).into_iter().map(|(node, weight)| (node, weight.into())).collect(),
-            None => self.mesh.weights_near(x, weights),
-        };
-        weights.into_iter().map(|(node, weight)| (self.state(derivative, node), weight)).collect()
+    /// The row of a component's equation at a node.
+    pub(crate) fn row(&self, component: usize, node: usize) -> usize {
+        self.index(component, self.system.levels(component) - 1, node)
+    }
+
+    fn offset(&self, state: usize) -> usize {
+        if state < self.nodal() { state % self.width } else { state + self.width - self.nodal() }
+    }
+
+    pub(crate) fn component(&self, state: usize) -> usize {
+        self.offsets.partition_point(|&offset| offset <= self.offset(state)) - 1
+    }
+
+    /// Where a state lies. A `[random]` variable lies nowhere.
+    pub fn place(&self, state: usize) -> Option<Point> {
+        (state < self.nodal()).then(|| self.basis.sites[state / self.width / self.basis.stride])
+    }
+
+    /// A label that the states of one quantity share, and so their units.
+    pub fn group(&self, state: usize) -> usize {
+        let kinds = self.width * self.basis.stride;
+        if state < self.nodal() { state % kinds } else { kinds + state - self.nodal() }
+    }
+
+    /// The weights that give a component's value at a point; none outside the mesh.
+    pub fn probe(&self, component: usize, point: Point) -> Probe {
+        self.weights(Derivative { component, ..Derivative::default() }, point)
+    }
+
+    pub(crate) fn weights(&self, derivative: Derivative, point: Point) -> Probe {
+        if self.is_random(derivative.component) {
+            return vec![(self.state(derivative, 0), 1.0)];
+        }
+        let mut weights = self.basis.weights(point, derivative.space);
+        weights.iter_mut().for_each(|weight| weight.0 = self.state(derivative, weight.0));
+        weights
     }
 }

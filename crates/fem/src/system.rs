@@ -1,165 +1,156 @@
-//! A problem's equations as sums of linear terms, before any mesh is chosen. Each reads
-//!
-//! ```text
-//! Σ coefficient × derivative + Σ factor × d(flux, x) + Σ amplitude × noise + constant = 0
-//! ```
+//! A problem in weak form, with its element and its domain, before the cells are counted.
 
-use latentfem_lang::{Affine, Derivative, Expr, Formula, Kernel, Kinds, Place, Problem, Symbol};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use latentfem_lang::schema::Element;
+use latentfem_lang::{Derivative, Expr, Kernel, Kinds, Place, Point, Problem, Symbol};
 
 use crate::Mesh;
-use crate::boundary::{self, Condition};
 use crate::error::{Fault, Result};
+use crate::form::boundary::Side;
+use crate::form::start::Start;
+use crate::form::weak::Equation;
+use crate::form::{VALUE, derivatives, field, order, upwind};
+use crate::mesh::{Facet, Welded};
 
-pub(crate) const X: Symbol = Symbol::Axis(0);
+/// What is stated of the discretisation.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub mesh: Option<Arc<Mesh>>,
+    pub element: Option<Element>,
+    pub stabilise: Option<bool>,
+}
 
 #[derive(Clone, Debug)]
 pub struct System {
     pub problem: Problem,
+    pub element: Element,
+    /// The mesh, unless the domain is a box.
+    pub file: Option<Arc<Mesh>>,
+    /// That mesh, or a box of a few cells.
+    pub(crate) coarsest: Arc<Mesh>,
     /// One for each component that is not `[random]`; those come last.
     pub(crate) equations: Vec<Equation>,
+    pub(crate) scales: Vec<Expr>,
     /// The order in time of each component.
     pub(crate) orders: Vec<u8>,
-    /// The value, then the velocity, of each component, as constant + noise.
-    pub(crate) starts: Vec<Vec<Affine>>,
-    /// At the low and the high end, for each equation.
-    pub(crate) conditions: Vec<[Condition; 2]>,
-    /// Where a coefficient or a start jumps, ascending.
-    jumps: Vec<f64>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Equation {
-    /// Everything but the fluxes.
-    pub local: Affine,
-    /// (factor, flux).
-    pub fluxes: Vec<(Expr, Affine)>,
-    pub place: Place,
-}
-
-/// The field terms of a linear form.
-pub(crate) fn derivatives(form: &Affine) -> impl Iterator<Item = (Derivative, &Expr)> {
-    form.terms.iter().filter_map(|(symbol, coefficient)| match symbol {
-        Symbol::Field(derivative) => Some((*derivative, coefficient)),
-        _ => None,
-    })
-}
-
-fn linear(expr: &Expr, place: &Place) -> Result<Affine> {
-    expr.affine(Kinds::FIELD | Kinds::NOISE).ok_or_else(|| Fault::NotLinear.at(place))
-}
-
-/// A linear form in values and slopes alone.
-pub(crate) fn pointwise(expr: &Expr, place: &Place) -> Result<Affine> {
-    let form = linear(expr, place)?;
-    let curved = |symbol: &Symbol| match symbol {
-        Symbol::Field(derivative) => derivative.space[0] > 1,
-        other => matches!(other, Symbol::Flux(_)),
-    };
-    if form.terms.keys().any(curved) { Err(Fault::SpaceOrder.at(place)) } else { Ok(form) }
-}
-
-impl Equation {
-    fn new(problem: &Problem, Formula { expr, place }: &Formula) -> Result<Self> {
-        let Affine { constant, terms } = linear(expr, place)?;
-        let (mut local, mut fluxes) = (Affine { constant, ..Default::default() }, vec![]);
-        for (symbol, coefficient) in terms {
-            let flux = match symbol {
-                Symbol::Flux(index) => problem.fluxes[index].inside.clone(),
-                Symbol::Field(mut derivative) if derivative.space[0] > 1 => {
-                    derivative.space[0] -= 1;
-                    Symbol::Field(derivative).into()
-                }
-                _ => {
-                    local.terms.insert(symbol, coefficient);
-                    continue;
-                }
-            };
-            fluxes.push((coefficient, pointwise(&flux, place)?));
-        }
-        Ok(Self { local, fluxes, place: place.clone() })
-    }
-
-    pub fn derivatives(&self) -> impl Iterator<Item = (Derivative, &Expr)> {
-        derivatives(&self.local).chain(self.fluxes.iter().flat_map(|(_, flux)| derivatives(flux)))
-    }
-
-    /// Whether it is of second order in space.
-    pub fn is_curved(&self) -> bool {
-        self.fluxes.iter().any(|(_, flux)| has_slope(flux))
-    }
-}
-
-pub(crate) fn has_slope(form: &Affine) -> bool {
-    derivatives(form).any(|(derivative, _)| derivative.space[0] > 0)
+    /// The value, then the velocity, of each component.
+    pub(crate) starts: Vec<Vec<Start>>,
+    /// For each piece of the boundary.
+    pub(crate) sides: Vec<Side>,
+    /// Whether the laws are linear in the fields and the noise together.
+    pub(crate) is_affine: bool,
+    /// For each axis: where a coefficient or a start jumps, ascending.
+    jumps: Vec<Vec<f64>>,
+    /// The file's vertices, edges, faces and cells, by `Shape`.
+    census: [usize; 6],
 }
 
 impl System {
-    pub fn new(problem: Problem) -> Result<Self> {
-        if problem.axes.len() > 1 {
-            return Err(Fault::Axes.at(&Place::of(&["domain", &problem.axes[1].name])));
+    pub fn new(problem: Problem, choices: &Choices) -> Result<Self> {
+        let is_line = problem.axes.len() == 1;
+        if choices.element == Some(Element::Smooth) && !is_line {
+            return Err(Fault::SmoothAxes.at(&Place::of(&["method", "element"])));
         }
-        let formulas =
-            problem.components.iter().filter_map(|component| component.equation.as_ref());
-        let equations: Vec<Equation> =
-            formulas.map(|formula| Equation::new(&problem, formula)).collect::<Result<_>>()?;
-        let mut orders = vec![0; equations.len()];
-        orders.resize(problem.components.len(), 1);
-        for equation in &equations {
-            for (Derivative { component, time, .. }, _) in equation.derivatives() {
-                if time > if problem.discrete { 1 } else { 2 } {
-                    return Err(Fault::TimeOrder.at(&equation.place));
-                }
-                orders[component] = orders[component].max(time);
+        let first = choices.element.filter(|_| !problem.axes.is_empty()).unwrap_or(Element::Linear);
+        let is_open = is_line && choices.element.is_none();
+        let mut readings = problem.observations.iter().flat_map(|own| &own.values);
+        let is_bent = is_open && readings.any(|value| order(&problem.expand(value)) > 1);
+        match Self::with(problem.clone(), choices, if is_bent { Element::Smooth } else { first }) {
+            Err(error) if is_open && matches!(error.fault, Fault::SpaceOrder) => {
+                Self::with(problem, choices, Element::Smooth)
             }
+            found => found,
         }
-        let jumps = jumps(&problem);
-        let mut system =
-            Self { problem, equations, orders, starts: vec![], conditions: vec![], jumps };
-        for (component, equation) in system.equations.iter().enumerate() {
-            let evolves = equation.derivatives().any(|(derivative, _)| system.is_rate(derivative));
-            if evolves != (system.orders[component] > 0) {
-                let name = system.problem.components[component].name.clone();
-                return Err(Fault::Mismatched(name).at(&equation.place));
-            }
+    }
+
+    fn with(problem: Problem, choices: &Choices, element: Element) -> Result<Self> {
+        let mut scales = vec![];
+        let formulas = problem.components.iter().filter_map(|own| own.equation.as_ref());
+        let equations =
+            formulas.map(|formula| Equation::new(&problem, formula, element, &mut scales));
+        let equations = equations.collect::<Result<Vec<_>>>()?;
+        let orders = orders(&problem, &equations)?;
+        let is_affine =
+            |expr: &Expr| problem.expand(expr).affine(Kinds::FIELD | Kinds::NOISE).is_some();
+        let is_affine = problem.laws().all(|law| is_affine(&law.expr));
+        let start = |(component, &order)| Start::of(&problem, component, order, !is_affine);
+        let jumps = Vec::from_iter((0..problem.axes.len()).map(|axis| jumps(&problem, axis)));
+        let coarsest = || Mesh::grid(&problem.axes, 4, &jumps).into();
+        let mut system = Self {
+            starts: orders.iter().enumerate().map(start).collect::<Result<_>>()?,
+            coarsest: choices.mesh.clone().unwrap_or_else(coarsest),
+            file: choices.mesh.clone(),
+            sides: vec![],
+            census: [0; 6],
+            problem,
+            element,
+            equations,
+            scales,
+            orders,
+            is_affine,
+            jumps,
+        };
+        if let Some(mesh) = &system.file {
+            system.check_seams(mesh)?;
+            system.census = mesh.census(system.periodic());
         }
-        system.starts = (0..system.orders.len()).map(|c| system.start(c)).collect::<Result<_>>()?;
-        system.conditions = boundary::conditions(&system)?;
+        let walled = BTreeSet::from_iter(system.walls(&system.coarsest).map(|facet| facet.piece));
+        let side = |(index, piece)| match walled.contains(&index) {
+            true => Side::new(&system, index, piece),
+            false => Ok(Side::default()),
+        };
+        system.sides =
+            system.coarsest.pieces.iter().enumerate().map(side).collect::<Result<_>>()?;
+        let suits = element != Element::Smooth
+            && !system.problem.discrete
+            && !system.problem.axes.is_empty();
+        if suits && choices.stabilise != Some(false) {
+            upwind::stabilise(&mut system, choices.stabilise.is_some());
+        }
         Ok(system)
+    }
+
+    pub fn periodic(&self) -> [bool; 3] {
+        [0, 1, 2].map(|axis| self.problem.axes.get(axis).is_some_and(|axis| axis.periodic))
+    }
+
+    /// Whether a point lies at the low and at the high end of a periodic axis.
+    fn seams(&self, axis: usize, point: Point) -> [bool; 2] {
+        let own = &self.problem.axes[axis];
+        [own.low, own.high]
+            .map(|end| own.periodic && (point[axis] - end).abs() <= 1e-9 * (own.high - own.low))
+    }
+
+    fn check_seams(&self, mesh: &Mesh) -> Result<()> {
+        for (axis, own) in self.problem.axes.iter().enumerate().filter(|axis| axis.1.periodic) {
+            let Welded { numbers, .. } = Welded::new(&mesh.points, self.periodic());
+            let [low, high] = [0, 1].map(|end| {
+                let points = mesh.points.iter().zip(&numbers);
+                BTreeSet::from_iter(
+                    points.filter(|own| self.seams(axis, *own.0)[end]).map(|own| own.1),
+                )
+            });
+            if low != high {
+                return Err(Fault::Seam(own.name.clone()).at(&Place::of(&["domain", "periodic"])));
+            }
+        }
+        Ok(())
+    }
+
+    /// The facets that no periodic axis joins to another.
+    pub(crate) fn walls<'a>(&'a self, mesh: &'a Mesh) -> impl Iterator<Item = &'a Facet> {
+        let is_joined = |facet: &Facet| {
+            let (place, mut axes) = (mesh.middle(facet)[0], 0..self.problem.axes.len());
+            axes.any(|axis| self.seams(axis, place).contains(&true))
+        };
+        mesh.facets.iter().filter(move |facet| self.periodic() == [false; 3] || !is_joined(facet))
     }
 
     /// Whether this is the highest time derivative of its component: a rate and not a state.
     pub(crate) fn is_rate(&self, derivative: Derivative) -> bool {
         derivative.time > 0 && derivative.time == self.orders[derivative.component]
-    }
-
-    fn start(&self, component: usize) -> Result<Vec<Affine>> {
-        let (order, given) =
-            (usize::from(self.orders[component]), &self.problem.components[component]);
-        if let Some(extra) = given.initial[order..].iter().flatten().next() {
-            return Err(Fault::ExtraStart.at(&extra.place));
-        }
-        let mut starts = vec![];
-        for (formula, key) in given.initial[..order].iter().zip(["initial", "initial_t"]) {
-            let missing =
-                || Fault::MissingStart { key }.at(&self.problem.field_of(component).place);
-            let Formula { expr, place } = formula.as_ref().ok_or_else(missing)?;
-            let expr = expr.substitute(Kinds::FIELD, &mut |symbol| self.start_of(symbol));
-            if expr.has(Kinds::FIELD) {
-                return Err(Fault::CircularStart.at(place));
-            }
-            starts.push(linear(&expr, place)?);
-        }
-        Ok(starts)
-    }
-
-    /// The starting value of a field or of its slope, for use in another start.
-    fn start_of(&self, symbol: Symbol) -> Option<Expr> {
-        let Symbol::Field(Derivative { component, time: 0, space, .. }) = symbol else {
-            return None;
-        };
-        let start = &self.problem.components[component].initial[0].as_ref()?.expr;
-        let smooth = space[0] == 0 || !start.has(Kinds::NOISE | Kinds::FIELD);
-        smooth.then(|| (0..space[0]).fold(start.clone(), |expr, _| expr.derivative(X)))
     }
 
     /// The numbers held at each node for a component: its value and perhaps its velocity.
@@ -172,10 +163,50 @@ impl System {
         (0..self.equations.len()).map(|component| self.levels(component)).sum()
     }
 
+    /// The gaps between nodes along a cell's edge.
+    pub fn degree(&self) -> usize {
+        if self.element == Element::Quadratic { 2 } else { 1 }
+    }
+
+    /// The vertices of the mesh of this many cells, without building it.
+    pub fn vertices(&self, cells: usize) -> usize {
+        let (parts, inner) = (cells as f64, cells as f64 - 1.0);
+        let faces = inner * (inner - 1.0) / 2.0;
+        let inside = [1.0, inner, faces, inner.powi(2), faces * (inner - 2.0) / 3.0, inner.powi(3)];
+        let count: f64 = match self.file {
+            Some(_) => {
+                self.census.iter().zip(inside).map(|(&count, each)| count as f64 * each).sum()
+            }
+            None => {
+                self.problem.axes.iter().map(|axis| parts + f64::from(!axis.periodic)).product()
+            }
+        };
+        count.round().min(1e13) as usize
+    }
+
     /// The size of the state on a mesh of this many cells.
     pub fn size(&self, cells: usize) -> usize {
-        let nodes = self.problem.axes.first().map_or(1, |axis| cells + usize::from(!axis.periodic));
+        let nodes =
+            self.vertices(cells * self.degree()) << usize::from(self.element == Element::Smooth);
         nodes * self.width() + self.orders.len() - self.equations.len()
+    }
+
+    /// With `cells` along each axis of a box, or along each edge of the file's cells.
+    pub fn mesh(&self, cells: usize) -> Arc<Mesh> {
+        match &self.file {
+            Some(mesh) if cells == 1 => mesh.clone(),
+            Some(mesh) => mesh.refined(cells).into(),
+            None => Mesh::grid(&self.problem.axes, cells, &self.jumps).into(),
+        }
+    }
+
+    /// Whether the state stays Gaussian, and a sensor's weights can be written as formulas.
+    pub fn is_linear(&self) -> bool {
+        let is_plain_line = self.problem.axes.len() == 1 && self.element == Element::Linear;
+        let is_placed = !self.problem.sites.iter().flatten().any(|site| site.has(Kinds::UNKNOWN));
+        self.is_affine
+            && self.starts.iter().flatten().all(|start| start.is_gaussian)
+            && (is_placed || is_plain_line)
     }
 
     /// Whether some field has a time derivative, or steps in discrete time.
@@ -186,8 +217,8 @@ impl System {
     /// Whether it is of the heat equation's kind, whose rough modes should die at once.
     pub fn is_diffusive(&self) -> bool {
         let own = |(component, equation): (usize, &Equation)| {
-            let fluxes = equation.fluxes.iter().flat_map(|(_, flux)| derivatives(flux));
-            fluxes.into_iter().any(|(inner, _)| inner.component == component && inner.space[0] == 1)
+            let is_even = |own: Derivative| own.time == 0 && matches!(own.order(), 2 | 4);
+            derivatives(&equation.strong).any(|own| own.component == component && is_even(own))
         };
         self.orders.iter().all(|&order| order < 2) && self.equations.iter().enumerate().any(own)
     }
@@ -198,30 +229,91 @@ impl System {
             Symbol::Noise { source, .. } => matches!(self.problem.noises[*source], Kernel::White),
             _ => false,
         };
-        let plain = self.equations.iter().filter(|equation| !equation.is_curved());
+        // In time, diffusion smooths it on a line alone.
+        let is_smoothed = |own: usize| {
+            self.equations[own].is_curved()
+                && (self.problem.axes.len() == 1 || self.orders[own] == 0)
+        };
+        let plain = (0..self.equations.len()).filter(|&own| !is_smoothed(own));
+        let noises = plain.flat_map(|own| self.equations[own].noises.iter().map(|noise| &noise.0));
         let values = self.starts.iter().filter_map(|levels| levels.first());
-        plain
-            .map(|equation| &equation.local)
-            .chain(values)
-            .any(|form| form.terms.keys().any(is_white))
+        noises.chain(values.flat_map(|start| start.form.terms.keys())).any(is_white)
     }
 
-    pub fn mesh(&self, cells: usize) -> Mesh {
-        self.problem.axes.first().map_or(Mesh::point(), |axis| Mesh::line(axis, cells, &self.jumps))
+    /// (component, level, start).
+    pub(crate) fn each_start(&self) -> impl Iterator<Item = (usize, usize, &Start)> {
+        let all = self.starts.iter().enumerate();
+        all.flat_map(|(component, own)| {
+            own.iter().enumerate().map(move |(level, start)| (component, level, start))
+        })
+    }
+
+    /// The law of a `[random]` variable, which is zero.
+    pub(crate) fn wander(&self, component: usize) -> Expr {
+        let value = Expr::from(field(component, 0, VALUE));
+        let change = -(&value * f64::from(self.problem.discrete)) + field(component, 1, VALUE);
+        let wander = self.problem.components[component].wander.iter();
+        wander.fold(change, |change, wander| change + &wander.rate * &value + &wander.noise)
+    }
+
+    /// With no space, and if each equation gives its own rate: the rate of each state.
+    pub fn rates(&self) -> Option<Vec<Expr>> {
+        let mut rates = vec![];
+        for (component, &order) in self.orders.iter().enumerate() {
+            let law = self.problem.components[component].equation.as_ref();
+            let law = law.map_or_else(|| self.wander(component), |law| law.expr.clone());
+            let symbol = field(component, order, VALUE);
+            let (inertia, rest) = (law.derivative(symbol), law.at(symbol, 0.0));
+            let is_plain = |expr| !derivatives(expr).any(|own| self.is_rate(own));
+            if order == 0
+                || !self.problem.axes.is_empty()
+                || !is_plain(&inertia)
+                || !is_plain(&rest)
+            {
+                return None;
+            }
+            rates.extend((order == 2).then(|| field(component, 1, VALUE).into()));
+            rates.push(-rest / inertia);
+        }
+        Some(rates)
     }
 }
 
-/// The known places at which an argument of `step` changes sign.
-fn jumps(problem: &Problem) -> Vec<f64> {
+/// The order in time of each component.
+fn orders(problem: &Problem, equations: &[Equation]) -> Result<Vec<u8>> {
+    let mut orders = vec![0; equations.len()];
+    orders.resize(problem.components.len(), 1);
+    for equation in equations {
+        for Derivative { component, time, .. } in derivatives(&equation.strong) {
+            if time > if problem.discrete { 1 } else { 2 } {
+                return Err(Fault::TimeOrder.at(&equation.place));
+            }
+            orders[component] = orders[component].max(time);
+        }
+    }
+    let is_rate = |own: Derivative| own.time > 0 && own.time >= orders[own.component];
+    for (component, equation) in equations.iter().enumerate() {
+        if derivatives(&equation.strong).any(is_rate) != (orders[component] > 0) {
+            let name = problem.components[component].name.clone();
+            return Err(Fault::Mismatched(name).at(&equation.place));
+        } else if equation.noises.iter().any(|noise| derivatives(&noise.1).any(is_rate)) {
+            return Err(Fault::NoiseForm.at(&equation.place));
+        }
+    }
+    Ok(orders)
+}
+
+/// The known places along an axis at which an argument of `step` changes sign.
+fn jumps(problem: &Problem, along: usize) -> Vec<f64> {
     const SCANNED: u32 = 1024;
-    let Some(axis) = problem.axes.first() else { return vec![] };
+    let axis = &problem.axes[along];
     let formulas = problem.components.iter().flat_map(|c| c.initial.iter().chain([&c.equation]));
     let exprs = formulas.flatten().map(|formula| &formula.expr);
     let exprs = exprs.chain(problem.fluxes.iter().map(|flux| &flux.inside));
     let place = |index| axis.low + (axis.high - axis.low) * f64::from(index) / f64::from(SCANNED);
     let mut jumps = vec![];
     for argument in exprs.flat_map(Expr::jumps) {
-        let side = |x: f64| argument.at(X, x).number().map(|value| value >= 0.0);
+        let side = |x: f64| argument.at(Symbol::Axis(along), x).number().map(|value| value >= 0.0);
         let halve = |[low, high]: [f64; 2], _| match (low + high) / 2.0 {
             middle if side(middle) == side(low) => [middle, high],
             middle => [low, middle],

@@ -1,5 +1,16 @@
-//! The steps taken from the start through the times at which estimates are wanted.
+//! The theta method: the steps taken from the start through the times at which estimates are
+//! wanted. With F the weak form of the differential rows and C that of the algebraic ones, a step
+//! of length h from x to x' solves
+//!
+//! ```text
+//! h F(t + θh, x + θ(x' − x), (x' − x)/h) = e,     C(t + h, x') = e
+//! ```
+//!
+//! where the noise e has covariance hG on the differential rows and G on the algebraic ones.
 
+use std::sync::Arc;
+
+use latentfem_lang::Expr;
 use latentfem_lang::schema::Scheme;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,17 +24,17 @@ pub struct Stepping {
 
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    pub(crate) start: f64,
-    pub(crate) ticks: Vec<Tick>,
+    pub start: f64,
+    pub ticks: Vec<Tick>,
     /// How many ticks lie before each stop.
     pub stops: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tick {
+pub struct Tick {
     pub from: f64,
     pub to: f64,
-    pub kind: Kind,
+    pub(crate) kind: Kind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +50,7 @@ pub(crate) enum Kind {
 
 impl Tick {
     /// The weight of the step's end, in the differential rows.
-    pub fn theta(&self) -> f64 {
+    pub(crate) fn theta(&self) -> f64 {
         match self.kind {
             Kind::Theta { halves, .. } => f64::from(halves) / 2.0,
             _ => 0.0,
@@ -47,9 +58,50 @@ impl Tick {
     }
 
     /// When coefficients and sources of the differential rows are evaluated.
-    pub fn middle(&self) -> f64 {
+    pub(crate) fn middle(&self) -> f64 {
         self.from + self.theta() * (self.to - self.from)
     }
+
+    /// The weights of the stiffness on x' and on x, and of the differential sources.
+    pub(crate) fn weights(&self) -> [f64; 3] {
+        let (h, theta) = (self.to - self.from, self.theta());
+        match self.kind {
+            Kind::Settle => [0.0; 3],
+            Kind::Discrete => [0.0, -1.0, 1.0],
+            Kind::Theta { .. } => [theta * h, (theta - 1.0) * h, h],
+        }
+    }
+
+    /// The stretches between the sources' corners. Each takes the midpoint rule, so that no short
+    /// pulse is lost.
+    pub(crate) fn stretches(&self, corners: &[f64]) -> impl Iterator<Item = [f64; 2]> {
+        let later = &corners[corners.partition_point(|&time| time <= self.from)..];
+        let inside = later.iter().copied().take_while(|&time| time < self.to);
+        let starts = [self.from].into_iter().chain(inside.clone());
+        starts.zip(inside.chain([self.to])).map(<[f64; 2]>::from)
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        matches!(self.kind, Kind::Theta { held: true, .. })
+    }
+
+    /// Whether it has this length but for the rounding of its times.
+    pub(crate) fn lasts(&self, usual: f64) -> bool {
+        let length = self.to - self.from;
+        let rounding = 4.0 * f64::EPSILON * self.to.abs().max(self.from.abs()) + 2e-12 * length;
+        (usual - length).abs() <= rounding
+    }
+}
+
+/// The times of the rows of the columns that these sources look up, ascending.
+pub(crate) fn corners<'a>(sources: impl Iterator<Item = &'a Expr>, run: usize) -> Vec<f64> {
+    let mut series: Vec<_> = sources.flat_map(Expr::series_in_time).collect();
+    series.sort_by_key(|series| Arc::as_ptr(series));
+    series.dedup_by_key(|series| Arc::as_ptr(series));
+    let knots = series.into_iter().flat_map(|series| series.knots(run));
+    let mut times: Vec<f64> = knots.map(|knot| knot.0).collect();
+    times.sort_by(f64::total_cmp);
+    times
 }
 
 impl Stepping {
@@ -66,13 +118,15 @@ impl Stepping {
 }
 
 impl Timeline {
-    /// `times` ascend from `start`. With `settle`, the algebraic rows are first solved there.
+    /// `times` ascend from `start`. Any algebraic rows are first solved there, and a rough start
+    /// is damped, unless the record `continues` another.
     pub(crate) fn new(
         start: f64,
         times: &[f64],
         stepping: Stepping,
         discrete: bool,
-        settle: bool,
+        has_algebraic_rows: bool,
+        continues: bool,
     ) -> Self {
         const DAMPED_PARTS: usize = 4;
         let halves = match stepping.scheme {
@@ -80,9 +134,11 @@ impl Timeline {
             Scheme::CrankNicolson => 1,
             Scheme::ImplicitEuler => 2,
         };
+        let settle = has_algebraic_rows && !continues;
         let mut ticks =
             Vec::from_iter(settle.then_some(Tick { from: start, to: start, kind: Kind::Settle }));
-        let (mut stops, mut now, mut damp) = (vec![], start, stepping.damped_start && !discrete);
+        let (mut stops, mut now, mut damp) =
+            (vec![], start, stepping.damped_start && !discrete && !continues);
         for &time in times {
             for (from, to) in divide(now, time, stepping.count(time - now, discrete) as usize) {
                 let (parts, halves) =

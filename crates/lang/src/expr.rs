@@ -240,6 +240,27 @@ impl Expr {
         })
     }
 
+    /// The value with each symbol as given, and with every function replaced by an arbitrary smooth
+    /// one. Formulas that agree here, at arbitrary values, agree everywhere.
+    pub fn fingerprint(&self, value: &impl Fn(Symbol) -> f64) -> f64 {
+        let node = match self {
+            Self::Number(number) => return *number,
+            Self::Node(node) => node,
+        };
+        let [a, b] = node.args.each_ref().map(|arg| arg.fingerprint(value));
+        let scrambled = |salt: f64| 2.0 + (salt + a.asinh() + 0.7 * b.asinh()).sin();
+        match &node.op {
+            Op::Symbol(symbol) => value(*symbol),
+            Op::Add | Op::Mul | Op::Div => node.op.at(a, b),
+            Op::Pow if b.fract() == 0.0 => a.powf(b),
+            Op::Pow => scrambled(0.1),
+            Op::Max => scrambled(0.2),
+            Op::Call(function) => scrambled(f64::from(*function as u8) + 0.3),
+            Op::Lookup(series) => scrambled(series.digest()),
+            Op::Slope(series) => scrambled(series.digest() + 0.5),
+        }
+    }
+
     fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Node)) {
         if let Self::Node(node) = self {
             visitor(node);

@@ -30,6 +30,12 @@ impl Series {
         &self.knots[run.min(self.runs() - 1)]
     }
 
+    /// A number that tells it from other series.
+    pub(crate) fn digest(&self) -> f64 {
+        let knots = self.knots.iter().flatten();
+        knots.fold(0.0, |digest, (place, value)| (digest + place.asinh()).sin() + value.asinh())
+    }
+
     fn around(&self, run: usize, place: f64) -> [(f64, f64); 2] {
         let knots = self.knots(run);
         let after = knots.partition_point(|knot| knot.0 <= place);

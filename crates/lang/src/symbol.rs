@@ -12,7 +12,7 @@ pub enum Symbol {
     Normal(usize),
     /// One inside the region of this index in `Problem::regions`, and zero elsewhere.
     Region(usize),
-    /// An end of the stretch of an axis that a quadrature point stands for.
+    /// An end of the stretch of an axis that a quadrature point stands for. Axis 3 is time.
     Span {
         axis: usize,
         high: bool,

@@ -33,6 +33,8 @@ pub enum Error {
     NoSensor { name: String, choices: String },
     #[error("{0}")]
     Filter(#[from] latentfem_kalman::Error),
+    #[error("{0}")]
+    Step(#[from] latentfem_fem::Failure),
     #[error("no values of the unknowns that were tried give a finite likelihood: {0}")]
     NoStart(Box<Error>),
     #[error("the sampler failed: {0}; narrow the priors, or leave method.posterior unset")]
@@ -57,6 +59,8 @@ pub enum Fault {
     Networks(#[from] latentfem_pinn::Fault),
     #[error("{0}")]
     Data(#[from] latentfem_data::Error),
+    #[error("{}: {fault}", .file.display())]
+    Mesh { file: PathBuf, fault: latentfem_fem::MeshFault },
     #[error("{} has no column `{name}`; {choices}", .file.display())]
     NoColumn { file: PathBuf, name: String, choices: String },
     #[error("{} has no time column; name it with rename.t = \"header\", or set `dt`; its columns are {headers}", .file.display())]
@@ -158,6 +162,7 @@ impl Error {
             Self::NoStart(cause) => cause.exit_status(),
             Self::Write { .. }
             | Self::Filter(_)
+            | Self::Step(_)
             | Self::Sampler(_)
             | Self::Diverged(_)
             | Self::Training(_)

@@ -53,7 +53,13 @@ fn common_step(records: &[Record], usual: f64) -> f64 {
 
 impl Resolution {
     /// What `[method]` states, or else a coarse start with a step for each of the records' times.
+    /// A mesh file is taken as it is.
     pub(crate) fn first(study: &Study, records: &[Record], cells: usize) -> Self {
+        let cells = match study.problem().axes.len() {
+            _ if study.evidence.mesh.is_some() => 1,
+            3 => cells.min(4),
+            _ => cells,
+        };
         let usual = usual_interval(records).unwrap_or(1.0);
         // The margin leaves a jittering clock at one step for each reading.
         let dt = if study.problem().discrete { common_step(records, usual) } else { 1.5 * usual };

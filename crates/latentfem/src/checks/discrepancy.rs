@@ -32,7 +32,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
     let drifts = problem.fields.iter().filter(|field| groups.contains_key(&field.name));
     let sites = own.iter().flat_map(|&component| places.iter().map(move |&x| (component, x)));
     let states = drifts.flat_map(|field| field.components.clone()).map(|state| (state, places[0]));
-    let probe = |(component, x)| field_probe(problem, space.space(), component, x);
+    let probe = |(component, x)| field_probe(problem, space.space(), component, [x, 0.0, 0.0]);
     let probes: Vec<Probe> = sites.chain(states).map(probe).collect();
     let wanted = Wanted { probes: &probes, smoothed: true, variances: times.len() == 1 };
     let fitted = space.estimate(values, &wanted)?.remove(0);

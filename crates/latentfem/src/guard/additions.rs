@@ -12,7 +12,7 @@
 use std::f64::consts::PI;
 
 use indexmap::IndexMap;
-use latentfem_fem::Discretisation;
+use latentfem_fem::Space;
 use latentfem_kalman::Probe;
 use latentfem_lang::{
     Component, Derivative, Expr, Field, Formula, Function, Kernel, Kinds, Observation, Place,
@@ -333,15 +333,17 @@ fn shapes(problem: &Problem, component: usize, x: &Expr) -> Vec<Expr> {
 /// The weights that give a component's true value at `x`: the equation's, plus any discrepancy.
 pub(crate) fn field_probe(
     problem: &Problem,
-    discretisation: &Discretisation,
+    space: &Space,
     component: usize,
-    x: f64,
+    point: latentfem_lang::Point,
 ) -> Probe {
-    let mut probe = discretisation.probe(component, x);
+    let mut probe = space.probe(component, point);
     let name = format!("{}.discrepancy", problem.components[component].name);
     if let Some(field) = problem.fields.iter().find(|field| field.name == name) {
-        for (mode, shape) in field.components.clone().zip(shapes(problem, component, &x.into())) {
-            probe.push((discretisation.probe(mode, x)[0].0, shape.number().unwrap_or_default()));
+        for (mode, shape) in
+            field.components.clone().zip(shapes(problem, component, &point[0].into()))
+        {
+            probe.push((space.probe(mode, point)[0].0, shape.number().unwrap_or_default()));
         }
     }
     probe

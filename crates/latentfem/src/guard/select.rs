@@ -220,7 +220,9 @@ impl Trial {
         }
         let axis = &problem.axes[0];
         let probes = [0.2, 0.5, 0.8].map(|share| {
-            self.space.space().probe(component, axis.low + share * (axis.high - axis.low))
+            self.space
+                .space()
+                .probe(component, [axis.low + share * (axis.high - axis.low), 0.0, 0.0])
         });
         let wanted = Wanted { probes: &probes, smoothed: false, variances: false };
         let moments = self.space.estimate(&self.values(), &wanted)?;

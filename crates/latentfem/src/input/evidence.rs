@@ -36,6 +36,8 @@ pub(crate) struct Evidence {
     /// Of an ensemble's draws.
     #[serde(default)]
     pub seed: u64,
+    #[serde(default)]
+    pub mesh: Option<Arc<latentfem_fem::Mesh>>,
 }
 
 /// A column that a formula looks up.
@@ -169,6 +171,7 @@ impl Evidence {
             additions: self.additions.clone(),
             rejected: vec![],
             seed: self.seed,
+            mesh: self.mesh.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod ending;
 mod evidence;
 mod film;
+mod mesh;
 mod problem;
 mod records;
 mod sheet;
@@ -11,7 +12,7 @@ mod tables;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use latentfem_fem::System;
+use latentfem_fem::{Choices, Mesh, System};
 use latentfem_lang::schema::{Engine, Method, ProblemFile};
 use latentfem_lang::{Expr, lower};
 
@@ -44,10 +45,22 @@ pub(crate) enum Model {
 }
 
 impl Model {
-    fn new(file: &ProblemFile, problem: latentfem_lang::Problem) -> Result<Self> {
+    fn new(
+        file: &ProblemFile,
+        mesh: &Option<Arc<Mesh>>,
+        problem: latentfem_lang::Problem,
+    ) -> Result<Self> {
+        let Method { element, stabilise, .. } = file.method;
         Ok(match file.method.engine {
+            Some(Engine::Neural) if mesh.is_some() => {
+                let remedy =
+                    "the neural engine takes a box; give its axes, or use engine = \"fem\"";
+                return Err(Fault::Unsuited(remedy).at_key(&["domain", "mesh"]));
+            }
             Some(Engine::Neural) => Self::Neural(problem.into()),
-            _ => Self::Elements(System::new(problem)?.into()),
+            _ => Self::Elements(
+                System::new(problem, &Choices { mesh: mesh.clone(), element, stabilise })?.into(),
+            ),
         })
     }
 
@@ -78,13 +91,15 @@ impl Study {
             let remedy = "add a table such as [fields.u] with an `equation`";
             return Err(Fault::from(latentfem_lang::Fault::Missing("fields", remedy)).at_key(&[]));
         }
+        let (mesh, hash) = mesh::read(&file, problem.folder())?.unzip();
+        file.outline = mesh.as_deref().map(Mesh::outline);
         // A first pass finds the mistakes in the text, and which files are needed, at no cost.
         let mut inputs = vec![];
         let draft = lower(&file, &mut |table, column| {
             inputs.push((table.to_owned(), column.to_owned()));
             Tables::placeholder(&file, table)
         })?;
-        let draft = Model::new(&file, draft)?;
+        let draft = Model::new(&file, &mesh, draft)?;
         let draft = draft.problem();
         let has_times = draft.span.is_some() || file.output.grid.contains_key("t");
         if matches!(needs, Needs::Inputs) && (has_times || !draft.has_time()) {
@@ -100,19 +115,22 @@ impl Study {
         let film = Film::read(&wanted, draft, problem.folder(), framing)?;
         let mut tables = Tables::read(&wanted, draft, problem.folder(), film.as_ref(), earlier)?;
         let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
-        let model = Model::new(&file, lowered)?;
-        let hashes = tables.hashes()?;
-        let evidence = records::gather(model.problem(), tables, film.as_ref())?;
+        let model = Model::new(&file, &mesh, lowered)?;
+        let mut hashes = tables.hashes()?;
+        hashes.extend(hash.map(|hash| ("domain.mesh".into(), hash)));
+        let evidence =
+            Evidence { mesh, ..records::gather(model.problem(), tables, film.as_ref())? };
         let film = film.filter(|film| model.problem().observations[film.observation].decoded);
         Ok(Self { table, file, model, evidence, film, hashes })
     }
 
     /// The study of a saved run, which needs none of its files.
     pub fn restore(table: toml::Table, evidence: Evidence) -> Result<Self> {
-        let file = ProblemFile::from_table(table.clone())?;
+        let outline = evidence.mesh.as_deref().map(Mesh::outline);
+        let file = ProblemFile { outline, ..ProblemFile::from_table(table.clone())? };
         let mut lowered = lower(&file, &mut |table, column| evidence.input(table, column))?;
         evidence.additions.apply(&mut lowered);
-        let model = Model::new(&file, lowered)?;
+        let model = Model::new(&file, &evidence.mesh, lowered)?;
         Ok(Self { table, file, model, evidence, film: None, hashes: IndexMap::new() })
     }
 
@@ -127,7 +145,7 @@ impl Study {
 
     /// Replaces the lowered problem.
     pub fn restate(&mut self, problem: latentfem_lang::Problem) -> Result<()> {
-        self.model = Model::new(&self.file, problem)?;
+        self.model = Model::new(&self.file, &self.evidence.mesh, problem)?;
         Ok(())
     }
 

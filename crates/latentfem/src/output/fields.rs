@@ -188,7 +188,11 @@ impl Fields {
             let spilled = spill.map(|spill| spill.values(own, columns())).into_iter().flatten();
             let held = if spill.is_none() { &run[..] } else { &[] };
             let held = held.chunks(self.width).flat_map(move |row| row[columns()].iter().copied());
-            blank(first).chain(spilled).chain(held).chain(blank(rows - first - times.len()))
+            let masked = spilled.chain(held).enumerate().map(move |(index, value)| {
+                let place = index % layout.columns.len() / layout.size.unwrap_or(1);
+                if layout.spatial && self.places.is_outside(place) { f64::NAN } else { value }
+            });
+            blank(first).chain(masked).chain(blank(rows - first - times.len()))
         })
     }
 

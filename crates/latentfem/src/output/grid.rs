@@ -1,6 +1,6 @@
 //! Where results are wanted: `[output]`, or else the mesh's nodes at the data's times.
 
-use latentfem_fem::Discretisation;
+use latentfem_fem::Space;
 use latentfem_kalman::Probe;
 use latentfem_lang::Fault as Mistake;
 use latentfem_lang::schema::number;
@@ -75,38 +75,39 @@ impl Grid {
             if values.iter().map(|values| values.len() as f64).product::<f64>() > MOST_PLACES {
                 return Err(Fault::from(Mistake::TooLarge("20 million places")).at_key(&["output"]));
             }
-            grid.places = Some(Places::grid(values));
+            grid.places = Some(Places::grid(values).within(study.evidence.mesh.clone()));
         }
         Ok(grid)
     }
 
+    /// The parts into which the nodes that are shown cut each axis, or each edge of a mesh file.
+    /// Refinement that was not asked for leaves a file's nodes as they are.
+    fn parts(study: &Study, cells: usize) -> usize {
+        let is_open = study.evidence.mesh.is_some() && study.method().cells.is_none();
+        if is_open { 1 } else { cells * study.system().degree() }
+    }
+
     /// The places at which fields are given on a mesh of this many cells.
     pub fn places(&self, study: &Study, cells: usize) -> Places {
-        let nodes = || study.system().mesh(cells).nodes.into_iter().map(|x| [x, 0.0, 0.0]);
-        self.places.clone().unwrap_or_else(|| Places::nodes(nodes().collect()))
+        let system = study.system();
+        let nodes = || Places::vertices(system.mesh(Self::parts(study, cells)), system.periodic());
+        self.places.clone().unwrap_or_else(nodes)
     }
 
     /// How many numbers that makes at each time, without building the mesh.
     pub fn outputs(&self, study: &Study, cells: usize) -> usize {
-        let places = if study.problem().axes.is_empty() {
-            1
-        } else {
-            self.places.as_ref().map_or(cells + 1, |places| places.points.len())
-        };
+        let nodes = || study.system().vertices(Self::parts(study, cells));
+        let places = self.places.as_ref().map_or_else(nodes, |places| places.points.len());
         places * study.problem().components.len()
     }
 }
 
 /// A probe for each field, place and component, in that order.
-pub(crate) fn probes(
-    study: &Study,
-    discretisation: &Discretisation,
-    places: &Places,
-) -> Vec<Probe> {
+pub(crate) fn probes(study: &Study, space: &Space, places: &Places) -> Vec<Probe> {
     let mut probes = vec![];
     for field in &study.problem().fields {
-        for &[x, ..] in places.of(field) {
-            let probe = |component| field_probe(study.problem(), discretisation, component, x);
+        for &point in places.of(field) {
+            let probe = |component| field_probe(study.problem(), space, component, point);
             probes.extend(field.components.clone().map(probe));
         }
     }

@@ -1,18 +1,42 @@
 //! The points in space at which results are given.
 
+use std::sync::Arc;
+
+use latentfem_fem::{Locator, Mesh};
 use latentfem_lang::{Axis, Field, Point};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Places {
     /// With no space there is one. On a grid the last axis varies fastest.
     pub points: Vec<Point>,
     /// The values along each axis, if the points are all their combinations.
     pub grid: Option<Vec<Vec<f64>>>,
+    /// The mesh whose vertices they are, with the place of each vertex.
+    pub mesh: Option<(Arc<Mesh>, Arc<[usize]>)>,
+    /// For each place, if some lie outside the mesh: whether it does.
+    outside: Vec<bool>,
 }
 
 impl Places {
     pub fn nodes(points: Vec<Point>) -> Self {
-        Self { points, grid: None }
+        Self { points, ..Self::default() }
+    }
+
+    /// In the mesh's own order, but for those at the high end of a periodic axis.
+    pub fn vertices(mesh: Arc<Mesh>, periodic: [bool; 3]) -> Self {
+        let (points, numbers) = mesh.joined(periodic);
+        Self { mesh: Some((mesh, numbers.into())), ..Self::nodes(points) }
+    }
+
+    pub fn within(mut self, mesh: Option<Arc<Mesh>>) -> Self {
+        if let Some(locator) = mesh.map(Locator::new) {
+            self.outside = self.points.iter().map(|&point| !locator.holds(point)).collect();
+        }
+        self
+    }
+
+    pub fn is_outside(&self, place: usize) -> bool {
+        self.outside.get(place) == Some(&true)
     }
 
     pub fn grid(axes: Vec<Vec<f64>>) -> Self {
@@ -25,7 +49,7 @@ impl Places {
             let row = |point| values.iter().map(move |&value| moved(point, value));
             points = points.into_iter().flat_map(row).collect();
         }
-        Self { points, grid: Some(axes) }
+        Self { grid: Some(axes), ..Self::nodes(points) }
     }
 
     /// The ends of `cells` equal parts of an axis. The high end of a periodic one is left out.

@@ -88,9 +88,12 @@ impl Exact {
             for (stop, channel, value) in record.readings() {
                 let key = (channel, varies[channel].then_some(stop));
                 if !family.sensors.contains_key(&key) {
-                    let Channel { observation, value, x, .. } = channels[channel];
-                    let (observation, at) =
-                        (&problem.observations[observation], (record.times[stop], record.run, x));
+                    let Channel { observation, value, .. } = channels[channel];
+                    let site = channels[channel].site();
+                    let (observation, at) = (
+                        &problem.observations[observation],
+                        (record.times[stop], record.run, site),
+                    );
                     let sensor = discretisation.sensor(
                         &observation.values[value],
                         &observation.place,

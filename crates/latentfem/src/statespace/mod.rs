@@ -5,7 +5,7 @@ mod exact;
 use std::sync::Arc;
 
 use exact::Exact;
-use latentfem_fem::Discretisation;
+use latentfem_fem::Space;
 use latentfem_kalman::{self as kalman, Keep, Probe, Wanted};
 use latentfem_lang::{Kinds, Problem};
 
@@ -106,8 +106,8 @@ impl StateSpace {
         Ok(Self::Exact(Exact::new(study, channels, records, resolution)?.into()))
     }
 
-    pub fn space(&self) -> &Discretisation {
-        either!(self, own => &own.discretisation)
+    pub fn space(&self) -> &Space {
+        either!(self, own => own.discretisation.space())
     }
 
     pub fn score(&self, unknowns: &[f64], records: &[usize]) -> Result<Score> {

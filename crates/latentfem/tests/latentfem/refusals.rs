@@ -34,8 +34,8 @@ fn each_mistake_is_named_at_its_line() {
     let cases = [
         ("equation", "equaton", 6, "unknown key `equaton`; did you mean `equation`?"),
         ("k*u_xx", "c*u_xx", 6, "unknown name `c`; the choices are k, u, x, t, pi"),
-        ("k*u_xx", "u*u_xx", 6, "not linear"),
-        ("k*u_xx", "u_xxx", 6, "up to second derivatives"),
+        ("noise(0.1)", "noise(0.1)^2", 6, "noise must be added as a term"),
+        ("k*u_xx", "-u_xxxx", 5, "needs 2 conditions at xmin"),
         ("k*u_xx", "-k*u_xx", 6, "ripples grow"),
         ("k*u_xx", "k*u_xx + sqrt(x - 2)", 6, "not finite"),
         ("k*u_xx", "k*u_x", 5, "the flow enters at xmax"),

@@ -1,0 +1,203 @@
+//! Multifrontal elimination on a nested dissection. A front [A B; C D], whose own states come
+//! first, keeps A⁻¹ [I, −B] and −C A⁻¹ and hands D − C A⁻¹ B to its parent. A solve for many
+//! columns is then nothing but dense products. Pivots are chosen within A alone.
+
+use faer::linalg::matmul::matmul;
+use faer::linalg::solvers::DenseSolveCore;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use super::dissect::{Dissection, Front};
+use crate::assembly::Pattern;
+
+/// Below this many nodes, the two halves are not worth a task each.
+const SERIAL: usize = 512;
+
+fn view(values: &[f64], rows: usize, columns: usize) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(&values[..rows * columns], rows, columns)
+}
+
+fn view_mut(values: &mut [f64], rows: usize, columns: usize) -> MatMut<'_, f64> {
+    MatMut::from_row_major_slice_mut(&mut values[..rows * columns], rows, columns)
+}
+
+#[inline(always)]
+fn add(out: &mut [f64], more: &[f64]) {
+    out.iter_mut().zip(more).for_each(|(out, more)| *out += more);
+}
+
+/// The matrix, with a factor for each row.
+#[derive(Clone, Copy)]
+pub(super) struct Scaled<'a> {
+    pub pattern: &'a Pattern,
+    pub values: &'a [f64],
+    pub scales: &'a [f64],
+}
+
+impl Front {
+    fn both<A: Send, R: Send>(
+        &self,
+        [a, b]: [A; 2],
+        work: impl Fn(&Front, A) -> R + Sync,
+    ) -> Vec<(&Front, R)> {
+        let Some([low, high]) = self.children.as_deref() else { return vec![] };
+        let results = match self.own.start - self.first {
+            ..SERIAL => (work(low, a), work(high, b)),
+            _ => rayon::join(|| work(low, a), || work(high, b)),
+        };
+        vec![(low, results.0), (high, results.1)]
+    }
+
+    /// Where the factors of its two children end.
+    fn stored(&self) -> [usize; 2] {
+        self.children
+            .as_deref()
+            .map_or([0; 2], |[low, high]| [low.storage, low.storage + high.storage])
+    }
+
+    /// The rows of its two children, and its own, with `step` numbers for each node.
+    fn split<'a>(&self, rows: &'a mut [f64], step: usize) -> ([&'a mut [f64]; 2], &'a mut [f64]) {
+        let middle = self.children.as_deref().map_or(self.first, |[_, high]| high.first);
+        let (children, own) = rows.split_at_mut((self.own.start - self.first) * step);
+        (children.split_at_mut((middle - self.first) * step).into(), own)
+    }
+
+    /// Gives the whole front, whose last rows and columns are for its parent.
+    pub fn factor(&self, order: &Dissection, matrix: Scaled, storage: &mut [f64]) -> Vec<f64> {
+        let ([middle, end], width) = (self.stored(), matrix.pattern.width);
+        let (children, storage) = storage.split_at_mut(end);
+        let updates = self.both(children.split_at_mut(middle).into(), |child, own| {
+            child.factor(order, matrix, own)
+        });
+        let [own, border] = [self.own.len(), self.border.len()].map(|nodes| nodes * width);
+        let (size, mut front) = (own + border, vec![0.0; (own + border).pow(2)]);
+        self.gather(order, matrix, &mut front, size);
+        for (child, update) in updates {
+            let states = child
+                .in_parent
+                .iter()
+                .flat_map(|&node| node as usize * width..(node as usize + 1) * width);
+            let (states, first) = (Vec::from_iter(states), child.own.len() * width);
+            for (&row, update) in
+                states.iter().zip(update.chunks_exact((first + states.len()).max(1)).skip(first))
+            {
+                let row = &mut front[row * size..][..size];
+                states
+                    .iter()
+                    .zip(&update[first..])
+                    .for_each(|(&column, value)| row[column] += value);
+            }
+        }
+        if own > 0 {
+            let (a, b, c, d) = view_mut(&mut front, size, size).split_at_mut(own, own);
+            let (inverse, (upper, lower)) =
+                (a.partial_piv_lu().inverse(), storage.split_at_mut(own * size));
+            let (mut kept, across) = view_mut(upper, own, size).split_at_col_mut(own);
+            kept.copy_from(&inverse);
+            matmul(across, Accum::Replace, &inverse, &b, -1.0, Par::Seq);
+            matmul(view_mut(lower, border, own), Accum::Replace, &c, &inverse, -1.0, Par::Seq);
+            matmul(d, Accum::Add, view(lower, border, own), &b, 1.0, Par::Seq);
+        }
+        front
+    }
+
+    /// Copies the entries of its own rows and columns that no descendant has taken.
+    fn gather(
+        &self,
+        order: &Dissection,
+        Scaled { pattern, values, scales }: Scaled,
+        front: &mut [f64],
+        size: usize,
+    ) {
+        let width = pattern.width;
+        let mut copy = |node: u32, rank: usize, [i, j]: [usize; 2]| {
+            for (offset, row) in (node as usize * width..).take(width).enumerate() {
+                let pairs = front[(i * width + offset) * size + j * width..]
+                    .iter_mut()
+                    .zip(&values[pattern.starts[row] + rank * width..][..width]);
+                pairs.for_each(|(out, value)| *out = value * scales[row]);
+            }
+        };
+        for (i, &node) in order.old[self.own.clone()].iter().enumerate() {
+            for (rank, &other) in pattern.neighbours[node as usize].iter().enumerate() {
+                let new = order.new[other as usize];
+                if new as usize >= self.own.start {
+                    let j = self.position(new);
+                    copy(node, rank, [i, j]);
+                    if j >= self.own.len() {
+                        copy(other, pattern.rank(other, node), [j, i]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Eliminates its rows and its descendants' from `rows`. Gives what that adds to its border's.
+    pub fn forward(
+        &self,
+        storage: &[f64],
+        rows: &mut [f64],
+        [width, columns]: [usize; 2],
+    ) -> Vec<f64> {
+        let ([middle, end], step) = (self.stored(), width * columns);
+        let ([low, high], rows) = self.split(rows, step);
+        let parts = [(storage, low), (&storage[middle..], high)];
+        let updates = self
+            .both(parts, |child, (storage, rows)| child.forward(storage, rows, [width, columns]));
+        let mut update = vec![0.0; self.border.len() * step];
+        for (child, more) in updates {
+            for (&node, more) in child.in_parent.iter().zip(more.chunks_exact(step)) {
+                let outside = (node as usize).checked_sub(self.own.len());
+                add(
+                    outside.map_or_else(
+                        || &mut rows[node as usize * step..],
+                        |node| &mut update[node * step..],
+                    ),
+                    more,
+                );
+            }
+        }
+        let [own, border] = [self.own.len(), self.border.len()].map(|nodes| nodes * width);
+        let lower = view(&storage[end + own * (own + border)..], border, own);
+        matmul(
+            view_mut(&mut update, border, columns),
+            Accum::Add,
+            lower,
+            view(rows, own, columns),
+            1.0,
+            Par::Seq,
+        );
+        update
+    }
+
+    /// Solves for its rows and its descendants', given the solution on its parent's front.
+    pub fn backward(
+        &self,
+        storage: &[f64],
+        rows: &mut [f64],
+        parent: &[f64],
+        [width, columns]: [usize; 2],
+    ) {
+        let ([middle, end], step) = (self.stored(), width * columns);
+        let ([low, high], rows) = self.split(rows, step);
+        let (own, size) = (self.own.len() * width, (self.own.len() + self.border.len()) * width);
+        let mut front = Vec::with_capacity(size * columns);
+        front.extend_from_slice(rows);
+        self.in_parent
+            .iter()
+            .for_each(|&node| front.extend_from_slice(&parent[node as usize * step..][..step]));
+        let upper = view(&storage[end..], own, size);
+        matmul(
+            view_mut(rows, own, columns),
+            Accum::Replace,
+            upper,
+            view(&front, size, columns),
+            1.0,
+            Par::Seq,
+        );
+        front[..rows.len()].copy_from_slice(rows);
+        let parts = [(storage, low), (&storage[middle..], high)];
+        self.both(parts, |child, (storage, rows)| {
+            child.backward(storage, rows, &front, [width, columns])
+        });
+    }
+}

@@ -1,0 +1,209 @@
+//! Any problem, stepped at given unknowns, with the tangent of each step and the noise that it adds.
+
+mod equations;
+mod newton;
+mod roots;
+
+use std::sync::Arc;
+
+use equations::Equations;
+use latentfem_lang::{Expr, Kinds};
+pub use roots::Root;
+
+use crate::assembly::{Assembler, TIME, Terms, spread};
+use crate::error::{Cause, Failure, Result};
+use crate::noise::{Laws, Store};
+use crate::solver::{Dissection, Solver};
+use crate::timeline::Kind;
+use crate::{Space, Stepping, System, Tick, Timeline};
+
+/// A step is cut in half at most this many times over, and into at most this many parts.
+const DEEPEST: u32 = 24;
+const MOST_PARTS: usize = 4096;
+
+pub struct Dynamics {
+    assembler: Assembler,
+    /// Of each form, with their jumps spread over the step.
+    sources: Vec<Terms>,
+    /// Of the differential and the algebraic rows.
+    noises: [Laws; 2],
+    order: Option<Dissection>,
+    modes: Store,
+    /// Whether the matrices are the same at every state and time.
+    is_constant: bool,
+}
+
+pub struct Stepper<'a> {
+    /// The relative error at which Newton's method stops.
+    pub tolerance: f64,
+    dynamics: &'a Dynamics,
+    equations: Equations<'a>,
+    solver: Solver<'a>,
+    /// The step for which the solver holds factors.
+    factored: Option<Tick>,
+    /// The last step that was taken, and the change that it made.
+    last: Option<(Tick, Vec<f64>)>,
+    /// The noise's last root, if the next such step would give the same.
+    root: Option<(Tick, usize, Root)>,
+}
+
+impl Dynamics {
+    pub fn new(system: Arc<System>, cells: usize) -> Result<Self> {
+        let assembler = Assembler::new(Space::new(system.clone(), cells));
+        let (space, forms) = (&assembler.space, &assembler.forms);
+        let sources = forms.iter().map(|form| {
+            let Terms { tests, formulas } = Terms::new(form.sources.clone());
+            Terms {
+                tests,
+                formulas: formulas.exprs.iter().map(|own| spread(own, TIME..TIME + 1)).collect(),
+            }
+        });
+        let mut entries =
+            forms.iter().flat_map(|form| &form.jacobian.formulas.exprs).chain(&system.scales);
+        let is_wide = system.problem.axes.len() > 1 && space.width > 0;
+        Ok(Self {
+            sources: sources.collect(),
+            order: is_wide.then(|| Dissection::new(&assembler.pattern, &space.basis.sites)),
+            modes: Store::default(),
+            is_constant: system.is_affine && !entries.any(|own: &Expr| own.has(Kinds::TIME)),
+            noises: Laws::both(&assembler)?,
+            assembler,
+        })
+    }
+
+    pub fn space(&self) -> &Space {
+        &self.assembler.space
+    }
+
+    /// The steps from `start` through `times`. A record that `continues` another has settled.
+    pub fn timeline(
+        &self,
+        start: f64,
+        times: &[f64],
+        stepping: Stepping,
+        continues: bool,
+    ) -> Timeline {
+        let discrete = self.space().system.problem.discrete;
+        Timeline::new(
+            start,
+            times,
+            stepping,
+            discrete,
+            self.assembler.has_algebraic_rows(),
+            continues,
+        )
+    }
+
+    pub fn bind<'a>(&'a self, unknowns: &[f64], run: usize) -> Stepper<'a> {
+        Stepper {
+            tolerance: 1e-10,
+            dynamics: self,
+            equations: Equations::new(self, unknowns, run),
+            solver: Solver::new(&self.assembler.pattern, self.order.as_ref()),
+            factored: None,
+            last: None,
+            root: None,
+        }
+    }
+}
+
+impl Stepper<'_> {
+    /// Takes a state through a step without noise.
+    pub fn advance(&mut self, tick: &Tick, state: &mut [f64]) -> std::result::Result<(), Failure> {
+        self.cut(tick, state, None, &mut |_| Ok(()))
+    }
+
+    /// Takes a state through a step, with its noise drawn from standard normal numbers.
+    pub fn shake(
+        &mut self,
+        tick: &Tick,
+        state: &mut [f64],
+        normal: &mut dyn FnMut() -> f64,
+    ) -> std::result::Result<(), Failure> {
+        let push = self.draw_push(tick, state, normal);
+        self.cut(tick, state, push.as_deref(), &mut |_| Ok(()))
+    }
+
+    /// Takes a state through a step without noise, and `width` columns through its tangent.
+    pub fn linearise(
+        &mut self,
+        tick: &Tick,
+        state: &mut [f64],
+        block: &mut [f64],
+        width: usize,
+    ) -> std::result::Result<(), Failure> {
+        self.cut(tick, state, None, &mut |stepper| {
+            stepper.refresh()?;
+            if width > 0 {
+                let (pattern, right, columns) =
+                    (&stepper.dynamics.assembler.pattern, stepper.equations.right(), &*block);
+                stepper.solver.load(
+                    width,
+                    #[inline(always)]
+                    |row, out| {
+                        for (&column, &weight) in
+                            pattern.columns[pattern.row(row)].iter().zip(&right[pattern.row(row)])
+                        {
+                            let source = &columns[column as usize * width..][..width];
+                            out.iter_mut()
+                                .zip(source)
+                                .for_each(|(out, source)| *out += weight * source);
+                        }
+                    },
+                );
+                stepper.solver.solve(block, width);
+            }
+            Ok(())
+        })
+    }
+
+    /// Drops what was kept from earlier steps to speed up the next, which is then the same to the
+    /// last bit however it was reached.
+    pub fn forget(&mut self) {
+        self.factored.take_if(|_| !self.dynamics.is_constant);
+        self.last = None;
+    }
+
+    /// Takes a step, in halves wherever it fails, and calls `then` after each part.
+    fn cut(
+        &mut self,
+        tick: &Tick,
+        state: &mut [f64],
+        push: Option<&[f64]>,
+        then: &mut dyn FnMut(&mut Self) -> std::result::Result<(), Cause>,
+    ) -> std::result::Result<(), Failure> {
+        let size = |state: &[f64]| state.iter().fold(0.0, |most, own| own.abs().max(most));
+        let (mut pending, mut parts, first) = (vec![(*tick, 0)], 0, size(state));
+        let system = &self.dynamics.space().system;
+        while let Some((part, depth)) = pending.pop() {
+            self.equations.begin(&part, state, push.map(|push| (push, tick)));
+            parts += 1;
+            let Err(cause) = self.solve().and_then(|()| then(self)) else {
+                state.copy_from_slice(&self.equations.end);
+                continue;
+            };
+            (self.factored, self.last) = (None, None);
+            let can_cut = matches!(part.kind, Kind::Theta { .. }) && system.evolves();
+            if can_cut && !system.is_affine && depth < DEEPEST && parts < MOST_PARTS {
+                let (middle, Kind::Theta { halves, .. }) = (0.5 * (part.from + part.to), part.kind)
+                else {
+                    continue;
+                };
+                let later = Tick { from: middle, kind: Kind::Theta { halves, held: true }, ..part };
+                pending.extend([later, Tick { to: middle, ..part }].map(|half| (half, depth + 1)));
+                continue;
+            }
+            let cause = match cause {
+                _ if size(state) > 1e100
+                    || size(state) > 3.0 * first && depth > 0 && first > 0.0 =>
+                {
+                    Cause::BlowUp(size(state))
+                }
+                Cause::Stalled if !can_cut => Cause::NoRoot,
+                other => other,
+            };
+            return Err(Failure { time: system.problem.has_time().then_some(part.from), cause });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,222 @@
+//! The start and the noise of a step: as roots of their covariances, or as draws.
+
+use std::sync::Arc;
+
+use latentfem_lang::{Expr, Kinds, Symbol};
+
+use super::Stepper;
+use super::equations::CLASSES;
+use crate::Tick;
+use crate::assembly::Class;
+use crate::error::{Cause, Failure};
+use crate::form::quiet;
+use crate::noise::{self, Modes, Noises, Source};
+use crate::solver::each_row;
+
+/// A draw leaves out the modes of a smooth noise beyond this many.
+const MOST_DRAWN: usize = 512;
+
+/// The leading columns of a covariance's root.
+#[derive(Clone, Debug, Default)]
+pub struct Root {
+    /// By rows.
+    pub values: Vec<f64>,
+    pub width: usize,
+    /// The least share of a noise's variance that they hold.
+    pub kept: f64,
+}
+
+/// The columns that some noises add to the rows.
+struct Columns {
+    /// Each source's modes, with its first column and the end of its columns.
+    sources: Vec<(Arc<Modes>, usize, usize)>,
+    /// (row, source, site, amplitude), ascending, and where each row's begin.
+    entries: Vec<(usize, usize, usize, f64)>,
+    starts: Vec<usize>,
+    width: usize,
+    kept: f64,
+}
+
+impl Columns {
+    #[inline(always)]
+    fn add(&self, row: usize, out: &mut [f64]) {
+        for &(_, source, site, amplitude) in &self.entries[self.starts[row]..self.starts[row + 1]] {
+            let (modes, first, end) = &self.sources[source];
+            modes.add(site, amplitude, &mut out[*first..*end]);
+        }
+    }
+}
+
+impl Stepper<'_> {
+    fn modes(&self, source: Source, most: usize) -> Arc<Modes> {
+        self.dynamics.modes.get(
+            &self.dynamics.assembler,
+            source.kernel,
+            &self.equations.unknowns,
+            most,
+        )
+    }
+
+    /// The sources share `most` columns, which go to the modes that hold most of their variances.
+    /// Each gets one at least, and all that it has if `most` reaches the size of the state.
+    fn columns(&self, noises: Noises<f64>, most: usize) -> Columns {
+        let size = self.dynamics.space().size;
+        let modes = Vec::from_iter(noises.keys().map(|&source| self.modes(source, most)));
+        let later = |(source, own): (usize, &Arc<Modes>)| {
+            Vec::from_iter(own.shares[1..].iter().map(|&share| (share, source)))
+        };
+        let mut ranked = Vec::from_iter(modes.iter().enumerate().flat_map(later));
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        ranked.truncate(if most < size { most.saturating_sub(modes.len()) } else { usize::MAX });
+        let mut counts = vec![1; modes.len()];
+        ranked.iter().for_each(|own| counts[own.1] += 1);
+        let mut columns = Columns {
+            sources: vec![],
+            entries: vec![],
+            starts: vec![0; size + 1],
+            width: 0,
+            kept: 1.0,
+        };
+        for (source, ((modes, count), entries)) in
+            modes.into_iter().zip(counts).zip(noises.into_values()).enumerate()
+        {
+            columns.kept = columns.kept.min(modes.shares[..count].iter().sum());
+            columns.sources.push((modes, columns.width, columns.width + count));
+            columns.width += count;
+            columns.entries.extend(
+                entries.into_iter().map(|(row, site, amplitude)| (row, source, site, amplitude)),
+            );
+        }
+        columns.entries.sort_by_key(|entry| entry.0);
+        columns.entries.iter().for_each(|entry| columns.starts[entry.0 + 1] += 1);
+        (0..size).for_each(|row| columns.starts[row + 1] += columns.starts[row]);
+        columns
+    }
+
+    fn checked(&self, time: f64, values: &[f64]) -> Result<(), Failure> {
+        let time = self.dynamics.space().system.problem.has_time().then_some(time);
+        if values.iter().all(|own| own.is_finite()) {
+            Ok(())
+        } else {
+            Err(Failure { time, cause: Cause::NotFinite })
+        }
+    }
+
+    /// The mean at the start, and a root of its covariance.
+    pub fn start(&mut self, time: f64, most: usize) -> Result<(Vec<f64>, Root), Failure> {
+        let (assembler, evaluator) =
+            (&self.dynamics.assembler, &mut self.equations.at(time, &[], &[]));
+        let means = Vec::from_iter(
+            assembler.space.system.each_start().map(|own| own.2.form.constant.clone()),
+        );
+        let mean = assembler.start(&means, &means, evaluator);
+        let noises = if most > 0 { noise::of_start(assembler, evaluator) } else { Noises::new() };
+        let columns = self.columns(noises, most);
+        let mut values = vec![0.0; mean.len() * columns.width];
+        each_row(&mut values, columns.width.max(1), |row, out| columns.add(row, out));
+        self.checked(time, &mean).and(self.checked(time, &values))?;
+        Ok((mean, Root { values, width: columns.width, kept: columns.kept }))
+    }
+
+    /// One draw of the start, from standard normal numbers.
+    pub fn draw_start(
+        &mut self,
+        time: f64,
+        normal: &mut dyn FnMut() -> f64,
+    ) -> Result<Vec<f64>, Failure> {
+        let (assembler, space) = (&self.dynamics.assembler, self.dynamics.space());
+        let formulas = Vec::from_iter(space.system.each_start().map(|own| own.2.formula.clone()));
+        let symbols = formulas
+            .iter()
+            .flat_map(Expr::symbols)
+            .filter(|own| matches!(own, Symbol::Noise { .. }));
+        let symbols = std::collections::BTreeSet::from_iter(symbols).into_iter();
+        let drawn =
+            Vec::from_iter(symbols.map(|own| (own, self.draw(Source::inside(space, own), normal))));
+        let smooth = Vec::from_iter(formulas.iter().map(quiet));
+        let state = assembler.start(&formulas, &smooth, &mut self.equations.at(time, &[], &drawn));
+        self.checked(time, &state).map(|()| state)
+    }
+
+    fn draw(&self, source: Source, normal: &mut dyn FnMut() -> f64) -> Vec<f64> {
+        let noises = &self.dynamics.space().system.problem.noises;
+        let is_local = |own: usize| {
+            matches!(noises[own], latentfem_lang::Kernel::White | latentfem_lang::Kernel::Pointwise)
+        };
+        self.modes(
+            source,
+            if source.kernel.is_some_and(is_local) { usize::MAX } else { MOST_DRAWN },
+        )
+        .draw(normal)
+    }
+
+    /// The noise in the rows over a step. Its level is taken where the step begins, as Itô has it.
+    fn noises(&self, tick: &Tick, state: &[f64]) -> Noises<f64> {
+        let (equations, mut all) = (&self.equations, Noises::new());
+        let weights = [tick.weights()[2].sqrt(), f64::from(!equations.is_held(tick))];
+        for (class, weight) in CLASSES.into_iter().zip(weights).filter(|own| own.1 > 0.0) {
+            let time = if class == Class::Algebraic { tick.to } else { tick.middle() };
+            let (evaluator, scales) =
+                (&mut equations.at(time, state, &[]), &equations.scales[class as usize]);
+            let mut noises = self.dynamics.noises[class as usize].assemble(
+                &self.dynamics.assembler,
+                evaluator,
+                scales,
+            );
+            noises.values_mut().flatten().for_each(|entry| entry.2 *= weight);
+            all.append(&mut noises);
+        }
+        all
+    }
+
+    pub(super) fn draw_push(
+        &mut self,
+        tick: &Tick,
+        state: &[f64],
+        normal: &mut dyn FnMut() -> f64,
+    ) -> Option<Vec<f64>> {
+        self.equations.tick = *tick;
+        self.equations.rescale();
+        let (noises, mut push) = (self.noises(tick, state), vec![0.0; state.len()]);
+        for (&source, entries) in &noises {
+            let drawn = self.draw(source, normal);
+            entries.iter().for_each(|&(row, site, amplitude)| push[row] += amplitude * drawn[site]);
+        }
+        (!noises.is_empty()).then_some(push)
+    }
+
+    /// A root of the covariance that the step just linearised adds to the state.
+    pub fn noise(&mut self, tick: &Tick, most: usize) -> Root {
+        let is_same = |own: &&(Tick, usize, Root)| {
+            own.1 == most
+                && own.0.is_held() == tick.is_held()
+                && self.equations.is_alike(&own.0, tick)
+        };
+        if let Some((.., root)) = self.root.as_ref().filter(is_same) {
+            return root.clone();
+        }
+        let (equations, problem) = (&self.equations, &self.dynamics.space().system.problem);
+        let state = if problem.evolves() { &equations.begin } else { &equations.end };
+        let (columns, size) = (self.columns(self.noises(tick, state), most), state.len());
+        let mut root = Root {
+            values: vec![0.0; size * columns.width],
+            width: columns.width,
+            kept: columns.kept,
+        };
+        if root.width > 0 {
+            self.solver.load(
+                root.width,
+                #[inline(always)]
+                |row, out| columns.add(row, out),
+            );
+            self.solver.solve(&mut root.values, root.width);
+        }
+        let amplitudes = |law: &Expr| law.split(Kinds::NOISE).0.terms.into_values();
+        if self.dynamics.is_constant
+            && !problem.terms().flat_map(amplitudes).any(|own| own.has(Kinds::TIME))
+        {
+            self.root = Some((*tick, most, root.clone()));
+        }
+        root
+    }
+}
