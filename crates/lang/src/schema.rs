@@ -101,6 +101,11 @@ pub struct Method {
     pub dt: Option<Positive>,
     pub scheme: Option<Scheme>,
     pub filter: Option<Filter>,
+    pub rank: Option<Count>,
+    pub members: Option<Count>,
+    pub inflation: Option<Positive>,
+    pub localisation: Option<Positive>,
+    pub iterations: Option<Count>,
     pub checks: Option<bool>,
     pub guard: Option<bool>,
     pub posterior: Option<Sampler>,
@@ -138,6 +143,9 @@ pub enum Scheme {
 #[serde(rename_all = "kebab-case")]
 pub enum Filter {
     Exact,
+    Extended,
+    LowRank,
+    Ensemble,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

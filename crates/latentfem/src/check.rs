@@ -10,7 +10,7 @@ use crate::input::{Needs, Study};
 use crate::output::Grid;
 use crate::resolution::{Resolution, check_memory};
 use crate::simulate::mesh_dependence;
-use crate::statespace::StateSpace;
+use crate::statespace::{Choice, StateSpace, scheme};
 use crate::video::Design;
 
 const MOST_LINES: usize = 24;
@@ -124,6 +124,8 @@ fn method(study: &Study) -> Result<Vec<String>> {
     let resolution = Resolution::first(study, &evidence.records, cells);
     let outputs = Grid::requested(study)?.outputs(study, resolution.cells);
     let frames = study.film.as_ref().map_or(0, |film| film.frames.bytes());
+    let choice = Choice::of(study, resolution.cells);
+    choice.check(study, resolution.cells)?;
     let memory = resolution.memory(study, &evidence.records, outputs, true);
     check_memory(memory)?;
     study.check_inputs(&evidence.records)?;
@@ -131,7 +133,7 @@ fn method(study: &Study) -> Result<Vec<String>> {
     StateSpace::new(study, &evidence.channels, &evidence.records, resolution)?;
     let (resolution, unstable) = resolution.stabilised(study, &evidence.records[0], &typical)?;
 
-    let mut lines = vec!["engine: fem, with the exact Kalman filter and smoother".into()];
+    let mut lines = vec![format!("engine: fem, with {}", choice.describe(study))];
     let refined = |stated: bool| if stated { "" } else { " at first, refined as needed" };
     if !study.problem().axes.is_empty() {
         lines.push(format!(
@@ -143,16 +145,12 @@ fn method(study: &Study) -> Result<Vec<String>> {
     if study.problem().discrete {
         lines.push(format!("steps: one for each {} of t", number(resolution.dt, 6)));
     } else if study.system().evolves() {
-        let scheme = serde_json::json!(resolution.scheme);
+        let scheme = scheme(study, resolution);
         let step = study
             .method()
             .dt
             .map_or("those of the data".into(), |dt| format!("at most {}", number(dt.0, 4)));
-        lines.push(format!(
-            "steps: {}, {step}{}",
-            scheme.as_str().unwrap_or_default(),
-            refined(study.method().dt.is_some())
-        ));
+        lines.push(format!("steps: {}, {step}{}", scheme, refined(study.method().dt.is_some())));
     }
     lines.push(format!("states: {}", study.system().size(resolution.cells)));
     lines.extend(design.map(|design| design.describe()));

@@ -35,6 +35,8 @@ pub enum Error {
     Filter(#[from] latentfem_kalman::Error),
     #[error("{0}")]
     Step(#[from] latentfem_fem::Failure),
+    #[error("the filter's estimate is no longer finite at t = {}; shorten method.dt, narrow the priors, or add `noise()` to the equations", time(*.0))]
+    FilterLost(f64),
     #[error("no values of the unknowns that were tried give a finite likelihood: {0}")]
     NoStart(Box<Error>),
     #[error("the sampler failed: {0}; narrow the priors, or leave method.posterior unset")]
@@ -124,6 +126,11 @@ pub enum Fault {
     )]
     Unstable(f64),
     #[error(
+        "a dense filter on {states} states would hold {needed:.1} GB for each covariance; leave this \
+         key out, use `low-rank` or `ensemble`, or lower method.cells"
+    )]
+    DenseFilter { states: usize, needed: f64 },
+    #[error(
         "these equations and boundaries do not determine the field; a steady problem needs its value \
              fixed somewhere"
     )]
@@ -162,6 +169,7 @@ impl Error {
             Self::NoStart(cause) => cause.exit_status(),
             Self::Write { .. }
             | Self::Filter(_)
+            | Self::FilterLost(_)
             | Self::Step(_)
             | Self::Sampler(_)
             | Self::Diverged(_)

@@ -7,6 +7,7 @@ use crate::input::{Needs, Study};
 use crate::output::{Estimates, Grid, Request, Timer, page};
 use crate::progress::Stage;
 use crate::resolution::Resolution;
+use crate::statespace::Choice;
 use crate::video::{self, Trained};
 use crate::{Options, Outcome, Problem, Summary, checks, guard};
 
@@ -17,6 +18,7 @@ pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
     if study.is_neural() {
         return crate::neural::solve("fit", study, None, timer, options);
     }
+    study.evidence.seed = options.seed;
     check_ready(&study)?;
     timer.lap("read");
     let (inference, trained) = if study.film.is_some() {
@@ -42,6 +44,7 @@ pub(crate) fn check_ready(study: &Study) -> Result<()> {
     let posterior = &Posterior::exactly(Coordinates::typical(study.problem()));
     study.system().check_inflow(&posterior.estimate, records[0].start)?;
     let resolution = Resolution::first(study, records, FIRST_CELLS);
+    Choice::of(study, resolution.cells).check(study, resolution.cells)?;
     Request { study, posterior, resolution, grid: &Grid::requested(study)?, until: None }
         .check_memory()
 }
@@ -58,24 +61,29 @@ pub(crate) struct Fitted {
 /// Smooths the fields and gathers the results.
 pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> Result<Outcome> {
     let Fitted { command, study, mut inference, trained, until } = fitted;
-    let mut findings = vec![];
-    if command == "fit" && trained.is_none() {
-        let _stage = Stage::new(options, "checking", None);
-        findings = checks::run(&study, &mut inference)?;
-        timer.lap("check");
-    }
     let stage = Stage::new(options, "smoothing", None);
     let (posterior, resolution, grid) =
         (&inference.posterior, inference.resolution, &Grid::requested(&study)?);
     let request = Request { study: &study, posterior, resolution, grid, until };
-    let Estimates { mut fields, predictions, log_likelihood, ends } = request.estimate(options)?;
-    let mut animation = None;
+    let Estimates { mut fields, predictions, log_likelihood, ends, residuals, lost } =
+        request.estimate(options)?;
+    let (mut findings, mut animation) = (vec![], None);
     if let Some(trained) = &trained {
         trained.widen(&mut fields, options);
         (findings, animation) = trained.illustrate(&request, &fields, &predictions)?;
     }
     drop(stage);
     timer.lap("smooth");
+    let (filter, dropped) = Choice::of(&study, resolution.cells).report(&study, lost);
+    inference.checks.insert("filter".into(), filter);
+    inference.warnings.retain(|warning| warning.code != "variance-dropped");
+    inference.warnings.extend(dropped);
+    if command == "fit" && trained.is_none() {
+        let _stage = Stage::new(options, "checking", None);
+        guard::name_suspects(&study, &mut inference, &residuals)?;
+        findings = checks::run(&study, &mut inference, &residuals)?;
+        timer.lap("check");
+    }
     let summary = Summary::new(command, &study, &inference, timer, options);
     let summary = Summary { log_likelihood: Some(log_likelihood), ..summary };
     let predictions = predictions.has_sensors().then_some(predictions);

@@ -30,7 +30,7 @@ fn check(values: &str, model: &str) {
     let resolution = Resolution::first(&study, records, 7);
     let mut space = StateSpace::new(&study, channels, records, resolution).unwrap();
     let point = Coordinates::typical(study.problem());
-    let score = space.score(&point, &space.all()).unwrap();
+    let score = space.exact().unwrap().score(&point, &space.all()).unwrap();
 
     const STEP: f64 = 1e-5;
     let assert_slope = |name: &str, found: f64, [below, above]: [f64; 2]| {

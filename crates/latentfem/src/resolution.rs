@@ -9,7 +9,7 @@ use crate::Warning;
 use crate::error::{Fault, Result};
 use crate::input::{Record, Study};
 use crate::linalg::quantile;
-use crate::statespace::StateSpace;
+use crate::statespace::{Choice, StateSpace};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolution {
@@ -134,22 +134,28 @@ impl Resolution {
         const BYTES_PER_ENTRY: f64 = 300.0;
         const BYTES_PER_STEP: f64 = 100.0;
         let size = study.system().size(self.cells);
+        let choice = Choice::of(study, self.cells);
         let local = |kernel: &Kernel| matches!(kernel, Kernel::White | Kernel::Pointwise);
         let dense = !study.problem().noises.iter().all(local);
-        let assembly =
-            size as f64 * (20.0 + if dense { size as f64 / 2.0 } else { 0.0 }) * BYTES_PER_ENTRY;
+        let exact = f64::from(choice == Choice::Exact);
+        let assembly = exact
+            * size as f64
+            * (20.0 + if dense { size as f64 / 2.0 } else { 0.0 })
+            * BYTES_PER_ENTRY;
         let own = |record: &Record| {
             let results = 16 * outputs * record.times.len() + 50 * record.values.len();
             self.steps(study, record) * BYTES_PER_STEP + results as f64
         };
         let filter = |record: &Record| {
             let steps = self.steps(study, record).min(1e12) as usize;
-            latentfem_kalman::memory(
-                size.min(1 << 17),
-                steps,
-                record.times.len(),
-                record.values.len(),
-            ) as f64
+            choice.memory(study, self.cells, record).unwrap_or_else(|| {
+                latentfem_kalman::memory(
+                    size.min(1 << 17),
+                    steps,
+                    record.times.len(),
+                    record.values.len(),
+                ) as f64
+            })
         };
         let longest =
             records.iter().max_by_key(|record| record.times.len()).filter(|_| covariances);

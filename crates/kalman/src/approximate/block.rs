@@ -86,6 +86,11 @@ impl Block {
         block
     }
 
+    pub(super) fn picked(&self, rows: &[usize]) -> Self {
+        let data = rows.iter().flat_map(|&i| self.row(i)).copied().collect();
+        Self { rows: rows.len(), width: self.width, data }
+    }
+
     pub(super) fn padded(&self) -> Self {
         self.resized(padded(self.width))
     }

@@ -61,7 +61,7 @@ impl Sweep<'_> {
         link: Option<&mut Link>,
     ) -> Result<(), Failure> {
         let rank = self.task.method.kind.width(root.rows);
-        if root.width > rank && rank < root.rows {
+        if rank < root.rows && (root.width > rank || transform.is_none()) {
             let (onto, lost) = leading(root, transform, self.task.groups, rank)?;
             self.found.lost.state = self.found.lost.state.max(lost);
             link.into_iter().for_each(|link| link.project(&onto));

@@ -18,9 +18,18 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn identity(width: usize) -> Self {
-        let (gain, residual) = (Block::identity(width), Block::zeros(width, width));
-        Self { shift: vec![0.0; width], gain, residual }
+    /// Unless it is `whole` it has no residual, and serves for means alone.
+    pub fn identity(width: usize, whole: bool) -> Self {
+        let side = if whole { width } else { 0 };
+        Self {
+            shift: vec![0.0; width],
+            gain: Block::identity(width),
+            residual: Block::zeros(side, side),
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.residual.rows > 0
     }
 
     /// After z ← shift + transform · z.
@@ -33,8 +42,10 @@ impl Link {
     pub fn project(&mut self, onto: &Block) {
         let kept = self.gain.times(onto.view());
         let mut dropped = std::mem::replace(&mut self.gain, kept);
-        dropped.add_outer(-1.0, &self.gain, onto);
-        self.residual.add_outer(1.0, &dropped, &dropped);
+        if self.is_whole() {
+            dropped.add_outer(-1.0, &self.gain, onto);
+            self.residual.add_outer(1.0, &dropped, &dropped);
+        }
     }
 
     /// For earlier coefficients whose correlation with those that it leads to is `share`.
@@ -43,7 +54,8 @@ impl Link {
             self.shift.iter_mut().for_each(|value| *value *= share);
             self.gain.scale(share);
             self.residual.scale(share * share);
-            (0..self.shift.len()).for_each(|i| self.residual.row_mut(i)[i] += 1.0 - share * share);
+            (0..self.residual.rows)
+                .for_each(|i| self.residual.row_mut(i)[i] += 1.0 - share * share);
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! All three hold the state as x = mean + root · z, with z ~ N(0, I). They differ in how the root
 //! is carried between stops and kept narrow. Readings and the smoother act on z alone, so they are
-//! written once. `docs/kalman.md` derives the recursions.
+//! written once. `docs/filters.md` derives the recursions.
 
 mod analysis;
 mod block;
@@ -44,6 +44,9 @@ pub trait Dynamics {
 
     /// Whether every sensor is the same at every state.
     fn reads_linearly(&self) -> bool;
+
+    /// Drops whatever makes a step depend on those before it, so that a stretch replays to the bit.
+    fn forget(&mut self) {}
 }
 
 /// A step that could not be taken.
@@ -139,7 +142,7 @@ impl Kind {
         const NUMBERS: usize = 1 << 21;
         match self {
             // Members draw from many more directions than they span.
-            Self::Ensemble { members } => members.max(NUMBERS / size.max(1)),
+            Self::Ensemble { members } => members.max((NUMBERS / size.max(1)).min(1024)),
             _ => self.width(size),
         }
     }

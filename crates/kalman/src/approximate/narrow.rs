@@ -1,64 +1,73 @@
 //! Two ways to give a root fewer columns: with no loss, or by keeping its leading directions.
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, Par, Side};
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Accum, Mat, MatRef, Par, Side};
 use rayon::prelude::*;
 
 use super::Failure;
 use super::block::{Block, PART};
 use super::link::Link;
-use crate::kernel::{dot, mix, vectorized};
+use crate::kernel::{dot, padded, vectorized};
 
 /// A variance is spent when this share of it is left.
-const SPENT: f64 = 1e-13;
+const SPENT: f64 = 2e-13;
 
-/// Leaves as many columns as the root's numerical rank, by Gram-Schmidt on its rows. Pivots are
-/// ranked by the share of a state's own variance that is left, so units do not matter.
+/// Leaves as many columns as the root's numerical rank, by Cholesky's method on root · rootᵀ. Pivots
+/// are ranked by the share of a state's own variance that is left, so units do not matter.
 pub fn compact(root: &mut Block, link: Option<&mut Link>) {
-    let (size, variances) = (root.rows, root.variances());
-    let mut rest = root.padded();
-    if let Some(link) = &link {
-        rest.data.extend(link.gain.padded().data);
-        rest.rows += link.gain.rows;
-    }
-    let mut shares = Vec::from_iter(variances.iter().map(|&variance| f64::from(variance > 0.0)));
-    let mut open = Vec::from_iter((0..rest.rows).filter(|&i| i >= size || shares[i] > 0.0));
-    let (mut out, mut rank) = (Block::zeros(rest.rows, root.width.min(size)), 0);
-    let mut unit = vec![0.0; rest.width];
-    vectorized!(simd => while rank < out.width {
-        let pivot = (0..size).fold(0, |best, i| if shares[i] > shares[best] { i } else { best });
-        if shares[pivot] <= SPENT {
-            break;
-        }
-        let length = dot(simd, rest.row(pivot), rest.row(pivot)).sqrt();
-        shares[pivot] = 0.0;
-        open.retain(|&i| i != pivot);
-        if length == 0.0 {
-            continue;
-        }
-        mix(simd, &mut unit, 0.0, 1.0 / length, rest.row(pivot));
-        out.row_mut(pivot)[rank] = length;
-        for &i in &open {
-            let along = dot(simd, rest.row(i), &unit);
-            mix(simd, rest.row_mut(i), 1.0, -along, &unit);
-            out.row_mut(i)[rank] = along;
-            if i < size {
-                shares[i] -= along * along / variances[i];
-            }
-        }
-        rank += 1;
+    let (size, most, variances) = (root.rows, root.width.min(root.rows), root.variances());
+    // A tall root needs few of the products.
+    let products = (size <= 4 * root.width).then(|| {
+        let mut products = Mat::zeros(size, size);
+        add_products(&mut products, root.view());
+        products
     });
-    *root = out.resized(rank);
-    let below = |block: &mut Block| {
-        let (rows, data) = (block.rows - size, block.data.split_off(size * block.width));
-        block.rows = size;
-        Block { rows, width: block.width, data }
-    };
-    let (gain, dropped) = (below(root), below(&mut rest));
+    let mut shares = Vec::from_iter(variances.iter().map(|&variance| f64::from(variance > 0.0)));
+    let mut open = Vec::from_iter((0..size).filter(|&i| shares[i] > 0.0));
+    let (mut out, mut pivots) = (Block::zeros(size, padded(most)), vec![]);
+    vectorized!(simd => for rank in 0..most {
+        let best = open.iter().copied().reduce(|best, i| if shares[i] > shares[best] { i } else { best });
+        let Some(pivot) = best.filter(|&pivot| shares[pivot] > SPENT) else { break };
+        let (known, length) = (out.row(pivot)[..padded(rank)].to_vec(), (shares[pivot] * variances[pivot]).sqrt());
+        open.retain(|&i| i != pivot);
+        for &i in &open {
+            let product = match &products {
+                Some(products) => products[(i.max(pivot), i.min(pivot))],
+                None => super::block::dot(root.row(i), root.row(pivot)),
+            };
+            let along = (product - dot(simd, &out.row(i)[..known.len()], &known)) / length;
+            out.row_mut(i)[rank] = along;
+            shares[i] -= along * along / variances[i];
+        }
+        out.row_mut(pivot)[rank] = length;
+        pivots.push(pivot);
+    });
+    let out = out.resized(pivots.len());
     if let Some(link) = link {
-        link.gain = gain;
-        link.residual.add_outer(1.0, &dropped, &dropped);
+        let [triangle, mut basis] = [&out, root].map(|block| block.picked(&pivots));
+        solve_lower_triangular_in_place(triangle.view(), basis.view_mut(), Par::Seq);
+        link.project(&orthonormal(&basis, link.is_whole()));
     }
+    *root = out;
+}
+
+/// These rows as columns. Rounding leaves faint ones a little askew, which one Newton step mends.
+fn orthonormal(rows: &Block, mend: bool) -> Block {
+    let columns = Block::of(rows.view().transpose());
+    if !mend {
+        return columns;
+    }
+    let mut change = Block::identity(rows.rows);
+    change.scale(1.5);
+    change.add_outer(-0.5, rows, rows);
+    columns.times(change.view())
+}
+
+/// The lower triangle of sum += rows · rowsᵀ.
+fn add_products(sum: &mut Mat<f64>, rows: MatRef<f64>) {
+    let (lower, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    matmul(sum, lower, Accum::Add, rows, whole, rows.transpose(), whole, 1.0, Par::Seq);
 }
 
 /// The orthonormal directions in z that hold most of the variance of root · transform, and the
@@ -100,20 +109,7 @@ fn gram(root: &Block, weights: &[f64]) -> Block {
                 let pairs = scaled.row_mut(i).iter_mut().zip(root.row(first + i));
                 pairs.for_each(|(out, value)| *out = weight * value);
             }
-            let (rows, whole) =
-                (scaled.view().subrows(0, weights.len()), BlockStructure::Rectangular);
-            let lower = BlockStructure::TriangularLower;
-            matmul(
-                &mut sum,
-                lower,
-                Accum::Add,
-                rows.transpose(),
-                whole,
-                rows,
-                whole,
-                1.0,
-                Par::Seq,
-            );
+            add_products(&mut sum, scaled.view().subrows(0, weights.len()).transpose());
         }
         sum
     };

@@ -156,14 +156,18 @@ impl Sweep<'_> {
         firsts.reverse();
         let (mut cloud, mut checkpoints) = (self.start()?, vec![]);
         for pair in firsts.windows(2) {
+            self.dynamics.forget();
             checkpoints.push((pair[0] > 0).then(|| cloud.clone()));
+            // An iterated pass follows its links, so only a linked one is the same as its replay.
+            let linked = task.method.iterations > 1;
             (pair[0]..pair[1])
-                .try_for_each(|stop| self.visit(stop, &mut cloud, false).map(drop))?;
+                .try_for_each(|stop| self.visit(stop, &mut cloud, linked).map(drop))?;
         }
         checkpoints.push(Some(cloud));
         let (mut end, mut last) = (stops, None);
         for (first, checkpoint) in firsts.into_iter().zip(checkpoints).rev() {
             let mut cloud = checkpoint.map_or_else(|| self.start(), Ok)?;
+            self.dynamics.forget();
             let notes = (first..end).map(|stop| self.note(stop, &mut cloud, probes, true));
             let notes = notes.collect::<Result<Vec<_>, _>>()?;
             (first..end).zip(notes).rev().for_each(|(stop, note)| back(stop, note));

@@ -108,8 +108,11 @@ impl<'a> Sweep<'a> {
             && !self.task.steps(stop).is_empty()
             && !self.task.read(stop).is_empty();
         let attempt = match iterates {
-            true => self.iterate(stop, cloud)?,
-            false => self.attempt(stop, std::mem::take(cloud), None, linked)?,
+            true => self.iterate(stop, cloud, linked)?,
+            false => {
+                let link = linked.then(|| Link::identity(cloud.root.width, true));
+                self.attempt(stop, std::mem::take(cloud), None, link)?
+            }
         };
         self.record(stop, &attempt);
         let mut links;
@@ -128,9 +131,8 @@ impl<'a> Sweep<'a> {
         stop: usize,
         mut cloud: Cloud,
         guess: Option<&Guess>,
-        linked: bool,
+        mut link: Option<Link>,
     ) -> Result<Attempt, Error> {
-        let mut link = linked.then(|| Link::identity(cloud.root.width));
         if self.is_ensemble() {
             let share = self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1));
             let share = share.map_err(diverged(stop))?;
@@ -179,8 +181,9 @@ impl<'a> Sweep<'a> {
     }
 
     /// Gauss-Newton on the last stop's coefficients. A try that fails leaves the one before.
-    fn iterate(&mut self, stop: usize, before: &Cloud) -> Result<Attempt, Error> {
-        let mut attempt = self.attempt(stop, before.clone(), None, true)?;
+    fn iterate(&mut self, stop: usize, before: &Cloud, linked: bool) -> Result<Attempt, Error> {
+        let fresh = || Some(Link::identity(before.root.width, linked));
+        let mut attempt = self.attempt(stop, before.clone(), None, fresh())?;
         let mut last = vec![0.0; before.root.width];
         for round in 1..self.task.method.iterations.min(u8::MAX.into()) {
             let (link, Analysis { shift, transform, .. }) =
@@ -195,7 +198,7 @@ impl<'a> Sweep<'a> {
                 (None, false) => !self.bends(stop, before, &attempt, &guess).unwrap_or(false),
             };
             let next =
-                (!is_settled).then(|| self.attempt(stop, before.clone(), Some(&guess), true));
+                (!is_settled).then(|| self.attempt(stop, before.clone(), Some(&guess), fresh()));
             let is_finite = |next: &Attempt| next.analyses[0].shift.iter().all(|z| z.is_finite());
             let Some(next) = next.and_then(Result::ok).filter(is_finite) else { break };
             (attempt, last, self.found.rounds[stop]) = (next, guess.mean, round as u8);
@@ -276,7 +279,7 @@ fn suggested(analyses: &[Analysis]) -> f64 {
 
 fn update_locally(Cloud { mean, root }: &mut Cloud, patches: &Patches, analyses: &[Analysis]) {
     for (states, Analysis { shift, transform, .. }) in patches.states.iter().zip(analyses) {
-        let own = Block::from_fn(states.len(), root.width, |i, j| root.row(states[i])[j]);
+        let own = root.picked(states);
         let updated = own.times(transform.view());
         for (i, &state) in states.iter().enumerate() {
             mean[state] += dot(own.row(i), shift);

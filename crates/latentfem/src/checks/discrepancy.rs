@@ -18,6 +18,9 @@ const MOST_ROWS: usize = 1000;
 
 pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> Result<Section> {
     let (problem, times) = (study.problem(), &record.times);
+    if problem.axes.len() > 1 {
+        return Ok(Section::default());
+    }
     let space_of =
         |record| StateSpace::new(study, &study.evidence.channels, &[record], inference.resolution);
     let (space, values) = (space_of(record.clone())?, &inference.posterior.estimate);

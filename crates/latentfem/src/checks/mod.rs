@@ -13,16 +13,21 @@ use serde::Serialize;
 use serde_json::json;
 pub(crate) use whiteness::Whiteness;
 
+use crate::Warning;
 use crate::error::Result;
 use crate::guard::SensorId;
-use crate::infer::{Inference, beginnings};
+use crate::infer::{Inference, beginnings, stops};
 use crate::input::{Record, Site, Study, describe_site};
-use crate::statespace::StateSpace;
+use crate::resolution::Resolution;
+use crate::statespace::{StateSpace, expense};
 
 /// Longer records are judged on their beginning.
 const MOST_STOPS: usize = 5000;
 /// As stops × states².
 const MOST_WORK: f64 = 5e7;
+/// The seconds that a dear pass should take, and the fewest stops that it then keeps.
+const PASS: f64 = 0.5;
+const FEWEST_STOPS: usize = 40;
 /// A model with structured errors does not fit if they exceed this share of the signal.
 const TOLERABLE: f64 = 1.0 / 6.0;
 
@@ -43,22 +48,51 @@ pub(crate) fn sensor_name(study: &Study, channel: usize) -> String {
     sensor_label(study, &format!("{table}.{column}"), [x, y, z])
 }
 
-/// Adds the checks and their warnings to an inference, and puts them in words.
-pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Section>> {
-    let (thorough, all) = (study.method().checks != Some(false), &study.evidence.records);
-    let stops: usize = all.iter().map(|record| record.times.len()).sum();
-    let quick = !thorough && study.problem().unknowns.is_empty();
-    let states = study.system().size(inference.resolution.cells) as f64;
+/// The beginning on which a fit is judged, and whether there is time to hold readings out of it.
+fn opening(study: &Study, resolution: Resolution) -> (Vec<Record>, bool) {
+    let (stated, all) = (study.method().checks, &study.evidence.records);
+    let quick = stated == Some(false) && study.problem().unknowns.is_empty();
+    let states = study.system().size(resolution.cells) as f64;
     let most = ((MOST_WORK / (states * states)) as usize).clamp(200, MOST_STOPS);
-    let records = beginnings(all, if quick { (stops / 25).clamp(100, most) } else { most });
-    let evidence = study.evidence.with_records(records.iter().map(Record::present).collect());
-    let space =
-        StateSpace::new(study, &evidence.channels, &evidence.records, inference.resolution)?;
-    let whiteness = Whiteness::of(&space, &evidence, &inference.posterior.estimate)?;
-    let held_out = match thorough {
-        true => HeldOut::new(study, &evidence.records, inference)?,
-        false => HeldOut::default(),
+    let affordable = (stops(all) as f64 * PASS / expense(study, resolution, all)) as usize;
+    let most = most.min(affordable.max(FEWEST_STOPS));
+    let records = beginnings(all, if quick { (stops(all) / 25).max(100).min(most) } else { most });
+    let thorough = stated.unwrap_or(expense(study, resolution, &records) <= 4.0 * PASS);
+    (records.iter().map(Record::present).collect(), thorough)
+}
+
+/// Adds the checks and their warnings to an inference, and puts them in words. `residuals` are those
+/// of the records, if the smoother's pass gave them.
+pub(crate) fn run(
+    study: &Study,
+    inference: &mut Inference,
+    residuals: &[Vec<f64>],
+) -> Result<Vec<Section>> {
+    let (records, thorough) = opening(study, inference.resolution);
+    let evidence = study.evidence.with_records(records);
+    let is_exact = residuals.iter().all(Vec::is_empty);
+    let whiteness = if is_exact {
+        let space =
+            StateSpace::new(study, &evidence.channels, &evidence.records, inference.resolution)?;
+        Whiteness::of(&space, &evidence, &inference.posterior.estimate)?
+    } else {
+        Whiteness::from_residuals(&study.evidence, residuals)
     };
+    let (held_out, pulls) = match thorough.then(|| hold_out(study, &evidence.records, inference)) {
+        Some(Err(error)) if is_exact => return Err(error),
+        Some(Ok((held_out, pulls))) => (held_out, Some(pulls)),
+        Some(Err(error)) => {
+            let message = format!("no readings could be held out, for without them {error}");
+            inference.warnings.push(Warning::new("unchecked", message));
+
+            Default::default()
+        }
+        None => Default::default(),
+    };
+    if !thorough && study.method().checks.is_none() {
+        let message = "no readings were held out, as that would take about 30 passes of the filter; set method.checks = true to do so, or false to silence this";
+        inference.warnings.push(Warning::new("unchecked", message));
+    }
     let misfit = held_out.misfit();
     // Noise levels from a thinned record say little of the rows between.
     let is_thinned = inference.checks.contains_key("constants_from");
@@ -77,11 +111,18 @@ pub(crate) fn run(study: &Study, inference: &mut Inference) -> Result<Vec<Sectio
     };
     let findings = section::Findings { study, whiteness, held_out, misfit, verdict };
     findings.record(inference);
-    let mut sections = vec![findings.section(inference)];
-    if thorough {
-        sections.push(discrepancy::section(study, &evidence.records[0], inference)?);
-    }
-    Ok(sections)
+    Ok([findings.section(inference)].into_iter().chain(pulls).collect())
+}
+
+fn hold_out(
+    study: &Study,
+    records: &[Record],
+    inference: &Inference,
+) -> Result<(HeldOut, Section)> {
+    Ok((
+        HeldOut::new(study, records, inference)?,
+        discrepancy::section(study, &records[0], inference)?,
+    ))
 }
 
 impl section::Findings<'_> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::input::Evidence;
 use crate::linalg::{dot, mean};
-use crate::statespace::StateSpace;
+use crate::statespace::{StateSpace, residuals};
 
 const LAGS: usize = 10;
 const BLOCKS: usize = 10;
@@ -54,6 +54,15 @@ impl ChiSquare {
 impl Whiteness {
     /// `space` is that of the evidence's records.
     pub fn of(space: &StateSpace, evidence: &Evidence, values: &[f64]) -> Result<Self> {
+        let found = space.filter(values, &space.all())?;
+        Ok(Self::from_residuals(
+            evidence,
+            &Vec::from_iter(found.iter().map(|own| residuals(&own.errors, &own.variances))),
+        ))
+    }
+
+    /// From each record's innovations, in their standard deviations.
+    pub fn from_residuals(evidence: &Evidence, residuals: &[Vec<f64>]) -> Self {
         let mut counts = vec![0; evidence.channels.len()];
         evidence
             .records
@@ -61,19 +70,18 @@ impl Whiteness {
             .flat_map(|record| &record.channels)
             .for_each(|&c| counts[c as usize] += 1);
         let mut series = IndexMap::<_, Vec<f64>>::new();
-        for (record, found) in evidence.records.iter().zip(space.filter(values, &space.all())?) {
-            let innovations = found.errors.iter().zip(&found.variances);
-            for ((_, channel, value), (error, &variance)) in record.readings().zip(innovations) {
+        for (record, residuals) in evidence.records.iter().zip(residuals) {
+            for ((_, channel, value), &residual) in record.readings().zip(residuals) {
                 // Places that are seldom read make one series for their column.
                 let key = (
                     evidence.channels[channel].observation,
                     (counts[channel] >= 20).then_some(channel),
                 );
-                let standard = (!value.is_nan() && variance > 0.0).then(|| error / variance.sqrt());
+                let standard = (!value.is_nan() && residual.is_finite()).then_some(residual);
                 series.entry(key).or_default().extend(standard);
             }
         }
-        Ok(Self::new(&Vec::from_iter(series.into_values())))
+        Self::new(&Vec::from_iter(series.into_values()))
     }
 
     fn new(all: &[Vec<f64>]) -> Self {

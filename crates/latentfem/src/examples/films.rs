@@ -13,6 +13,7 @@ use crate::options::{Random, normal};
 const SIDE: usize = 32;
 const FRAMES: usize = 40;
 const CLIPS: usize = 500;
+const FEW_CLIPS: usize = 40;
 
 /// A field at the picture's columns, for each frame of each clip.
 struct Profiles(Vec<[f64; SIDE]>);
@@ -25,12 +26,7 @@ impl Profiles {
         (dt, places): (f64, [f64; SIDE]),
         field: impl Fn([f64; N], f64, f64) -> f64,
     ) -> Result<Self> {
-        let mut table = BufWriter::new(File::create(folder.join("starts.csv"))?);
-        writeln!(table, "run,{header}")?;
-        for (run, start) in starts.iter().enumerate() {
-            writeln!(table, "{run},{}", start.map(|value| value.to_string()).join(","))?;
-        }
-        table.flush()?;
+        write_starts(folder, header, starts)?;
         let frames = starts
             .iter()
             .flat_map(|&start| (0..FRAMES).map(move |frame| (start, frame as f64 * dt)));
@@ -62,6 +58,15 @@ impl Profiles {
     fn shape(&self) -> [usize; 4] {
         [self.0.len() / FRAMES, FRAMES, SIDE, SIDE]
     }
+}
+
+fn write_starts<const N: usize>(folder: &Path, header: &str, starts: &[[f64; N]]) -> Result<()> {
+    let mut table = BufWriter::new(File::create(folder.join("starts.csv"))?);
+    writeln!(table, "run,{header}")?;
+    for (run, start) in starts.iter().enumerate() {
+        writeln!(table, "{run},{}", start.map(|value| value.to_string()).join(","))?;
+    }
+    table.flush()
 }
 
 fn write(path: &Path, shape: &[usize], pixels: impl Iterator<Item = f64>) -> Result<()> {
@@ -160,6 +165,61 @@ pub(super) fn heat(folder: &Path, random: &mut Random) -> Result<()> {
 
 pub(super) fn string(folder: &Path, random: &mut Random) -> Result<()> {
     from_the_side(folder, modes(folder, random, 2.0, |k, t| (2.0 * k * t).cos())?, -1.0)
+}
+
+/// Of u_t + 6 u u_x + 0.025 u_xxx = 0, round a ring of length 3.
+pub(super) fn solitons(folder: &Path, random: &mut Random) -> Result<()> {
+    let start = |_| {
+        let height: f64 = random.random_range(0.5..0.95);
+        [height, (20.0 * height).sqrt(), random.random_range(0.0..3.0)]
+    };
+    let (starts, places) = (
+        Vec::from_iter((0..FEW_CLIPS).map(start)),
+        std::array::from_fn(|column| 3.0 * column as f64 / SIDE as f64),
+    );
+    let soliton = |[h, k, m]: [f64; 3], t: f64, x: f64| {
+        h / (k * ((x - m - 2.0 * h * t + 1.5).rem_euclid(3.0) - 1.5)).cosh().powi(2)
+    };
+    from_the_side(
+        folder,
+        Profiles::new(folder, ("h,k,m", &starts), (0.025, places), soliton)?,
+        -0.1,
+    )
+}
+
+/// Three modes of a square plate, whose brightness rises ever more slowly with its heat.
+pub(super) fn heat_from_above(folder: &Path, random: &mut Random) -> Result<()> {
+    let starts = Vec::from_iter(
+        (0..FEW_CLIPS)
+            .map(|_| [0.4..0.8, -0.2..0.2, -0.2..0.2].map(|range| random.random_range(range))),
+    );
+    write_starts(folder, "a,b,c", &starts)?;
+    let centre = |index: usize| (index as f64 + 0.5) / SIDE as f64;
+    let grey = |index: usize| {
+        let ([a, b, c], t) = (
+            starts[index / (FRAMES * SIDE * SIDE)],
+            0.05 * (index / (SIDE * SIDE) % FRAMES) as f64,
+        );
+        let (x, y) = (PI * centre(index % SIDE), PI * (1.0 - centre(index / SIDE % SIDE)));
+        let mode = |i: f64, j: f64| {
+            (i * x).sin() * (j * y).sin() * (-0.02 * PI * PI * (i * i + j * j) * t).exp()
+        };
+        let heat = a * mode(1.0, 1.0) + b * mode(2.0, 1.0) + c * mode(1.0, 2.0);
+        0.15 + 0.85 * (1.2 * heat).tanh() + 0.02 * normal(random)
+    };
+    let shape = [FEW_CLIPS, FRAMES, SIDE, SIDE];
+    write(&folder.join("clips.npy"), &shape, (0..shape.iter().product()).map(grey))
+}
+
+pub(super) fn lorenz(folder: &Path, random: &mut Random) -> Result<()> {
+    let path = super::flows::lorenz_path([1.0 + normal(random), 1.0, 25.0], (20 + FEW_CLIPS, 1.3));
+    let starts = Vec::from_iter(path[20..].iter().map(|state| [state[0], state[1], state[2]]));
+    write_starts(folder, "x0,y0,z0", &starts)?;
+    let states = starts.iter().flat_map(|&start| super::flows::lorenz_path(start, (FRAMES, 0.025)));
+    let bead =
+        |state: Vec<f64>| disc([SIDE; 2], [15.5 + 0.6 * state[0], 29.5 - 0.55 * state[2]], 2.5);
+    let pixels = states.flat_map(bead).map(|depth| (depth + 0.5).clamp(0.0, 1.0));
+    write(&folder.join("clips.npy"), &[FEW_CLIPS, FRAMES, SIDE, SIDE], pixels)
 }
 
 /// How far inside a disc each pixel of a picture lies.

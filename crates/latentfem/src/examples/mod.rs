@@ -1,6 +1,7 @@
 //! The built-in examples.
 
 mod films;
+mod flows;
 mod logs;
 mod scatters;
 mod schemes;
@@ -38,6 +39,8 @@ pub const ALL: &[Example] = &[
     example!("rod", Some(logs::rod)),
     example!("steady", Some(logs::steady)),
     example!("layers", Some(logs::layers)),
+    example!("kdv", Some(flows::kdv)),
+    example!("lorenz", Some(flows::lorenz)),
     example!("wave-noisy", Some(films::noisy_wave)),
     example!("wave-one-clip", Some(films::one_wave)),
     example!("wave-above", Some(films::wave_from_above)),
@@ -45,6 +48,9 @@ pub const ALL: &[Example] = &[
     example!("heat", Some(films::heat)),
     example!("string", Some(films::string)),
     example!("pendulum", Some(films::pendulum)),
+    example!("heat-above", Some(films::heat_from_above)),
+    example!("kdv-video", Some(films::solitons)),
+    example!("lorenz-video", Some(films::lorenz)),
     example!("ball", Some(films::ball)),
     example!("mnist", None),
     example!("circling", Some(films::circling)),

@@ -26,7 +26,10 @@ impl Trial {
     pub(super) fn discordant(&self) -> Result<Option<usize>> {
         let evidence = &self.study.evidence;
         let sound = evidence.additions.is_empty() && self.whiteness()?.is_adequate();
-        if sound || !(FEWEST_SENSORS..=MOST_SENSORS).contains(&evidence.channels.len()) {
+        if sound
+            || !self.may_explore()
+            || !(FEWEST_SENSORS..=MOST_SENSORS).contains(&evidence.channels.len())
+        {
             return Ok(None);
         }
         let contrast = |misses: &[(usize, Miss)], sensor: usize| {

@@ -36,21 +36,38 @@ fn is_wanted(study: &Study) -> bool {
 
 /// The inference, with the study that it holds for: with its additions, and without bad readings.
 pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)> {
-    let mut suspects = Suspects::find(&study.evidence);
-    suspects.check_inputs(&study.evidence)?;
-    let guarded = is_wanted(&study);
-    let (study, mut inference) = if guarded {
-        let (mut clean, inference) = fit_guarded(&study, &mut suspects, options)?;
+    Suspects::find(&study.evidence.with_records(vec![])).check_inputs(&study.evidence)?;
+    let (study, mut inference) = if is_wanted(&study) {
+        let mut suspects = Suspects::find(&study.evidence);
+        let (mut clean, mut inference) = fit_guarded(&study, &mut suspects, options)?;
         clean.evidence.additions.ignored = suspects.failed_sensors(&study);
+        suspects.report(&clean, true, &mut inference);
         (clean, inference)
     } else {
         let inference = infer(&study, &vec![None; study.problem().unknowns.len()], options)?;
-        suspects.review(&study, &inference)?;
+
         (study, inference)
     };
-    suspects.report(&study, guarded, &mut inference);
     inference.warnings.extend(inputs::gaps(&study));
     Ok((study, inference))
+}
+
+/// Names the suspects of a model that was fitted as written. The records' `residuals`, if the
+/// smoother gave them, spare a pass.
+pub(crate) fn name_suspects(
+    study: &Study,
+    inference: &mut Inference,
+    residuals: &[Vec<f64>],
+) -> Result<()> {
+    if !inference.checks.contains_key("suspect_readings") {
+        let mut suspects = Suspects::find(&study.evidence);
+        match residuals.iter().all(Vec::is_empty) {
+            true => suspects.review(study, inference)?,
+            false => suspects.clear_unsurprising(residuals),
+        }
+        suspects.report(study, false, inference);
+    }
+    Ok(())
 }
 
 /// Treats new readings as the fit treated its own. They may follow an `earlier` run's.
@@ -141,7 +158,7 @@ fn fit_guarded(
 fn extend(trial: Trial, clean: &Study, options: &Options) -> Result<Trial> {
     let (extended, ladder) = (trial.extended(options)?, Ladder::new(clean));
     match ladder.above(&extended).find(|&rung| !ladder.is_denser(rung)) {
-        Some(rung) if extended.whiteness()?.is_adequate() => {
+        Some(rung) if extended.may_explore() && extended.whiteness()?.is_adequate() => {
             let whole = ladder.lift(&extended, rung)?;
             if whole.whiteness()?.is_adequate() { Ok(whole) } else { whole.extended(options) }
         }

@@ -20,7 +20,10 @@ impl Trial {
     pub(super) fn plain(&self, options: &Options) -> Result<Option<Self>> {
         let additions = Additions { discrepancies: vec![], quiet: true, ..self.candidates()? };
         let (problem, evidence) = (self.study.problem(), &self.study.evidence);
-        if additions.drifting.is_empty() || constants(&self.study, &self.coordinates).is_empty() {
+        if additions.drifting.is_empty()
+            || !self.may_explore()
+            || constants(&self.study, &self.coordinates).is_empty()
+        {
             return Ok(None);
         }
         let unused = problem

@@ -21,7 +21,7 @@ impl Trial {
     /// This trial, or a better one with additions.
     pub(super) fn extended(mut self, options: &Options) -> Result<Self> {
         let additions = self.candidates()?;
-        while !additions.is_empty() {
+        while !additions.is_empty() && self.may_explore() {
             let adequate = self.whiteness()?.is_adequate();
             let mut extended = self.tried(additions.clone(), adequate, options)?;
             let gain = extended.log_likelihood() - self.log_likelihood();
@@ -78,6 +78,7 @@ impl Trial {
         let constants = constants(&self.study, &self.coordinates);
         if constants.is_empty()
             || self.names_its_levels()
+            || !self.may_explore()
             || !self.study.evidence.additions.is_empty()
         {
             return Ok(None);
@@ -188,7 +189,7 @@ impl Trial {
         for component in
             components.clone().filter(|_| components.clone().count() <= MOST_COMPONENTS)
         {
-            if read.contains(&component) && !problem.axes.is_empty() {
+            if read.contains(&component) && problem.axes.len() == 1 {
                 additions.discrepancies.push(problem.components[component].name.clone());
             }
             if let Some(interval) = interval.filter(|_| !problem.discrete) {
@@ -218,12 +219,13 @@ impl Trial {
         if order > 1 {
             return Ok(Some(Loss { component: name, level: 0.0, rate: Some(rate), source: None }));
         }
-        let axis = &problem.axes[0];
-        let probes = [0.2, 0.5, 0.8].map(|share| {
-            self.space
-                .space()
-                .probe(component, [axis.low + share * (axis.high - axis.low), 0.0, 0.0])
-        });
+        let space = self.space.space();
+        let place = |share: f64| match &problem.axes[..] {
+            [axis] => Some([axis.low + share * (axis.high - axis.low), 0.0, 0.0]),
+            _ => space.place((share * space.size as f64) as usize),
+        };
+        let places = [0.2, 0.5, 0.8].into_iter().filter_map(place);
+        let probes = Vec::from_iter(places.map(|place| space.probe(component, place)));
         let wanted = Wanted { probes: &probes, smoothed: false, variances: false };
         let moments = self.space.estimate(&self.values(), &wanted)?;
         let values = moments.iter().flat_map(|moments| &moments.means).copied();

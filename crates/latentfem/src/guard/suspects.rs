@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use latentfem_lang::Series;
 use latentfem_report::number;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -77,20 +78,27 @@ fn screen_items(items: &[Item]) -> Flags {
     screen(&Vec::from_iter(items.iter().enumerate().map(knot)))
 }
 
+/// Whether a model may clear it.
+fn on_trial((source, kind): (Source, Kind), item: &Item) -> bool {
+    let judged = matches!(kind, Kind::Spike | Kind::Stuck | Kind::Sentinel);
+    judged && matches!(source, Source::Channel(_)) && !is_sure_code(item.value)
+}
+
 impl Suspects {
     pub fn find(evidence: &Evidence) -> Self {
         let (mut suspects, all) = (Self::default(), items(evidence));
         let mut scattered = IndexMap::<usize, Vec<(usize, Item)>>::new();
-        for (channel, items) in all.iter().enumerate() {
-            for run in items.chunk_by(|a, b| a.run == b.run) {
-                if run.len() >= FEWEST {
-                    suspects.add(screen_items(run), |i| (Source::Channel(channel), run[i]));
-                } else {
-                    let column =
-                        scattered.entry(evidence.channels[channel].observation).or_default();
-                    column.extend(run.iter().map(|&item| (channel, item)));
-                }
-            }
+        let runs = all.iter().enumerate().flat_map(|(channel, items)| {
+            items.chunk_by(|a, b| a.run == b.run).map(move |run| (channel, run))
+        });
+        let (long, short): (Vec<_>, Vec<_>) = runs.partition(|(_, run)| run.len() >= FEWEST);
+        let flags: Vec<Flags> = long.par_iter().map(|(_, run)| screen_items(run)).collect();
+        for ((channel, run), flags) in long.into_iter().zip(flags) {
+            suspects.add(flags, |i| (Source::Channel(channel), run[i]));
+        }
+        for (channel, run) in short {
+            let column = scattered.entry(evidence.channels[channel].observation).or_default();
+            column.extend(run.iter().map(|&item| (channel, item)));
         }
         // Places that are read only a few times are compared with the places beside them.
         for mut column in scattered.into_values() {
@@ -275,6 +283,13 @@ impl Suspects {
         clean
     }
 
+    /// Clears the readings whose innovations, in their sds, are no surprise.
+    pub fn clear_unsurprising(&mut self, residuals: &[Vec<f64>]) {
+        self.retain(|key, item| {
+            !on_trial(key, item) || residuals[item.run][item.index].abs() > EXPECTED
+        });
+    }
+
     /// Clears the readings that the model expects. `clean` is the study without the suspects.
     pub fn clear_expected(
         &mut self,
@@ -282,10 +297,6 @@ impl Suspects {
         resolution: Resolution,
         values: &[f64],
     ) -> Result<()> {
-        let on_trial = |(source, kind): (Source, Kind), item: &Item| {
-            let judged = matches!(kind, Kind::Spike | Kind::Stuck | Kind::Sentinel);
-            judged && matches!(source, Source::Channel(_)) && !is_sure_code(item.value)
-        };
         if !self.0.iter().any(|(&key, items)| items.iter().any(|item| on_trial(key, item))) {
             return Ok(());
         }

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::input::{Along, Evidence, Record, Study};
 use crate::linalg::{mean, variance};
 use crate::resolution::Resolution;
+use crate::statespace::{expense, is_dear};
 
 /// Between the readings that are kept, a signal changes by at most this share of its sd.
 const CHANGE: f64 = 0.3;
@@ -20,6 +21,11 @@ const FEWEST_KEPT: usize = 150;
 const PILOT: usize = 400;
 /// The curvature holds 16 bytes for each reading and unknown, so a rung has no more than this.
 const MOST_SLOPES: f64 = 5e7;
+
+/// The seconds that a pass over the first rung should take, and the fewest stops that it then keeps.
+const SEARCHED: (f64, usize) = (0.15, 40);
+/// The same for any rung.
+const CLIMBED: (f64, usize) = (10.0, 200);
 
 /// Sets of records, each with more of a study's readings than the one before.
 pub(crate) struct Ladder<'a> {
@@ -37,16 +43,26 @@ impl<'a> Ladder<'a> {
         let is_thinned = !rungs.is_empty();
         rungs.push(study.evidence.records.iter().map(Record::present).collect());
         for records in &mut rungs {
-            let (stops, readings) = records.iter().fold((0, 0), |(stops, readings), record| {
-                (stops + record.times.len(), readings + record.values.len())
-            });
+            let readings: usize = records.iter().map(|record| record.values.len()).sum();
             let share =
                 MOST_SLOPES / (readings * problem.unknowns.len().min(MOST_FOR_CURVATURE)) as f64;
             if share < 1.0 {
-                *records = beginnings(records, (share * stops as f64) as usize + 1);
+                *records = beginnings(records, (share * stops(records) as f64) as usize + 1);
             }
         }
-        if let Some(pilot) = pilot(&rungs[0], study.evidence.channels.len()) {
+        let resolution = Resolution::first(study, &study.evidence.records, FIRST_CELLS);
+        let (is_dear, within) = (
+            is_dear(study, resolution.cells),
+            |records: &[Record], (seconds, fewest): (f64, usize)| {
+                let count = stops(records) as f64 * seconds / expense(study, resolution, records);
+                (count as usize).max(fewest)
+            },
+        );
+        for records in rungs.iter_mut().filter(|_| is_dear) {
+            *records = beginnings(records, within(records, CLIMBED).min(stops(records)));
+        }
+        let count = within(&rungs[0], SEARCHED).min(PILOT);
+        if let Some(pilot) = pilot(&rungs[0], count, study.evidence.channels.len()) {
             rungs.insert(0, pilot);
         }
         Self { study, rungs, is_thinned }
@@ -89,6 +105,19 @@ impl<'a> Ladder<'a> {
         Resolution::first(self.study, &self.study.evidence.records, FIRST_CELLS).dt
     }
 
+    /// A resolution at which a search of a stated mesh of two or three axes takes little time.
+    pub fn coarsened(&self, mut resolution: Resolution) -> Resolution {
+        const FEWEST_STATES: usize = 250;
+        while self.study.problem().axes.len() > 1
+            && resolution.cells > 1
+            && self.study.system().size(resolution.cells / 2) >= FEWEST_STATES
+            && expense(self.study, resolution, &self.rungs[0]) > SEARCHED.0
+        {
+            resolution.cells /= 2;
+        }
+        resolution
+    }
+
     /// A trial's resolution, with the whole record's step if that is shorter.
     pub fn finest(&self, trial: &Trial) -> Resolution {
         Resolution { dt: trial.resolution.dt.min(self.whole_dt()), ..trial.resolution }
@@ -119,6 +148,10 @@ pub(crate) fn series(record: &Record, channels: usize) -> Vec<Vec<(f64, f64)>> {
         series[channel].push((record.times[stop], value));
     }
     series
+}
+
+pub(crate) fn stops(records: &[Record]) -> usize {
+    records.iter().map(|record| record.times.len()).sum()
 }
 
 pub(crate) fn longest(records: &[Record]) -> &Record {
@@ -162,7 +195,7 @@ fn input_pace(evidence: &Evidence) -> f64 {
 }
 
 /// A beginning that at least halves the records, and in which their signal is already lively.
-fn pilot(records: &[Record], channels: usize) -> Option<Vec<Record>> {
+fn pilot(records: &[Record], fewest: usize, channels: usize) -> Option<Vec<Record>> {
     let activity = |records: &[Record]| -> Vec<f64> {
         let all: Vec<_> = records.iter().take(64).map(|record| series(record, channels)).collect();
         let changes = |channel: usize| {
@@ -171,10 +204,11 @@ fn pilot(records: &[Record], channels: usize) -> Option<Vec<Record>> {
         };
         (0..channels).map(changes).collect()
     };
-    let stops: usize = records.iter().map(|record| record.times.len()).sum();
-    let counts = std::iter::successors(Some(PILOT), |count| Some(2 * count));
-    let mut pilots =
-        counts.take_while(|count| 2 * count <= stops).map(|count| beginnings(records, count));
+
+    let counts = std::iter::successors(Some(fewest), |count| Some(2 * count));
+    let mut pilots = counts
+        .take_while(|count| 2 * count <= stops(records))
+        .map(|count| beginnings(records, count));
     let whole = LazyCell::new(|| activity(records));
     pilots.find(|pilot| {
         let shares = activity(pilot).into_iter().zip(&*whole).filter(|(_, whole)| **whole > 0.0);

@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::input::{Channel, Record, Study};
 use crate::linalg::{mean, variance};
 use crate::resolution::Resolution;
-use crate::statespace::StateSpace;
+use crate::statespace::{Choice, StateSpace};
 
-/// The stops over which a noise may build up.
-const HORIZON: usize = 100;
+/// The stops over which a noise may build up: under the exact filter, and where chaos may swell it.
+const HORIZONS: [usize; 2] = [100, 5];
 
 /// For each unknown that is a noise level, the value at which that noise alone would give the
 /// readings it reaches this standard deviation.
@@ -31,9 +31,11 @@ pub(crate) fn levels(
     if !(0..unknowns.len()).any(|index| is_level(&index)) {
         return Ok(levels);
     }
-    let mut unread = longest.stretch(0..longest.times.len().min(HORIZON));
+    let choice = Choice::of(study, resolution.cells).tangent();
+    let horizon = HORIZONS[usize::from(choice != Choice::Exact)];
+    let mut unread = longest.stretch(0..longest.times.len().min(horizon));
     unread.values.fill(f64::NAN);
-    let space = StateSpace::new(study, channels, &[unread], resolution)?;
+    let space = StateSpace::under(choice, study, channels, &[unread], resolution)?;
     let spread = |noisy: Option<(usize, f64)>| {
         let mut values = Coordinates::typical(study.problem());
         (0..values.len()).filter(is_level).for_each(|index| values[index] = 0.0);
@@ -44,7 +46,11 @@ pub(crate) fn levels(
         let totals = moments.reading_variances.iter().zip(&moments.reading_noises);
         Ok::<Vec<f64>, crate::Error>(totals.map(|(signal, noise)| signal + noise).collect())
     };
-    let quiet = spread(None)?;
+    let quiet = match spread(None) {
+        // The middle of the priors may be where a non-linear equation blows up.
+        Err(_) if choice != Choice::Exact => return Ok(vec![sd; unknowns.len()]),
+        found => found?,
+    };
     for index in (0..unknowns.len()).filter(is_level) {
         // So loud that nothing else in the model hides it, in any units.
         const LOUD: f64 = 1e20;

@@ -9,6 +9,7 @@ mod intervals;
 mod levels;
 mod nuts;
 mod objective;
+mod outset;
 mod posterior;
 mod prior;
 mod refine;
@@ -19,7 +20,7 @@ mod undecided;
 mod widen;
 
 pub(crate) use coordinates::{Coordinates, Transform};
-pub(crate) use horizon::{Ladder, beginnings, longest, series};
+pub(crate) use horizon::{Ladder, beginnings, longest, series, stops};
 use latentfem_lang::schema::Sampler;
 pub(crate) use levels::{levels, spread_of_readings};
 pub(crate) use objective::{Axes, Objective, covariance, newton_step};
@@ -71,7 +72,10 @@ impl Ladder<'_> {
         let typical = Coordinates::typical(study.problem());
         let (resolution, _) =
             self.resolution().stabilised(&study, &study.evidence.records[0], &typical)?;
-        let mut trial = Trial::new(study, resolution, fixed)?;
+        let resolution = outset::resolved(&study, resolution, &typical);
+        let has_unknowns = fixed.len() < typical.len();
+        let coarse = if has_unknowns { self.coarsened(resolution) } else { resolution };
+        let mut trial = Trial::new(study, coarse, fixed)?;
         if trial.coordinates.len() > 0 {
             trial.search(options)?;
         }
@@ -81,6 +85,14 @@ impl Ladder<'_> {
     /// Carries a trial on the first rung to the last. A `wary` one takes in readings that are
     /// closer together only while the model's errors stay white.
     pub fn ascend(&self, mut trial: Trial, wary: bool, options: &Options) -> Result<Inference> {
+        let stated = trial.study.method().cells.map_or(trial.resolution.cells, |cells| cells.0);
+        if stated != trial.resolution.cells {
+            trial = trial.on(
+                trial.study.evidence.clone(),
+                Resolution { cells: stated, ..trial.resolution },
+            )?;
+            trial.climb()?;
+        }
         let (mut remainder, mut checks) = (trial.refine()?, Map::new());
         let has_unknowns = trial.coordinates.len() > 0;
         for rung in self.above(&trial).filter(|_| has_unknowns) {

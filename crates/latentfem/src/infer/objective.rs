@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Coordinates;
 use crate::error::Result;
 use crate::linalg::{dot, eigen, moved};
-use crate::statespace::StateSpace;
+use crate::statespace::{Innovations, StateSpace};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Objective<'a> {
@@ -18,6 +18,7 @@ pub(crate) struct Objective<'a> {
 
 /// How the filter's innovations v, of variance S, move with each coordinate.
 pub(crate) struct Sensitivity {
+    pub log_likelihood: f64,
     /// v / √S, for each reading of each record in turn.
     pub residuals: Vec<f64>,
     /// For each coordinate and reading, dv / √S and dS / (√2 S), interleaved. The Fisher
@@ -35,24 +36,38 @@ impl Objective<'_> {
     }
 
     pub fn gradient(&self, point: &[f64]) -> Result<(f64, Vec<f64>)> {
-        let score = self.space.score(&self.coordinates.values(point), &self.space.all())?;
+        let Some(exact) = self.space.exact() else {
+            let sensitivity = self.sensitivity(point)?;
+            let value = sensitivity.log_likelihood + self.coordinates.log_prior(point);
+            return Ok((value, self.slopes(point, &sensitivity)));
+        };
+        let score = exact.score(&self.coordinates.values(point), &self.space.all())?;
         let value = score.log_likelihood + self.coordinates.log_prior(point);
         Ok((value, self.coordinates.gradient(point, &score.by_unknown, 1.0)))
     }
 
+    /// The gradient, from the innovations' own.
+    pub fn slopes(&self, point: &[f64], sensitivity: &Sensitivity) -> Vec<f64> {
+        let priors = self.coordinates.prior_gradient(point).into_iter().enumerate();
+        priors.map(|(i, prior)| prior + sensitivity.scores(i).sum::<f64>()).collect()
+    }
+
     pub fn sensitivity(&self, point: &[f64]) -> Result<Sensitivity> {
-        const STEP: f64 = 1e-6;
-        let innovations = |point: &[f64]| -> Result<Vec<(f64, f64)>> {
-            let records = self.space.filter(&self.coordinates.values(point), &self.space.all())?;
-            Ok(records
-                .into_iter()
-                .flat_map(|record| record.errors.into_iter().zip(record.variances))
-                .collect())
+        // Newton's tolerance leaves more noise than rounding does.
+        let least_step = if self.space.exact().is_some() { 1e-6 } else { 1e-4 };
+        let pairs = |records: &[Innovations]| -> Vec<(f64, f64)> {
+            let pairs = records.iter().flat_map(|own| own.errors.iter().zip(&own.variances));
+            pairs.map(|(&error, &variance)| (error, variance)).collect()
         };
-        let centre = innovations(point)?;
+        let found = self.space.filter(&self.coordinates.values(point), &self.space.all())?;
+        let innovations = |point: &[f64]| {
+            self.space.filter_near(&self.coordinates.values(point), &found).map(|near| pairs(&near))
+        };
+        let (centre, log_likelihood) =
+            (pairs(&found), found.iter().map(|own| own.log_likelihood).sum());
         let slopes = (0..point.len()).into_par_iter().map(|coordinate| {
             let mut moved = point.to_vec();
-            let step = STEP * point[coordinate].abs().max(1.0);
+            let step = least_step * point[coordinate].abs().max(1.0);
             moved[coordinate] += step;
             let slope = |((v, s), &(v0, s0)): ((f64, f64), &(f64, f64))| match s0 {
                 0.0 => [0.0; 2],
@@ -63,7 +78,7 @@ impl Objective<'_> {
         let slopes = slopes.collect::<Result<_>>()?;
         let residuals =
             centre.iter().map(|&(v, s)| if s > 0.0 { v / s.sqrt() } else { 0.0 }).collect();
-        Ok(Sensitivity { residuals, slopes })
+        Ok(Sensitivity { log_likelihood, residuals, slopes })
     }
 
     /// The Gaussian whose precision is the Fisher information plus the prior's, plus `damping`.

@@ -1,6 +1,6 @@
 //! Refines the mesh and the step until their error is well below the intervals.
 
-use latentfem_kalman::Wanted;
+use latentfem_kalman::{Probe, Wanted};
 
 use super::objective::{Axes, Objective, covariance, newton_step};
 use super::roles::{constants, physical};
@@ -8,15 +8,18 @@ use super::search::TOLERANCE;
 use super::{MOST_FOR_CURVATURE, Trial};
 use crate::Warning;
 use crate::error::Result;
+use crate::input::Study;
 use crate::linalg::{dot, mean, moved};
 use crate::output::{Places, probes};
 use crate::resolution::{Direction, Resolution};
-use crate::statespace::StateSpace;
+use crate::statespace::{Choice, StateSpace, expense};
 
 /// The error that may remain, in standard deviations.
 const ALLOWED: f64 = 0.25;
 /// The most work that a finer model may need, as steps × states² × unknowns.
-const BUDGET: f64 = 5e8;
+const MOST_WORK: f64 = 5e8;
+/// The same in seconds × unknowns, where passes are dear.
+pub(super) const BUDGET: f64 = 4.0;
 
 /// What halving the cells or the step would change.
 #[derive(Default)]
@@ -25,6 +28,15 @@ pub(crate) struct Remainder {
     pub shifts: Axes,
     /// The largest change in a constant or in the fields, in standard deviations.
     pub error: f64,
+}
+
+/// Each component's smoothed means and variances.
+type Glance = Vec<Vec<(f64, f64)>>;
+
+struct Scatter {
+    fields: Glance,
+    /// Of the mode.
+    shift: Vec<f64>,
 }
 
 impl Remainder {
@@ -44,10 +56,15 @@ impl Trial {
     }
 
     fn affords(&self, resolution: Resolution) -> bool {
-        let records = self.study.evidence.records.iter();
-        let steps = records.map(|record| resolution.steps(&self.study, record)).fold(0.0, f64::max);
+        let (records, passes) =
+            (&self.study.evidence.records, 0.25 + self.coordinates.len() as f64);
+        if self.is_dear() {
+            return expense(&self.study, resolution, records) * passes <= BUDGET;
+        }
+        let steps =
+            records.iter().map(|record| resolution.steps(&self.study, record)).fold(0.0, f64::max);
         let states = self.study.system().size(resolution.cells) as f64 + 15.0;
-        steps * states * states * (0.25 + self.coordinates.len() as f64) <= BUDGET
+        steps * states * states * passes <= MOST_WORK
     }
 
     /// Halves the cells or the step, keeping an explicit scheme stable.
@@ -69,24 +86,10 @@ impl Trial {
         finer.filter(|&finer| finer != self.resolution && self.affords(finer))
     }
 
-    /// Each component's smoothed means and variances, at places that favour no mesh.
-    fn glance(&self, space: &StateSpace, variances: bool) -> Result<Vec<Vec<(f64, f64)>>> {
-        const PLACES: u32 = 13;
-        let problem = self.study.problem();
-        // Fewer along each axis where there are more axes.
-        let count = [PLACES, PLACES, 5, 3][problem.axes.len()];
-        let along = |axis: &latentfem_lang::Axis| {
-            let share = |i: u32| (f64::from(i) + 0.41) / f64::from(count);
-            (0..count).map(|i| axis.low + share(i) * (axis.high - axis.low)).collect()
-        };
-        let places = Places::grid(problem.axes.iter().map(along).collect());
-        let probes = probes(&self.study, space.space(), &places);
-        let own = problem.fields.iter().filter(|field| !field.random);
-        let owners =
-            own.flat_map(|field| places.points.iter().flat_map(|_| field.components.clone()));
-        let owners: Vec<usize> = owners.collect();
-        let wanted = Wanted { probes: &probes[..owners.len()], smoothed: true, variances };
-        let mut components = vec![vec![]; problem.components.len()];
+    fn glance(&self, space: &StateSpace, variances: bool) -> Result<Glance> {
+        let (probes, owners) = glimpses(&self.study, space);
+        let wanted = Wanted { probes: &probes, smoothed: true, variances };
+        let mut components = vec![vec![]; self.study.problem().components.len()];
         for moments in space.estimate(&self.values(), &wanted)? {
             let variances = moments.variances.into_iter().chain(std::iter::repeat(0.0));
             for (pair, &owner) in
@@ -96,6 +99,23 @@ impl Trial {
             }
         }
         Ok(components)
+    }
+
+    /// What another seed would give, at this resolution.
+    fn scatter(
+        &self,
+        fields: &Glance,
+        gradient: &[f64],
+        axes: &Axes,
+        slope: &dyn Fn(&StateSpace) -> Result<Vec<f64>>,
+    ) -> Result<Scatter> {
+        if !Choice::of(&self.study, self.resolution.cells).is_random() {
+            return Ok(Scatter { fields: fields.clone(), shift: vec![0.0; gradient.len()] });
+        }
+        let mut twin = self.space_at(self.resolution)?;
+        twin.reseed();
+        let shift = newton_step(axes, &moved(&slope(&twin)?, gradient, -1.0));
+        Ok(Scatter { fields: self.glance(&twin, false)?, shift })
     }
 
     /// Refines and climbs again until little would change, or the work would be too great.
@@ -113,13 +133,14 @@ impl Trial {
                 true => Default::default(),
                 false => self.shapes()?,
             };
-            let slope = |space| match physical.is_empty() {
+            let slope = |space: &StateSpace| match physical.is_empty() {
                 true => Ok(vec![]),
                 false => Objective { space, ..self.objective() }
                     .gradient(&self.peak.point)
                     .map(|both| both.1),
             };
             let (gradient, fields) = (slope(&self.space)?, self.glance(&self.space, true)?);
+            let scatter = self.scatter(&fields, &gradient, &axes, &slope)?;
             let (mut next, mut remainder) = (self.resolution, Remainder::default());
             let finers = directions.iter().filter_map(|&direction| {
                 Some((direction, self.space_at(self.finer(self.resolution, direction)?).ok()?))
@@ -130,8 +151,9 @@ impl Trial {
                     continue;
                 };
                 let shift = newton_step(&axes, &moved(&finer, &gradient, -1.0));
-                let constants =
-                    physical.iter().map(|&i| shift[i].abs() / covariance(&wide, i, i).sqrt());
+                let constants = physical
+                    .iter()
+                    .map(|&i| beyond(shift[i], scatter.shift[i]) / covariance(&wide, i, i).sqrt());
                 // Without noise, a field's band comes from the constants, which are judged above.
                 let floor = if !adequate {
                     0.03
@@ -141,7 +163,9 @@ impl Trial {
                     3e-3
                 };
                 let changes =
-                    fields.iter().zip(&others).map(|(own, other)| change(own, other, floor));
+                    fields.iter().zip(&others).zip(&scatter.fields).map(|((own, other), twin)| {
+                        beyond(change(own, other, floor), change(own, twin, floor))
+                    });
                 let error = constants.chain(changes).fold(0.0, f64::max);
                 remainder.error = remainder.error.max(error);
                 remainder.shifts.extend((dot(&shift, &shift) > 0.0).then_some(shift));
@@ -160,6 +184,31 @@ impl Trial {
             }
         }
     }
+}
+
+/// The part of a change that an ensemble's own scatter does not explain.
+fn beyond(change: f64, scatter: f64) -> f64 {
+    (change * change - 2.0 * scatter * scatter).max(0.0).sqrt()
+}
+
+/// Probes of the fields at places that favour no mesh, and the component of each.
+pub(super) fn glimpses(study: &Study, space: &StateSpace) -> (Vec<Probe>, Vec<usize>) {
+    const PLACES: u32 = 13;
+    let problem = study.problem();
+    // Fewer along each axis where there are more axes.
+    let count = [PLACES, PLACES, 5, 3][problem.axes.len()];
+    let along = |axis: &latentfem_lang::Axis| {
+        let share = |i: u32| (f64::from(i) + 0.41) / f64::from(count);
+        (0..count).map(|i| axis.low + share(i) * (axis.high - axis.low)).collect()
+    };
+    let places = Places::grid(problem.axes.iter().map(along).collect());
+    let mut probes = probes(study, space.space(), &places);
+    let own = problem.fields.iter().filter(|field| !field.random);
+    let owners = Vec::from_iter(
+        own.flat_map(|field| places.points.iter().flat_map(|_| field.components.clone())),
+    );
+    probes.truncate(owners.len());
+    (probes, owners)
 }
 
 /// The change in a field's means, in its standard deviations. Those count as at least `floor`

@@ -89,9 +89,7 @@ impl Objective<'_> {
         let mut last = None;
         for _ in 0..if (1..=MOST_FOR_CURVATURE).contains(&peak.point.len()) { steps } else { 0 } {
             let Ok(sensitivity) = self.sensitivity(&peak.point) else { break };
-            let prior = self.coordinates.prior_gradient(&peak.point);
-            let slope = |(i, prior): (usize, f64)| prior + sensitivity.scores(i).sum::<f64>();
-            let gradient: Vec<f64> = prior.into_iter().enumerate().map(slope).collect();
+            let gradient = self.slopes(&peak.point, &sensitivity);
             let axes = last.insert(self.axes(&peak.point, &sensitivity, 0.1));
             let before = peak.value;
             peak = self.along(peak, &newton_step(axes, &gradient));
@@ -138,6 +136,10 @@ impl Objective<'_> {
         if size == 0 {
             return peak;
         }
+        if self.space.exact().is_none() {
+            // Here a gradient costs as much as the curvature, which gives the better step.
+            return self.approach(peak, steps.min(3), |_, _| false).0;
+        }
         let rounded = Rounded { objective: self, origin, axes, best: RefCell::new(peak) };
         let solver = Lbfgs::new().with_absolute_gradient_l2_tolerance(tolerance);
         let start = FirstOrderState::new(vec![0.0; size]);
@@ -152,6 +154,9 @@ impl Objective<'_> {
     /// Climbs to a mode, measuring the curvature afresh in each of at most `rounds` stretches.
     pub fn climb(&self, start: &[f64], rounds: usize) -> Result<Peak> {
         let mut peak = self.at(start.to_vec())?;
+        if self.space.exact().is_none() {
+            return Ok(self.approach(peak, 4 * rounds, |_, _| false).0);
+        }
         for _ in 0..rounds {
             let (near, axes) = self.approach(peak, 3, |_, _| false);
             let before = near.value;

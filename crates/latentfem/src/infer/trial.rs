@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::input::{Evidence, Study};
 use crate::options::Purpose;
 use crate::resolution::{Resolution, check_memory};
-use crate::statespace::StateSpace;
+use crate::statespace::{StateSpace, expense, is_dear};
 
 /// Values of unknowns by name, which carry over from one model to another.
 pub(crate) type Values = IndexMap<String, f64>;
@@ -102,6 +102,17 @@ impl Trial {
     /// Whether it only finds noise levels, beside values that were settled elsewhere.
     pub fn only_adds_noise(&self) -> bool {
         !self.fixed.is_empty() && physical(&self.study, &self.coordinates).is_empty()
+    }
+
+    pub fn is_dear(&self) -> bool {
+        is_dear(&self.study, self.resolution.cells)
+    }
+
+    /// Whether there is time to search for other models than the one that was written.
+    pub fn may_explore(&self) -> bool {
+        // With no constants to guard, only the bands would gain.
+        let seconds = if constants(&self.study, &self.coordinates).is_empty() { 0.02 } else { 0.2 };
+        expense(&self.study, self.resolution, &self.study.evidence.records) <= seconds
     }
 
     pub fn log_likelihood(&self) -> f64 {

@@ -1,8 +1,10 @@
 //! The problem's video, with the time of each frame.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use latentfem_data::{Clip, FrameOptions, Frames, holds_frames, read_frames};
+use latentfem_fem::{Locator, Mesh};
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Axis, Observation, Problem};
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,8 @@ pub(crate) struct Film {
     pub times: Vec<Vec<f64>>,
     /// The height and width of the part in view, before it was scaled.
     source_size: [usize; 2],
+    /// Of a mesh that need not fill the picture.
+    outline: Option<Locator>,
 }
 
 /// How a film was scaled, so that another can be made to match.
@@ -38,6 +42,7 @@ impl Film {
         problem: &Problem,
         folder: &Path,
         framing: Option<&Framing>,
+        mesh: Option<&Arc<Mesh>>,
     ) -> Result<Option<Self>> {
         let observations = problem.observations.iter().enumerate();
         let is_filmed = |own: &Observation| {
@@ -100,6 +105,7 @@ impl Film {
             frames,
             times,
             source_size,
+            outline: mesh.cloned().map(Locator::new),
         }))
     }
 
@@ -120,6 +126,12 @@ impl Film {
             [along(0, tile % columns, columns), along(1, rows - 1 - tile / columns, rows), None]
         };
         (0..rows * columns).map(site).collect()
+    }
+
+    pub fn is_on_the_mesh(&self, site: Site) -> bool {
+        self.outline
+            .as_ref()
+            .is_none_or(|outline| outline.holds(site.map(Option::unwrap_or_default)))
     }
 
     /// A frame's pixels in the source's own units, and NaN where they are hidden.

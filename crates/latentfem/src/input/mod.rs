@@ -112,7 +112,7 @@ impl Study {
             wanted.data.retain(|name, _| names.contains(name));
             earlier = Some(evidence);
         }
-        let film = Film::read(&wanted, draft, problem.folder(), framing)?;
+        let film = Film::read(&wanted, draft, problem.folder(), framing, mesh.as_ref())?;
         let mut tables = Tables::read(&wanted, draft, problem.folder(), film.as_ref(), earlier)?;
         let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
         let model = Model::new(&file, &mesh, lowered)?;

@@ -113,10 +113,14 @@ fn add_pixels(
     readings: &mut [Vec<Reading>],
 ) {
     let sites = film.sites(&problem.axes, film.framing().size);
+    let sites =
+        Vec::from_iter(sites.into_iter().map(|site| film.is_on_the_mesh(site).then_some(site)));
     for ((clip, times), readings) in film.frames.clips.iter().zip(&film.times).zip(readings) {
         for (frame, &time) in clip.frames.clone().zip(times) {
             let seen = sites.iter().zip(film.values(frame)).filter(|pixel| !pixel.1.is_nan());
-            readings.extend(seen.map(|(&site, value)| (time, register.channel(site), value)));
+            readings.extend(
+                seen.filter_map(|(&site, value)| Some((time, register.channel(site?), value))),
+            );
             readings.push((time, NO_CHANNEL, f64::NAN));
         }
     }

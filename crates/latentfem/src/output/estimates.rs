@@ -1,5 +1,6 @@
 //! Smoothing every run at the estimated unknowns, with bands mixed over their uncertainty.
 
+use latentfem_kalman::approximate::Lost;
 use latentfem_kalman::{Probe, Wanted};
 use rayon::prelude::*;
 
@@ -36,6 +37,9 @@ pub(crate) struct Estimates {
     pub log_likelihood: f64,
     /// For each run: where it ends under the estimate, then under each scenario.
     pub ends: Vec<Vec<Carried>>,
+    /// For each run, as in [`Moments`].
+    pub residuals: Vec<Vec<f64>>,
+    pub lost: Lost,
 }
 
 /// For each record, its moments and its ends.
@@ -98,6 +102,7 @@ impl Request<'_> {
         fields.draws = vec![vec![]; options.draws];
         let (mut predictions, mut log_likelihood, mut ends) =
             (Predictions::new(study), 0.0, vec![]);
+        let (mut residuals, mut lost) = (vec![], Lost::default());
         let layers = [(true, ["mean", "sd"]), (false, ["filtered_mean", "filtered_sd"])];
         let layers = &layers[..1 + usize::from(study.file.output.filtered)];
         let scratch = &options.scratch.clone().unwrap_or_else(std::env::temp_dir);
@@ -114,25 +119,32 @@ impl Request<'_> {
             let space =
                 StateSpace::new(study, &study.evidence.channels, &records, self.resolution)?;
             let probes = probes(study, space.space(), &fields.places);
-            let mut layer = |index: usize, (smoothed, suffixes)| {
-                let wanted = Wanted { probes: &probes, smoothed, variances: true };
-                if let Some(pair) = spills.as_chunks_mut().0.get_mut(index) {
-                    let first = fields.times.iter().map(Vec::len).sum();
-                    return self.spilled(&space, wanted, pair, first, &stops[0]);
-                }
-                let (mut moments, ends) = self.mixed(&space, wanted)?;
-                add_layers(&mut fields, suffixes, &mut moments, &stops);
-                Ok((moments, ends))
+            let wanted = |smoothed| Wanted { probes: &probes, smoothed, variances: true };
+            let mut found: Vec<Result<Mixed>> = if self.is_long() {
+                let first = fields.times.iter().map(Vec::len).sum();
+                let pairs = layers.iter().zip(spills.as_chunks_mut().0);
+                pairs
+                    .map(|(layer, pair)| {
+                        self.spilled(&space, wanted(layer.0), pair, first, &stops[0])
+                    })
+                    .collect()
+            } else {
+                layers.par_iter().map(|layer| self.mixed(&space, wanted(layer.0))).collect()
             };
-            let (smoothed, mut reached) = layer(0, layers[0])?;
-            layers.get(1).map(|&filtered| layer(1, filtered)).transpose()?;
+            for (layer, (moments, _)) in
+                layers.iter().zip(found.iter_mut().flatten()).filter(|_| !self.is_long())
+            {
+                add_layers(&mut fields, layer.1, moments, &stops);
+            }
+            let (smoothed, mut reached) =
+                found.into_iter().collect::<Result<Vec<_>>>()?.swap_remove(0);
             // Other stops change the steps, and with them the likelihood a little.
             if records.iter().zip(chunk).any(|(more, own)| more.times.len() != own.times.len()) {
                 reached = self.ends(chunk)?;
             }
             log_likelihood += reached.iter().map(|ends| ends[0].log_likelihood).sum::<f64>();
             ends.extend(reached.into_iter().filter(|_| !study.has_video()));
-            for (index, ((record, moments), stops)) in
+            for (index, ((record, mut moments), stops)) in
                 records.into_iter().zip(smoothed).zip(&stops).enumerate()
             {
                 for (draw, layer) in self
@@ -143,6 +155,9 @@ impl Request<'_> {
                     layer.push(rows(draw, probes.len(), stops));
                 }
                 fields.times.push(stops.iter().map(|&stop| record.times[stop]).collect());
+                residuals
+                    .extend((!study.has_video()).then(|| std::mem::take(&mut moments.residuals)));
+                lost = lost.max(moments.lost);
                 predictions.add(record, moments);
             }
         }
@@ -150,7 +165,7 @@ impl Request<'_> {
             spills.iter_mut().try_for_each(Spill::finish).map_err(Error::writing(scratch))?;
             fields.adopt(layers.iter().flat_map(|layer| layer.1).zip(spills).collect());
         }
-        Ok(Estimates { fields, predictions, log_likelihood, ends })
+        Ok(Estimates { fields, predictions, log_likelihood, ends, residuals, lost })
     }
 
     /// Where these records end under the estimate, then under each scenario.

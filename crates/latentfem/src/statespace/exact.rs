@@ -191,7 +191,7 @@ impl Exact {
             let ends = self.endings(unknowns, members, end, &log_likelihood);
             let record = |((log_likelihood, errors), end)| {
                 let variances = innovation_variances.clone();
-                Innovations { log_likelihood, errors, variances, end }
+                Innovations { log_likelihood, errors, variances, end, rounds: vec![] }
             };
             Ok(log_likelihood.into_iter().zip(innovations).zip(ends).map(record).collect())
         })

@@ -1,11 +1,18 @@
 //! The state-space model of a set of records, as a function of the unknowns, under any filter.
 
+mod approximate;
+mod choice;
 mod exact;
+mod explicit;
+mod flow;
 
 use std::sync::Arc;
 
+use approximate::Approximate;
+pub(crate) use choice::{Choice, expense, is_dear, is_linear, scheme};
 use exact::Exact;
 use latentfem_fem::Space;
+use latentfem_kalman::approximate::Lost;
 use latentfem_kalman::{self as kalman, Keep, Probe, Wanted};
 use latentfem_lang::{Kinds, Problem};
 
@@ -16,6 +23,7 @@ use crate::resolution::Resolution;
 
 pub(crate) enum StateSpace {
     Exact(Box<Exact>),
+    Approximate(Box<Approximate>),
 }
 
 /// What the filter finds in one record.
@@ -24,6 +32,8 @@ pub(crate) struct Innovations {
     pub errors: Vec<f64>,
     pub variances: Vec<f64>,
     pub end: Carried,
+    /// The iterations at each stop.
+    rounds: Vec<u8>,
 }
 
 pub(crate) struct Score {
@@ -44,6 +54,9 @@ pub(crate) struct Moments {
     pub reading_variances: Vec<f64>,
     /// The variance of the sensor's own noise in each reading.
     pub reading_noises: Vec<f64>,
+    /// Each reading's innovation in its standard deviations. The exact filter gives none.
+    pub residuals: Vec<f64>,
+    pub lost: Lost,
 }
 
 /// Where a record starts, if not from `initial`.
@@ -81,6 +94,11 @@ impl Origin {
     }
 }
 
+/// Innovations in their standard deviations. Those of no variance are not finite.
+pub(crate) fn residuals(errors: &[f64], variances: &[f64]) -> Vec<f64> {
+    errors.iter().zip(variances).map(|(error, variance)| error / variance.sqrt()).collect()
+}
+
 /// Whether a sensor's formula or place holds any of these kinds.
 fn holds(problem: &Problem, channel: &Channel, kinds: Kinds) -> bool {
     let formula = &problem.observations[channel.observation].values[channel.value];
@@ -92,6 +110,7 @@ macro_rules! either {
     ($space:expr, $own:ident => $call:expr) => {
         match $space {
             StateSpace::Exact($own) => $call,
+            StateSpace::Approximate($own) => $call,
         }
     };
 }
@@ -103,23 +122,54 @@ impl StateSpace {
         records: &[Record],
         resolution: Resolution,
     ) -> Result<Self> {
-        Ok(Self::Exact(Exact::new(study, channels, records, resolution)?.into()))
+        let choice = Choice::of(study, resolution.cells);
+        choice.check(study, resolution.cells)?;
+        Self::under(choice, study, channels, records, resolution)
+    }
+
+    pub fn under(
+        choice: Choice,
+        study: &Study,
+        channels: &[Channel],
+        records: &[Record],
+        resolution: Resolution,
+    ) -> Result<Self> {
+        Ok(match choice {
+            Choice::Exact => Self::Exact(Exact::new(study, channels, records, resolution)?.into()),
+            Choice::Approximate(method) => Self::Approximate(
+                Approximate::new(study, channels, records, resolution, method)?.into(),
+            ),
+        })
     }
 
     pub fn space(&self) -> &Space {
-        either!(self, own => own.discretisation.space())
+        match self {
+            Self::Exact(own) => own.discretisation.space(),
+            Self::Approximate(own) => own.dynamics.space(),
+        }
     }
 
-    pub fn score(&self, unknowns: &[f64], records: &[usize]) -> Result<Score> {
-        either!(self, own => own.score(unknowns, records))
+    /// The exact filter alone has the likelihood's gradient.
+    pub fn exact(&self) -> Option<&Exact> {
+        if let Self::Exact(own) = self { Some(own) } else { None }
     }
 
     pub fn readings_mut(&mut self, record: usize) -> &mut [f64] {
-        either!(self, own => &mut own.members[record].run.readings)
+        match self {
+            Self::Exact(own) => &mut own.members[record].run.readings,
+            Self::Approximate(own) => &mut own.members[record].readings,
+        }
     }
 
     pub fn set_start(&mut self, record: usize, start: Carried) {
         either!(self, own => own.members[record].origin.given = Some(start));
+    }
+
+    /// Gives an ensemble other draws.
+    pub fn reseed(&mut self) {
+        if let Self::Approximate(own) = self {
+            own.seed = !own.seed;
+        }
     }
 
     pub fn all(&self) -> Vec<usize> {
@@ -127,7 +177,19 @@ impl StateSpace {
     }
 
     pub fn filter(&self, unknowns: &[f64], records: &[usize]) -> Result<Vec<Innovations>> {
-        either!(self, own => own.filter(unknowns, records))
+        match self {
+            Self::Exact(own) => own.filter(unknowns, records),
+            Self::Approximate(own) => own.filter(unknowns, records, None),
+        }
+    }
+
+    /// All the records, at unknowns close to those that gave `found`. The filter iterates just as
+    /// it did then, so that the differences are derivatives.
+    pub fn filter_near(&self, unknowns: &[f64], found: &[Innovations]) -> Result<Vec<Innovations>> {
+        match self {
+            Self::Exact(own) => own.filter(unknowns, &self.all()),
+            Self::Approximate(own) => own.filter(unknowns, &self.all(), Some(found)),
+        }
     }
 
     pub fn log_likelihood(&self, unknowns: &[f64]) -> Result<f64> {

@@ -4,6 +4,7 @@
 use super::coder::Coder;
 use crate::input::{Record, Study};
 use crate::resolution::Resolution;
+use crate::statespace::{Choice, expense, is_dear};
 
 /// Training both networks on one frame.
 pub(super) fn frame(coder: &Coder) -> f64 {
@@ -20,7 +21,12 @@ pub(super) fn gradients<'a>(
 ) -> impl Iterator<Item = f64> {
     let (size, mut before) = (study.system().size(resolution.cells) as f64, None::<&Record>);
     let gaps = |record: &'a Record| record.values.iter().map(|value| value.is_nan());
+    let is_exact = Choice::of(study, resolution.cells) == Choice::Exact;
     records.into_iter().map(move |record| {
+        if !is_exact {
+            // About a pass for each unknown.
+            return 3.0 * expense(study, resolution, std::slice::from_ref(record));
+        }
         let repeats = before.replace(record).is_some_and(|before| {
             !record.continues && before.times == record.times && gaps(before).eq(gaps(record))
         });
@@ -37,6 +43,9 @@ pub(super) fn affordable(
     budget: f64,
 ) -> Vec<Record> {
     const FEWEST_READ: usize = 32;
+    /// Where even one clip is dear, the budgets are this much larger.
+    const PATIENCE: f64 = 30.0;
+    let budget = budget * if is_dear(study, resolution.cells) { PATIENCE } else { 1.0 };
     let mut records = Vec::from_iter(records);
     records.sort_by_cached_key(|record| std::cmp::Reverse(record.count()));
     let (mut left, mut chosen) = (budget, vec![]);

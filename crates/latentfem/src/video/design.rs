@@ -1,6 +1,6 @@
 //! Which networks suit a problem and its film, and where their latent values lie.
 
-use latentfem_lang::schema::{self, Network};
+use latentfem_lang::schema::{self, Element, Network};
 use latentfem_lang::{Expr, Kinds, Prior, Symbol};
 use latentfem_nn::Activation::{self, Identity, Relu};
 use latentfem_nn::{Layer, Likelihood, Padding, Shape};
@@ -72,6 +72,10 @@ impl Design {
         let tiles = [0, 1].map(|side| framing.size[side] / tile[side]);
         let usual = match network {
             _ if is_map => tiles[0].max(tiles[1]).clamp(8, MOST_CELLS),
+            // Elements of a higher order have two states for each cell.
+            Network::Mesh if study.system().element != Element::Linear => {
+                (tiles[1] / 2).clamp(24, MOST_CELLS)
+            }
             Network::Mesh => tiles[1].clamp(8, MOST_CELLS),
             _ => DENSE_CELLS,
         };

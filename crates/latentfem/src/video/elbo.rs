@@ -10,6 +10,7 @@ use latentfem_data::Frames;
 use latentfem_nn::Trace;
 
 use super::coder::Coder;
+use super::lessons::Lessons;
 use super::windows::{UNREAD, Window};
 use crate::error::Result;
 use crate::input::Carried;
@@ -25,6 +26,8 @@ pub(super) struct Elbo<'a> {
     pub windows: Vec<Window>,
     /// With a record for each window.
     pub space: StateSpace,
+    /// In place of the filter's own gradient.
+    pub lessons: Option<Lessons>,
     traces: [Trace; 2],
     /// Of the loss, for the encoder's weights and the decoder's. The decoder's is not weighted.
     pub gradients: [Vec<f32>; 2],
@@ -58,7 +61,7 @@ impl Terms {
 impl<'a> Elbo<'a> {
     pub fn new(coder: &Coder, frames: &'a Frames, windows: Vec<Window>, space: StateSpace) -> Self {
         let gradients = [0, 1].map(|network| vec![0.0; coder.networks[network].weights().len()]);
-        Self { frames, windows, space, traces: Default::default(), gradients }
+        Self { frames, windows, space, lessons: None, traces: Default::default(), gradients }
     }
 
     /// The terms at one draw of the codes. With a `weight`, also the gradient of
@@ -75,6 +78,7 @@ impl<'a> Elbo<'a> {
             frames,
             windows,
             space,
+            lessons,
             traces: [encoder_trace, decoder_trace],
             gradients: [d_encoder, d_decoder],
         } = self;
@@ -110,7 +114,10 @@ impl<'a> Elbo<'a> {
             coder.scene.mask(values)
         };
         let (score, fit) = rayon::join(
-            || space.score(unknowns, batch),
+            || match lessons {
+                Some(lessons) => Ok(lessons.score(space, batch)),
+                None => space.exact().expect("other filters give lessons").score(unknowns, batch),
+            },
             || {
                 decoder.reconstruct(
                     &codes,
@@ -148,14 +155,17 @@ impl<'a> Elbo<'a> {
         Ok((terms, score.by_unknown))
     }
 
-    /// Starts each window that follows one of these from the state that the filter reaches.
-    pub fn hand_on(&mut self, unknowns: &[f64], batch: &[usize]) -> Result<Vec<(usize, Carried)>> {
+    /// The state that the filter reaches in each of these windows that another follows.
+    pub fn ends(&self, unknowns: &[f64], batch: &[usize]) -> Result<Vec<(usize, Carried)>> {
         let leading =
             Vec::from_iter(batch.iter().copied().filter(|&own| self.windows[own].leads_on));
         let ends = self.space.filter(unknowns, &leading)?.into_iter().map(|record| record.end);
-        let starts = Vec::from_iter(leading.iter().map(|window| window + 1).zip(ends));
-        starts.iter().for_each(|(window, start)| self.space.set_start(*window, start.clone()));
-        Ok(starts)
+        Ok(leading.into_iter().zip(ends).collect())
+    }
+
+    pub fn set_start(&mut self, window: usize, start: &Carried) {
+        self.lessons.iter_mut().for_each(|lessons| lessons.set_start(window, start));
+        self.space.set_start(window, start.clone());
     }
 }
 

@@ -46,7 +46,8 @@ pub(super) fn vague_state(study: &Study, scales: &[Scale], resolution: Resolutio
     let reach = scales
         .iter()
         .fold(0.0, |reach, scale| (scale.centre.abs() + scale.spread.abs()).max(reach));
-    let sd = 100.0 * reach;
+    // A tangent holds only so far from where it is taken.
+    let sd = reach * if study.system().is_linear() { 100.0 } else { 1.0 };
     let covariance = Vec::from_iter((0..size).map(|index| (index, index, sd * sd))).into();
     Carried { mean: vec![0.0; size], covariance, ..Carried::default() }
 }

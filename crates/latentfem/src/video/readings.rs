@@ -30,11 +30,18 @@ impl Reel {
     /// it cannot be seen.
     pub fn attach(evidence: &mut Evidence, film: &Film, design: &Design) -> Self {
         let (first, observation) = (evidence.channels.len(), film.observation);
-        let channel = |(site, &x): (usize, _)| {
-            let y = design.ordinates.get(site).copied();
-            (0..design.depth).map(move |value| Channel { observation, value, x, y, z: None })
+        let site = |index: usize| [design.sites[index], design.ordinates.get(index).copied(), None];
+        let is_inside = Vec::from_iter(
+            (0..design.sites.len())
+                .map(|index| design.sites[index].is_none() || film.is_on_the_mesh(site(index))),
+        );
+        // A tile off the mesh is never read, so any place on it will do.
+        let spare = is_inside.iter().position(|&inside| inside).unwrap_or_default();
+        let channel = |(index, &inside): (usize, &bool)| {
+            let [x, y, z] = site(if inside { index } else { spare });
+            (0..design.depth).map(move |value| Channel { observation, value, x, y, z })
         };
-        evidence.channels.extend(design.sites.iter().enumerate().flat_map(channel));
+        evidence.channels.extend(is_inside.iter().enumerate().flat_map(channel));
         let channels = first..evidence.channels.len();
         let sight = Sight::new(Pixels::new(design, &film.frames));
         let attach = |record: &mut Record| {
@@ -44,9 +51,14 @@ impl Reel {
             for (stop, &time) in record.times.iter().enumerate() {
                 joined.push(time, record.copy_of(stop));
                 while let Some(&(_, frame)) = remaining.next_if(|shot| shot.0 == stop) {
-                    let values = sight.sites(frame).into_iter().flat_map(|seen| {
-                        std::iter::repeat_n(if seen { 0.0 } else { f64::NAN }, design.depth)
-                    });
+                    let values = sight.sites(frame).into_iter().zip(&is_inside).flat_map(
+                        |(seen, &inside)| {
+                            std::iter::repeat_n(
+                                if seen && inside { 0.0 } else { f64::NAN },
+                                design.depth,
+                            )
+                        },
+                    );
                     joined.push(time, (first as u32..).zip(values));
                 }
             }

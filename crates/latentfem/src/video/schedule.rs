@@ -25,6 +25,11 @@ impl Schedule {
         Self { steps, round: (steps / 50).clamp(20, 100), open: false, losses: vec![] }
     }
 
+    /// Where each round costs a pass of a dear filter.
+    pub fn in_rounds(network: Network) -> Self {
+        Self { round: if network == Network::Objects { 15 } else { 50 }, ..Self::exactly(1200) }
+    }
+
     /// At most as many steps of this cost as are worth waiting for.
     pub fn within_budget(network: Network, cost: f64) -> Self {
         let budget = match network {

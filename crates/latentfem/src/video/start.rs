@@ -2,11 +2,14 @@
 //! search the constants' whole priors, which keeps training off a harmonic.
 
 use latentfem_kalman::Wanted;
+use latentfem_kalman::approximate::Kind;
 use latentfem_lang::Prior;
+use latentfem_lang::schema::Network;
 
 use super::aim::{aim, imitate};
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
+use super::orient::orient;
 use super::{Design, Footage, Guess, cost, is_model_noise, modes, refine};
 use crate::Options;
 use crate::error::Result;
@@ -15,7 +18,7 @@ use crate::input::Record;
 use crate::linalg::{mean, variance};
 use crate::options::Purpose;
 use crate::resolution::Resolution;
-use crate::statespace::StateSpace;
+use crate::statespace::{Choice, StateSpace, is_dear, is_linear};
 
 /// The first noise levels, as a share of the field's spread.
 const FIRST_NOISE: f64 = 0.1;
@@ -48,7 +51,12 @@ pub(super) fn expectation(
     unknowns
         .filter(|(_, unknown)| unknown.prior == Prior::NoiseLevel)
         .for_each(|(value, _)| *value = 0.0);
-    let space = StateSpace::new(study, &study.evidence.channels, &records, resolution)?;
+    let choice = match study.problem().axes.len() {
+        // Along a chaotic path a tangent's variance grows without end.
+        0 if !is_linear(study) => Choice::plain(Kind::Ensemble { members: 64 }),
+        _ => Choice::of(study, resolution.cells),
+    };
+    let space = StateSpace::under(choice, study, &study.evidence.channels, &records, resolution)?;
     let mut parts = vec![vec![]; depth];
     for (record, moments) in records
         .iter()
@@ -105,6 +113,7 @@ pub(super) fn start(
             !record.times.is_empty()
         });
         if coder.design.latent() == 1
+            && is_linear(study)
             && let Some((frames, codes)) =
                 modes::motion(footage, coder, &trunk, &records, &guess, options)?
         {
@@ -114,6 +123,10 @@ pub(super) fn start(
                 coder.scene.ignore(&unrelated);
             }
             imitate(coder, &footage.film.frames, &frames, &codes, random);
+        }
+        if coder.design.network == Network::Objects && !is_linear(study) {
+            let few = cost::affordable(study, &records, resolution, BUDGET / 4.0);
+            orient(footage, &few, coder, &guess, options)?;
         }
         footage.reel.encode(&mut records, coder, footage.film);
         search(
@@ -135,6 +148,16 @@ fn search(
     guess: &mut Guess,
     options: &Options,
 ) -> Result<()> {
+    let (cells, is_dear) = (guess.resolution.cells, is_dear(footage.study, guess.resolution.cells));
+    let coarse = Resolution {
+        cells: if is_dear && footage.study.problem().axes.len() > 1 {
+            cells.div_ceil(2)
+        } else {
+            cells
+        },
+        ..guess.resolution
+    };
+    let (scanned, rounds) = if is_dear { (SCAN / 4, 1) } else { (SCAN, 2) };
     let attempt = |signs: &[f64]| {
         let mut gauge = Gauge::new(footage, records, guess, &coder.scales, signs)?;
         // Free model noise would explain rough first codes better than any constants do.
@@ -142,13 +165,13 @@ fn search(
         gauge.coordinates = gauge.coordinates.fixing(|index| {
             unknowns.get(index).filter(|unknown| is_model_noise(unknown)).map(|_| values[index])
         });
-        let space = gauge.space(guess.resolution)?;
+        let space = gauge.space(coarse)?;
         let (objective, open) = (gauge.objective(&space), gauge.constants());
         let random = &mut options.random(Purpose::Starts, 0);
         let mut from = |centre: &[f64]| {
             objective.climb(
-                &objective.scan(centre, &open, SCAN * open.len().min(4), random)?[0].point,
-                2,
+                &objective.scan(centre, &open, scanned * open.len().min(4), random)?[0].point,
+                rounds,
             )
         };
         // The first scan is blurred by a gain and an offset that are still wrong.
@@ -166,12 +189,12 @@ fn search(
         }
     }
     let (gauge, peak) = best;
-    let refined = refine::refine(&gauge, peak.point, guess.resolution, refine::Aim::Training)?;
+    let refined = refine::refine(&gauge, peak.point, coarse, refine::Aim::Training)?;
     let values = gauge.apply(&refined.point, &mut coder.scales);
     // The noise levels start afresh: those of the first codes say little of the trained ones.
     let spread = mean(coder.scales.iter().map(|scale| scale.spread.abs()));
     let study = footage.study;
-    guess.resolution = refined.resolution;
+    guess.resolution = Resolution { cells, ..refined.resolution };
     guess.levels =
         levels(study, &study.evidence.channels, records, guess.resolution, FIRST_NOISE * spread)?;
     guess.coordinates = Coordinates::new(study.problem(), &guess.levels);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::coder::Coder;
 use super::elbo::{Elbo, Terms};
+use super::lessons::Lessons;
 use super::schedule::Schedule;
 use super::walker::Walker;
 use super::{Design, Footage, Guess, cost, windows};
@@ -16,7 +17,7 @@ use crate::Options;
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
 use crate::infer::Coordinates;
-use crate::input::Carried;
+use crate::input::{Carried, Study};
 use crate::linalg::mean;
 use crate::options::Purpose;
 use crate::progress::Stage;
@@ -63,6 +64,7 @@ struct Course {
 
 struct Trainer<'a> {
     coder: &'a mut Coder,
+    study: &'a Study,
     coordinates: &'a Coordinates,
     options: &'a Options,
     elbo: Elbo<'a>,
@@ -119,7 +121,8 @@ impl<'a> Trainer<'a> {
     ) -> Result<Self> {
         let (Footage { study, film, reel }, design) = (footage, &coder.design);
         let settings = &study.method().video;
-        let (windows, records) = windows::cut(study, film, reel);
+        let (mut windows, mut records) = windows::cut(study, film, reel);
+        let lessons = Lessons::new(study, guess.resolution, &mut windows, &mut records)?;
         let space = StateSpace::new(study, &study.evidence.channels, &records, guess.resolution)?;
         let with_frames = (0..windows.len()).filter(|&window| !windows[window].frames.is_empty());
         let (held_out, order): (Vec<_>, Vec<_>) =
@@ -136,6 +139,7 @@ impl<'a> Trainer<'a> {
         let batch = settings.batch.map_or(usual_batch, |batch| batch.0).min(order.len());
         let schedule = match settings.epochs {
             Some(epochs) => Schedule::exactly(epochs.0 * order.len().div_ceil(batch)),
+            None if lessons.is_some() => Schedule::in_rounds(design.network),
             None => {
                 let filter: f64 =
                     cost::gradients(study, &records[order[0]..][..batch], guess.resolution).sum();
@@ -155,10 +159,13 @@ impl<'a> Trainer<'a> {
             starts: BTreeMap::new(),
             history: History::default(),
         };
+        let mut elbo = Elbo::new(coder, &film.frames, windows, space);
+        elbo.lessons = lessons;
         Ok(Self {
+            study,
             coordinates: &guess.coordinates,
             options,
-            elbo: Elbo::new(coder, &film.frames, windows, space),
+            elbo,
             course,
             order,
             held_out,
@@ -178,10 +185,7 @@ impl<'a> Trainer<'a> {
                 .zip(weights)
                 .for_each(|(weight, saved)| *weight = saved);
         }
-        course
-            .starts
-            .iter()
-            .for_each(|(&window, start)| self.elbo.space.set_start(window, start.clone()));
+        course.starts.iter().for_each(|(&window, start)| self.elbo.set_start(window, start));
         self.course = course;
         self.shuffle();
     }
@@ -191,6 +195,10 @@ impl<'a> Trainer<'a> {
         for window in 0..self.elbo.windows.len() {
             if self.elbo.windows[window].leads_on {
                 self.visit(&[window], None, window)?;
+                if self.elbo.lessons.is_some() {
+                    let unknowns = self.coordinates.values(&self.course.walker.point);
+                    self.hand_on(self.elbo.ends(&unknowns, &[window])?);
+                }
             }
         }
         Ok(())
@@ -217,8 +225,33 @@ impl<'a> Trainer<'a> {
         let unknowns = &self.coordinates.values(&self.course.walker.point);
         let random = &mut self.options.random(Purpose::Codes, task);
         let result = self.elbo.evaluate(self.coder, unknowns, batch, weight, random)?;
-        self.course.starts.extend(self.elbo.hand_on(unknowns, batch)?);
+        if self.elbo.lessons.is_none() {
+            self.hand_on(self.elbo.ends(unknowns, batch)?);
+        }
         Ok(result)
+    }
+
+    fn hand_on(&mut self, ends: Vec<(usize, Carried)>) {
+        for (window, end) in ends {
+            if self.elbo.windows[window].leads_on {
+                self.elbo.set_start(window + 1, &end);
+                self.course.starts.insert(window + 1, end);
+            }
+        }
+    }
+
+    /// Draws every window's codes, moves the unknowns toward them, and smooths them.
+    fn prepare_lessons(&mut self) -> Result<()> {
+        let step = self.course.step;
+        for window in self.elbo.space.all() {
+            self.visit(&[window], None, (1 + step) << 20 | window)?;
+        }
+        let Elbo { lessons: Some(lessons), space, .. } = &mut self.elbo else { return Ok(()) };
+        let (point, strict) = (&mut self.course.walker.point, self.course.schedule.is_strict(step));
+        lessons.climb(self.study, space, self.coordinates, point, strict)?;
+        let ends = lessons.prepare(space, &self.coordinates.values(point))?;
+        self.hand_on(ends.into_iter().enumerate().collect());
+        Ok(())
     }
 
     /// The bound on about this many frames, but at least a window, of those held out or not.
@@ -246,6 +279,9 @@ impl<'a> Trainer<'a> {
     }
 
     fn round(&mut self) -> Result<Terms> {
+        if self.elbo.lessons.is_some() {
+            self.prepare_lessons()?;
+        }
         let mut terms = Terms::default();
         let end = self.course.schedule.steps.min(self.course.step + self.course.schedule.round);
         while self.course.step < end {
@@ -322,11 +358,11 @@ impl<'a> Trainer<'a> {
         let decoder = &mut self.course.optimisers[1];
         decoder.step(self.coder.networks[1].weights_mut(), &self.elbo.gradients[1], rate as f32);
         let (strict, walker) = (self.course.schedule.is_strict(step), &mut self.course.walker);
-        walker.climb(
-            &self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64),
-            rate,
-            strict,
-        );
+        if self.elbo.lessons.is_none() {
+            let gradient =
+                self.coordinates.gradient(&walker.point, &by_unknown, 1.0 / per_epoch as f64);
+            walker.climb(&gradient, rate, strict);
+        }
         self.course.step += 1;
         Ok(terms)
     }

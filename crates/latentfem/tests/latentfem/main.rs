@@ -5,6 +5,7 @@ mod coverage;
 mod dense;
 mod elements;
 mod faults;
+mod filters;
 mod long;
 mod parameters;
 mod refusals;

@@ -1,0 +1,262 @@
+//! Records under an extended, low-rank or ensemble filter. Each has a covariance of its own.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use latentfem_fem::{Dynamics, Reading, Timeline};
+use latentfem_kalman::approximate::{self, Cloud, Found, Kind, Method, Patches, Task};
+use latentfem_kalman::{self as kalman, Keep, Probe, Stop, Wanted};
+use latentfem_lang::Kinds;
+use rayon::prelude::*;
+
+use super::explicit::Explicit;
+use super::flow::{Flow, Notes};
+use super::{Innovations, Moments, Origin, blame, holds, residuals};
+use crate::error::{Error, Result};
+use crate::input::{Carried, Channel, Record, Study};
+use crate::options::Random;
+use crate::resolution::Resolution;
+
+pub(crate) struct Approximate {
+    pub dynamics: Dynamics,
+    pub(super) members: Vec<Member>,
+    explicit: Option<Explicit>,
+    method: Method,
+    groups: Vec<u32>,
+    patches: Option<Patches>,
+    sensors: Vec<Reading>,
+    is_noisy: bool,
+    pub(super) seed: u64,
+}
+
+pub(super) struct Member {
+    run: usize,
+    timeline: Timeline,
+    times: Vec<f64>,
+    stops: Vec<Stop>,
+    /// The sensors that it reads.
+    sensors: Vec<usize>,
+    /// For each reading: its place among those, and whether it is missing.
+    sources: Vec<(u32, bool)>,
+    pub readings: Vec<f64>,
+    pub origin: Origin,
+}
+
+impl Approximate {
+    pub fn new(
+        study: &Study,
+        channels: &[Channel],
+        records: &[Record],
+        resolution: Resolution,
+        method: Method,
+    ) -> Result<Self> {
+        let dynamics = Dynamics::new(study.system().clone(), resolution.cells)?;
+        let (problem, space) = (study.problem(), dynamics.space());
+        let varies = [Kinds::TIME, Kinds::RUN]
+            .map(|kinds| Vec::from_iter(channels.iter().map(|own| holds(problem, own, kinds))));
+        let (mut sensors, mut members) = (IndexMap::new(), vec![]);
+        for record in records {
+            let (mut own, mut sources) = (indexmap::IndexSet::new(), vec![]);
+            for (stop, channel, value) in record.readings() {
+                let (time, run) = (record.times[stop], record.run);
+                let key = (
+                    channel,
+                    varies[0][channel].then_some(time.to_bits()),
+                    varies[1][channel].then_some(run),
+                );
+                let entry = sensors.entry(key);
+                sources.push((own.insert_full(entry.index()).0 as u32, value.is_nan()));
+                if let indexmap::map::Entry::Vacant(entry) = entry {
+                    let (channel, all) = (channels[channel], &problem.observations);
+                    let (formula, place) = (
+                        &all[channel.observation].values[channel.value],
+                        &all[channel.observation].place,
+                    );
+                    entry.insert(space.reading(formula, place, (time, run, channel.site()))?);
+                }
+            }
+            let stepping = resolution.stepping(study);
+            let timeline =
+                dynamics.timeline(record.start, &record.times, stepping, record.continues);
+            let stops = timeline.stops.iter().zip(&record.ends);
+            members.push(Member {
+                run: record.run,
+                stops: stops.map(|(&steps, &readings)| Stop { steps, readings }).collect(),
+                timeline,
+                times: record.times.clone(),
+                sensors: own.into_iter().collect(),
+                sources,
+                readings: record.values.iter().map(|&y| if y.is_nan() { 0.0 } else { y }).collect(),
+                origin: Origin::of(record, space.size)?,
+            });
+        }
+        let radius =
+            study.method().localisation.filter(|_| matches!(method.kind, Kind::Ensemble { .. }));
+        let patches = radius.map(|radius| {
+            // With no space the states stand on a ring, in their order.
+            let (mut periods, is_ring) = ([f64::INFINITY; 3], problem.axes.is_empty());
+            for (period, axis) in
+                periods.iter_mut().zip(&problem.axes).filter(|pair| pair.1.periodic)
+            {
+                *period = axis.high - axis.low;
+            }
+            periods[0] = if is_ring { space.size as f64 } else { periods[0] };
+            let place =
+                |i: usize| if is_ring { Some([i as f64, 0.0, 0.0]) } else { space.place(i) };
+            Patches::new(&Vec::from_iter((0..space.size).map(place)), periods, radius.0)
+        });
+        let wanders = problem.components.iter().any(|component| component.wander.is_some());
+        Ok(Self {
+            members,
+            explicit: Explicit::new(study, space),
+            method,
+            groups: (0..space.size).map(|i| space.group(i) as u32).collect(),
+            patches,
+            sensors: sensors.into_values().collect(),
+            is_noisy: wanders || problem.terms().any(|term| term.has(Kinds::NOISE)),
+            seed: study.evidence.seed,
+            dynamics,
+        })
+    }
+
+    /// Runs a pass over one record. Also gives the variance of each reading's noise.
+    fn pass<T>(
+        &self,
+        unknowns: &[f64],
+        record: usize,
+        rounds: Option<&[u8]>,
+        work: impl FnOnce(&mut Flow, &Task) -> std::result::Result<T, kalman::Error>,
+    ) -> Result<(T, Vec<f64>)> {
+        let member = &self.members[record];
+        let gauges = member.sensors.iter().map(|&own| (self.sensors[own].bind(unknowns), None));
+        let gauges = Vec::from_iter(gauges);
+        let mut flow = Flow {
+            stepper: self.dynamics.bind(unknowns, member.run),
+            bench: self.explicit.as_ref().map(|explicit| explicit.bind(unknowns, member.run)),
+            timeline: &member.timeline,
+            is_noisy: self.is_noisy,
+            reads_linearly: gauges.iter().all(|gauge| gauge.0.is_linear()),
+            gauges,
+            sources: &member.sources,
+            notes: Notes::default(),
+        };
+        flow.notes.noises = vec![0.0; member.readings.len()];
+        let start = member
+            .origin
+            .start(unknowns)
+            .map(|start| Cloud { mean: start.mean.clone(), root: start.root() });
+        let task = Task {
+            method: self.method,
+            stops: &member.stops,
+            readings: &member.readings,
+            groups: &self.groups,
+            patches: self.patches.as_ref(),
+            start: start.as_ref(),
+            seed: self
+                .seed
+                .wrapping_add(member.timeline.start.to_bits() ^ (member.run as u64) << 20),
+            rounds,
+        };
+        match (work(&mut flow, &task), flow.notes.failure) {
+            (Ok(found), _) => Ok((found, flow.notes.noises)),
+            (Err(kalman::Error::Diverged { .. }), Some(failure)) => Err(failure.into()),
+            (Err(kalman::Error::Diverged { stop }), None) => {
+                Err(Error::FilterLost(member.times.get(stop).copied().unwrap_or_default()))
+            }
+            (Err(error), _) => Err(blame(error)),
+        }
+    }
+
+    fn ending(&self, unknowns: &[f64], record: usize, found: &mut Found) -> Carried {
+        let Cloud { mean, root } = std::mem::take(&mut found.end);
+        let ending = self.members[record].origin.ending(unknowns, mean, found.log_likelihood);
+        Carried { root: Some(Arc::new(root.data)), ..ending }
+    }
+
+    /// With the iterations of the passes that it is `like`, if any.
+    pub fn filter(
+        &self,
+        unknowns: &[f64],
+        records: &[usize],
+        like: Option<&[Innovations]>,
+    ) -> Result<Vec<Innovations>> {
+        in_order(records.par_iter().enumerate().map(|(index, &record)| {
+            let rounds = like.map(|like| &like[index].rounds[..]);
+            let (mut found, _) =
+                self.pass(unknowns, record, rounds, |flow, task| approximate::filter(flow, task))?;
+            Ok(Innovations {
+                end: self.ending(unknowns, record, &mut found),
+                log_likelihood: found.log_likelihood,
+                errors: found.innovations,
+                variances: found.innovation_variances,
+                rounds: found.rounds,
+            })
+        }))
+    }
+
+    pub fn estimate(&self, unknowns: &[f64], wanted: &Wanted) -> Result<Vec<Moments>> {
+        let one = |record: usize| {
+            let count = self.members[record].stops.len() * wanted.probes.len();
+            let (mut means, mut variances) =
+                (vec![0.0; count], vec![0.0; count * usize::from(wanted.variances)]);
+            let moments = self.stream(unknowns, record, wanted, &mut |stop, found, spreads| {
+                means[stop * found.len()..][..found.len()].copy_from_slice(found);
+                variances[stop * spreads.len()..][..spreads.len()].copy_from_slice(spreads);
+            })?;
+            Ok(Moments { means, variances, ..moments })
+        };
+        in_order((0..self.members.len()).into_par_iter().map(one))
+    }
+
+    pub fn stream(
+        &self,
+        unknowns: &[f64],
+        record: usize,
+        wanted: &Wanted,
+        keep: Keep,
+    ) -> Result<Moments> {
+        let work = |flow: &mut Flow, task: &Task| approximate::stream(flow, task, wanted, keep);
+        let (mut found, mut reading_noises) = self.pass(unknowns, record, None, work)?;
+        reading_noises.truncate(found.reading_variances.len());
+
+        Ok(Moments {
+            residuals: residuals(&found.innovations, &found.innovation_variances),
+            end: self.ending(unknowns, record, &mut found),
+            reading_means: found.reading_means,
+            reading_variances: found.reading_variances,
+            reading_noises,
+            lost: found.lost,
+            ..Moments::default()
+        })
+    }
+
+    pub fn draw(
+        &self,
+        unknowns: &[f64],
+        record: usize,
+        probes: &[Probe],
+        count: usize,
+        random: &mut Random,
+    ) -> Result<Vec<Vec<f64>>> {
+        let work =
+            |flow: &mut Flow, task: &Task| approximate::draw(flow, task, probes, count, random);
+        Ok(self.pass(unknowns, record, None, work)?.0)
+    }
+
+    /// The size of a rough change to the start, after the first record's steps.
+    pub fn free_response(&self, unknowns: &[f64], start: &[f64]) -> Result<f64> {
+        let Member { timeline, run, .. } = &self.members[0];
+        let (mut stepper, mut change) = (self.dynamics.bind(unknowns, *run), start.to_vec());
+        let (mut state, _) = stepper.start(timeline.start, 1)?;
+        let mut ticks = timeline.ticks.iter();
+        Ok(match ticks.try_for_each(|tick| stepper.linearise(tick, &mut state, &mut change, 1)) {
+            Ok(()) => change.iter().fold(0.0, |largest, value| value.abs().max(largest)),
+            Err(_) => f64::INFINITY,
+        })
+    }
+}
+
+/// The first failure is the one reported, whichever thread met it.
+fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    results.collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,183 @@
+//! Classical Runge-Kutta steps of x' = f(x, t) + G noise, on all of a block's columns at once.
+//!
+//! With no mesh, Newton's method would cost many times more than the formulas themselves.
+
+use latentfem_fem::{Space, Tick};
+use latentfem_kalman::approximate::Block;
+use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol};
+
+use crate::input::Study;
+
+/// A step is left to the implicit scheme once its length times a rate of decay passes this.
+const STIFF: f64 = 2.5;
+
+pub(super) struct Explicit {
+    rates: Batch,
+    /// The rates, then their changes along a direction.
+    tangents: Batch,
+    /// G, by rows.
+    noises: Batch,
+    sources: usize,
+    /// The state of each component's value and velocity.
+    states: Vec<[usize; 2]>,
+}
+
+/// What the formulas are evaluated with, and room to do so.
+pub(super) struct Bench<'a> {
+    explicit: &'a Explicit,
+    unknowns: &'a [f64],
+    run: usize,
+    scratch: Vec<f64>,
+    slopes: [Vec<f64>; 4],
+    trial: Vec<f64>,
+}
+
+/// A direction is written as a field with a site, which no equation without space has.
+fn direction(of: Derivative) -> Expr {
+    Symbol::Field(Derivative { site: Some(0), ..of }).into()
+}
+
+impl Explicit {
+    pub fn suits(study: &Study) -> bool {
+        let is_open = study.method().scheme.is_none() && !study.problem().discrete;
+        is_open && !study.system().is_linear() && study.system().rates().is_some()
+    }
+
+    pub fn new(study: &Study, space: &Space) -> Option<Self> {
+        let noisy = study.system().rates().filter(|_| Self::suits(study))?;
+        let quiet = |rate: &Expr| rate.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO));
+        let rates = Vec::from_iter(noisy.iter().map(quiet));
+        let (mut states, mut sources) = (vec![[0; 2]; study.problem().components.len()], vec![]);
+        for symbol in noisy.iter().flat_map(Expr::symbols) {
+            match symbol {
+                Symbol::Field(own) => {
+                    states[own.component][usize::from(own.time)] = space.state(own, 0)
+                }
+                Symbol::Noise { .. } if !sources.contains(&symbol) => sources.push(symbol),
+                _ => {}
+            }
+        }
+        let change = |rate: &Expr| {
+            let term = |symbol| match symbol {
+                Symbol::Field(own) => rate.derivative(symbol) * direction(own),
+                _ => Expr::ZERO,
+            };
+            rate.symbols().into_iter().map(term).sum::<Expr>()
+        };
+        let changes = Vec::from_iter(rates.iter().map(change));
+        let noises =
+            noisy.iter().flat_map(|rate| sources.iter().map(|&own| quiet(&rate.derivative(own))));
+        Some(Self {
+            tangents: Batch::new(rates.iter().chain(&changes)),
+            noises: Batch::new(&Vec::from_iter(noises)),
+            rates: Batch::new(&rates),
+            sources: sources.len(),
+            states,
+        })
+    }
+
+    pub fn bind<'a>(&'a self, unknowns: &'a [f64], run: usize) -> Bench<'a> {
+        let (scratch, slopes, trial) = Default::default();
+        Bench { explicit: self, unknowns, run, scratch, slopes, trial }
+    }
+}
+
+impl Bench<'_> {
+    /// `rows` holds the states and then any directions, each `width` long.
+    fn evaluate(
+        &mut self,
+        batch: &Batch,
+        time: f64,
+        rows: &[f64],
+        width: usize,
+        out: &mut Vec<f64>,
+    ) {
+        let (states, unknowns, run) = (&self.explicit.states, self.unknowns, self.run);
+        let fill = |symbol, values: &mut [f64]| match symbol {
+            Symbol::Field(Derivative { component, time, site, .. }) => {
+                let first = if site.is_some() { rows.len() / 2 } else { 0 };
+                let state = states[component][usize::from(time)];
+                values.copy_from_slice(&rows[first + state * width..][..width]);
+            }
+            Symbol::Unknown(index) => values.fill(unknowns[index]),
+            Symbol::Run => values.fill(run as f64),
+            _ => values.fill(time),
+        };
+        out.clear();
+        batch.evaluate(width, &mut self.scratch, fill).for_each(|row| out.extend_from_slice(row));
+    }
+
+    /// Leaves `rows` as they were, and says so, if the step is stiff. The first `judged` values decide.
+    fn step(
+        &mut self,
+        batch: &Batch,
+        tick: &Tick,
+        rows: &mut [f64],
+        width: usize,
+        judged: usize,
+    ) -> bool {
+        let (mut slopes, mut trial) =
+            (std::mem::take(&mut self.slopes), std::mem::take(&mut self.trial));
+        let h = tick.to - tick.from;
+        // A source that switches at either end counts on this side of it alone.
+        self.evaluate(batch, tick.from + 1e-9 * h, rows, width, &mut slopes[0]);
+        for (stage, share) in [(1, 0.5), (2, 0.5), (3, 1.0)] {
+            trial.clear();
+            trial.extend(rows.iter().zip(&slopes[stage - 1]).map(|(x, k)| x + share * h * k));
+            let time = tick.from + h * share.min(1.0 - 1e-9);
+            self.evaluate(batch, time, &trial, width, &mut slopes[stage]);
+        }
+        let ([a, b, c, d], mut sizes) = (&slopes, [0.0; 2]);
+        // c − b = (h/2) J (b − a), in units of each state's own size.
+        for i in (0..judged).step_by(width) {
+            let weight =
+                (rows[i].abs() + h * (a[i].abs() + b[i].abs()) + f64::MIN_POSITIVE).recip();
+            sizes =
+                [sizes[0] + (b[i] - a[i]).abs() * weight, sizes[1] + (c[i] - b[i]).abs() * weight];
+        }
+        let is_mild = 2.0 * sizes[1] <= STIFF * sizes[0];
+        for ((((x, a), b), c), d) in rows.iter_mut().zip(a).zip(b).zip(c).zip(d).filter(|_| is_mild)
+        {
+            *x += h / 6.0 * (a + 2.0 * (b + c) + d);
+        }
+        (self.slopes, self.trial) = (slopes, trial);
+        is_mild
+    }
+
+    /// Whether the step could be taken.
+    pub fn advance(&mut self, tick: &Tick, members: &mut Block) -> bool {
+        let judged = members.data.len();
+        self.step(&self.explicit.rates, tick, &mut members.data, members.width, judged)
+    }
+
+    /// The state in every column, above the directions.
+    fn stacked(state: &[f64], block: &Block) -> Vec<f64> {
+        let copies = state.iter().flat_map(|&x| std::iter::repeat_n(x, block.width));
+        copies.chain(block.data.iter().copied()).collect()
+    }
+
+    pub fn linearise(&mut self, tick: &Tick, state: &mut [f64], block: &mut Block) -> bool {
+        if block.width == 0 {
+            return self.step(&self.explicit.rates, tick, state, 1, state.len());
+        }
+        let (mut rows, half) = (Self::stacked(state, block), block.data.len());
+        let is_mild = self.step(&self.explicit.tangents, tick, &mut rows, block.width, half);
+        state.iter_mut().zip(rows.iter().step_by(block.width)).for_each(|(x, new)| *x = *new);
+        block.data.copy_from_slice(&rows[half..]);
+        is_mild
+    }
+
+    /// The noise of a step that ends at `state`, as it stands after half of the step.
+    pub fn noise(&mut self, tick: &Tick, state: &[f64], root: &mut Block) {
+        let (h, middle) = (tick.to - tick.from, 0.5 * (tick.from + tick.to));
+        (root.rows, root.width) = (state.len(), self.explicit.sources);
+        self.evaluate(&self.explicit.noises, middle, state, 1, &mut root.data);
+        if root.width > 0 {
+            let mut changes = vec![];
+            let rows = Self::stacked(state, root);
+            self.evaluate(&self.explicit.tangents, middle, &rows, root.width, &mut changes);
+            let pairs = root.data.iter_mut().zip(&changes[rows.len() / 2..]);
+            pairs.for_each(|(value, change)| *value = h.sqrt() * (*value + 0.5 * h * change));
+        }
+    }
+}
