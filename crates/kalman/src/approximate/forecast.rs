@@ -62,7 +62,7 @@ impl Sweep<'_> {
     ) -> Result<(), Failure> {
         let rank = self.task.method.kind.width(root.rows);
         if rank < root.rows && (root.width > rank || transform.is_none()) {
-            let (onto, lost) = leading(root, transform, self.task.groups, rank)?;
+            let (onto, lost) = leading(root, transform, self.task.groups, (rank, 0.0))?;
             self.found.lost.state = self.found.lost.state.max(lost);
             link.into_iter().for_each(|link| link.project(&onto));
             let both = transform.map(|transform| transform.times(onto.view()));
@@ -71,6 +71,20 @@ impl Sweep<'_> {
             root.transform(transform, &mut self.spare);
         } else {
             compact(root, link);
+        }
+        Ok(())
+    }
+
+    /// Keeps later readings from reaching back through chance likenesses in the members' noise. With
+    /// members to spare, the link keeps only what the forecast spans, as in Rauch, Tung and
+    /// Striebel's smoother. Without, it is weakened by the noise's share.
+    pub fn loosen(&self, link: &mut Link, forecast: &Block, share: f64) -> Result<(), Failure> {
+        let (span, lost) = leading(forecast, None, self.task.groups, (forecast.width / 2, 1e-4))?;
+        if lost < 0.01 && self.task.patches.is_none() {
+            link.project(&span);
+            link.gain = link.gain.times(span.view().transpose());
+        } else {
+            link.fade(share);
         }
         Ok(())
     }

@@ -71,12 +71,13 @@ fn add_products(sum: &mut Mat<f64>, rows: MatRef<f64>) {
 }
 
 /// The orthonormal directions in z that hold most of the variance of root · transform, and the
-/// share that they lose. Each group of states counts equally, so units do not matter.
+/// share that they lose: at `most` so many, and no more than leave a `spare` share.
+/// Each group of states counts equally, so units do not matter.
 pub fn leading(
     root: &Block,
     transform: Option<&Block>,
     groups: &[u32],
-    rank: usize,
+    (most, spare): (usize, f64),
 ) -> Result<(Block, f64), Failure> {
     let mut gram = gram(root, &weights(root, groups));
     if let Some(transform) = transform {
@@ -85,9 +86,10 @@ pub fn leading(
     let parts = gram.view().is_all_finite().then(|| gram.view().self_adjoint_eigen(Side::Lower));
     let parts = parts.and_then(Result::ok).ok_or(Failure)?;
     let values = Vec::from_iter((0..root.width).rev().map(|i| parts.S()[i].max(0.0)));
-    let rank = values.iter().take(rank).take_while(|&&value| value > SPENT * values[0]).count();
-    let lost = values[rank..].iter().sum::<f64>() / values.iter().sum::<f64>();
-    Ok((Block::of(parts.U().reverse_cols().subcols(0, rank)), lost.max(0.0)))
+    let lost = |rank: usize| values[rank..].iter().sum::<f64>() / values.iter().sum::<f64>();
+    let is_needed = |&rank: &usize| values[rank] > SPENT * values[0] && lost(rank) > spare;
+    let rank = (0..most.min(root.width)).take_while(is_needed).count();
+    Ok((Block::of(parts.U().reverse_cols().subcols(0, rank)), lost(rank).max(0.0)))
 }
 
 /// For each state, the factor that gives its group a total variance of one.

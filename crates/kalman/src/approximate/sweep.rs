@@ -41,6 +41,8 @@ struct Attempt {
     cloud: Cloud,
     /// To the last stop, before the readings.
     link: Option<Link>,
+    /// The correlation that an ensemble's noise leaves between the two stops.
+    share: f64,
     readings: Readings,
     /// One for each patch.
     analyses: Vec<Analysis>,
@@ -133,19 +135,17 @@ impl<'a> Sweep<'a> {
         guess: Option<&Guess>,
         mut link: Option<Link>,
     ) -> Result<Attempt, Error> {
-        if self.is_ensemble() {
-            let share = self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1));
-            let share = share.map_err(diverged(stop))?;
-            link.iter_mut().for_each(|link| link.fade(share));
-        } else {
-            self.carry_root(stop, &mut cloud, guess, link.as_mut()).map_err(diverged(stop))?;
-        }
+        let share = match self.is_ensemble() {
+            true => self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1)),
+            false => self.carry_root(stop, &mut cloud, guess, link.as_mut()).map(|()| 1.0),
+        };
+        let share = share.map_err(diverged(stop))?;
         let readings = Readings::new(self.dynamics, self.task, stop, &cloud, &cloud.mean);
         let analyses = match self.task.patches {
             Some(patches) => readings.analyse_locally(patches)?,
             None => vec![readings.analyse()?],
         };
-        let mut attempt = Attempt { cloud, link, readings, analyses };
+        let mut attempt = Attempt { cloud, link, share, readings, analyses };
         if !self.dynamics.reads_linearly() && self.task.patches.is_none() {
             self.reread(stop, &mut attempt)?;
         }
@@ -188,7 +188,8 @@ impl<'a> Sweep<'a> {
         for round in 1..self.task.method.iterations.min(u8::MAX.into()) {
             let (link, Analysis { shift, transform, .. }) =
                 (attempt.link.as_ref().expect("it was asked for"), &attempt.analyses[0]);
-            let guess = Guess { mean: link.mean_before(shift), root: transform.clone() };
+            let mean = link.mean_before(shift).into_iter().map(|z| attempt.share * z).collect();
+            let guess = Guess { mean, root: transform.clone() };
             let is_settled = match (self.task.rounds, self.is_ensemble()) {
                 (Some(rounds), _) => round > rounds[stop].into(),
                 (None, true) => {
@@ -245,10 +246,14 @@ impl<'a> Sweep<'a> {
     fn accept(
         &mut self,
         stop: usize,
-        Attempt { mut cloud, link, mut analyses, .. }: Attempt,
+        Attempt { mut cloud, link, share, mut analyses, .. }: Attempt,
         linked: bool,
     ) -> Result<(Cloud, Vec<Link>), Failure> {
-        let mut links = link.filter(|_| linked).map_or(vec![], |link| vec![link; analyses.len()]);
+        let mut link = link.filter(|_| linked);
+        if let Some(link) = link.as_mut().filter(|_| share < 1.0) {
+            self.loosen(link, &cloud.root, share)?;
+        }
+        let mut links = link.map_or(vec![], |link| vec![link; analyses.len()]);
         if self.is_ensemble() && self.inflations[stop].is_some() {
             let turn = rotation(cloud.root.width, &mut self.random(stop, 2));
             analyses.iter_mut().for_each(|own| own.transform = own.transform.times(turn.view()));
