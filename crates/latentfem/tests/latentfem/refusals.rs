@@ -52,7 +52,7 @@ fn each_mistake_is_named_at_its_line() {
         ("x=0.5", "x=1.5", 12, "the sensor at x = 1.5 lies outside the domain [0, 1]"),
         ("(x=0.5)", "", 12, "say where the sensor is"),
         ("[0, 1]", "[0, 1]\nt = [-5, 5]", 12, "`log.a` is known from t = 0 to 19"),
-        ("[data.log]", &method("cells = 900000000"), 11, "GB of memory"),
+        ("[data.log]", &method("cells = 10000000"), 11, "GB of memory"),
         ("[data.log]", &explicit, 11, "explicit Euler is unstable at dt = 1"),
     ];
     let folder = rod();
