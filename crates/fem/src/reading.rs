@@ -78,13 +78,9 @@ impl Space {
     }
 
     fn at_point(&self, expr: &Expr, point: Point) -> Expr {
-        expr.at_point(point).substitute(Kinds::SPACE, &mut |symbol| {
-            let Symbol::Region(region) = symbol else { return None };
-            Some(
-                f64::from(self.basis.mesh.is_in(self.basis.locate(point).first()?.0, region))
-                    .into(),
-            )
-        })
+        let (placed, cells) = (expr.at_point(point), || self.basis.locate(point));
+        let cell = placed.has(Kinds::SPACE).then(cells).and_then(|cells| cells.first().copied());
+        cell.map_or(placed.clone(), |(cell, _)| self.basis.mesh.in_cell(&placed, cell))
     }
 
     fn check_site(&self, site: &[Expr]) -> std::result::Result<(), Fault> {

@@ -191,6 +191,18 @@ impl System {
         nodes * self.width() + self.orders.len() - self.equations.len()
     }
 
+    /// Roughly the bytes that a stepper takes, most of them in its factors and its basis.
+    pub fn memory(&self, cells: usize) -> f64 {
+        let (size, width) = (self.size(cells) as f64, self.width() as f64);
+        let (nodes, degree) = (size / width.max(1.0), self.degree() as f64);
+        size * match self.problem.axes.len() {
+            0 => 100.0 * width,
+            1 => 500.0 + 300.0 * width * degree,
+            2 => 700.0 + (250.0 + 40.0 * nodes.log2()) * width * degree.sqrt(),
+            _ => 5e3 + (700.0 + 190.0 * nodes.cbrt()) * width * degree.sqrt(),
+        }
+    }
+
     /// With `cells` along each axis of a box, or along each edge of the file's cells.
     pub fn mesh(&self, cells: usize) -> Arc<Mesh> {
         match &self.file {

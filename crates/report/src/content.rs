@@ -39,6 +39,7 @@ pub enum Block {
     Code(String),
     Chart(Chart),
     Map(Map),
+    Movie(Movie),
     Strip(Strip),
     Animation(Animation),
 }
@@ -98,6 +99,14 @@ pub struct Map {
     /// `y` by `x`, row-major. NaN is blank.
     pub values: Vec<f64>,
     pub scale: Scale,
+}
+
+/// A map that changes, on one colour scale. A bar along its top shows how far it has run.
+#[derive(Clone, Debug, Default)]
+pub struct Movie {
+    /// Its values are those of each frame in turn.
+    pub map: Map,
+    pub seconds_per_frame: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

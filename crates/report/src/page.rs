@@ -47,6 +47,7 @@ impl Block {
             Block::Code(code) => Ok(context! { kind => "code", text => code.as_str() }),
             Block::Chart(chart) => Ok(chart.view()),
             Block::Map(map) => map.view(),
+            Block::Movie(movie) => movie.view(),
             Block::Strip(strip) => strip.view(),
             Block::Animation(animation) => animation.view(),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use latentfem_lang::Point;
+use latentfem_lang::{Expr, Point};
 
 use super::shape::{blend, counting, dot};
 use super::{Mesh, bounds};
@@ -112,6 +112,12 @@ impl Locator {
 
     pub fn holds(&self, point: Point) -> bool {
         self.all(point).next().is_some()
+    }
+
+    /// A formula with the axes and the regions given their values; NaN outside the mesh.
+    pub fn at_point(&self, expr: &Expr, point: Point) -> Expr {
+        let cell = self.all(point).next();
+        cell.map_or(f64::NAN.into(), |(cell, _)| self.mesh.in_cell(&expr.at_point(point), cell))
     }
 
     /// The corners from which a value at the point is interpolated, with their weights. Strictly

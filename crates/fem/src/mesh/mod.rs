@@ -8,7 +8,7 @@ pub(crate) mod shape;
 mod weld;
 
 use latentfem_lang::schema::Outline;
-use latentfem_lang::{Axis, Point};
+use latentfem_lang::{Axis, Expr, Kinds, Point, Symbol};
 pub use locate::Locator;
 use serde::{Deserialize, Serialize};
 pub use shape::Shape;
@@ -139,27 +139,38 @@ impl Mesh {
     pub(crate) fn grid(axes: &[Axis], cells: usize, jumps: &[Vec<f64>]) -> Self {
         let lines =
             Vec::from_iter(axes.iter().zip(jumps).map(|(axis, jumps)| line(axis, cells, jumps)));
-        let counts = |count| [0, 1, 2].map(|axis| if axis < axes.len() { count } else { 1 });
+        Self::through(&lines, &Vec::from_iter(axes.iter().map(|axis| axis.name.clone())))
+    }
+
+    /// The grid through two or more values of each axis. The last axis varies fastest.
+    pub fn through(lines: &[Vec<f64>], names: &[String]) -> Self {
+        let counts =
+            |less| [0, 1, 2].map(|axis| lines.get(axis).map_or(1, |line| line.len() - less));
         let point =
             |at: [usize; 3]| [0, 1, 2].map(|a| lines.get(a).map_or(0.0, |line| line[at[a]]));
-        let (shape, [_, rows, columns]) = (Shape::cube(axes.len()), counts(cells + 1));
-        let ends = |axis: &Axis| ["min", "max"].map(|end| vec![axis.name.clone() + end]);
+        let (shape, [_, rows, columns]) = (Shape::cube(lines.len()), counts(0));
+        let ends = |name: &String| ["min", "max"].map(|end| vec![name.clone() + end]);
         let mut mesh = Self {
-            points: counting(counts(cells + 1)).map(point).collect(),
+            points: counting(counts(0)).map(point).collect(),
             cells: vec![],
             facets: vec![],
-            pieces: axes.iter().flat_map(ends).map(|names| Piece { names, inner: false }).collect(),
+            pieces: names
+                .iter()
+                .flat_map(ends)
+                .map(|names| Piece { names, inner: false })
+                .collect(),
             regions: vec![],
             zones: vec![vec![]],
             bends: vec![],
         };
-        for (cell, at) in counting(counts(cells)).enumerate() {
+        for (cell, at) in counting(counts(1)).enumerate() {
             let corner = |step: &Point| {
                 let [i, j, k] = [0, 1, 2].map(|axis| at[axis] + step[axis] as usize);
                 ((i * rows + j) * columns + k) as u32
             };
             mesh.cells.push(Cell::new(shape, shape.corners().iter().map(corner), 0));
-            let walls = (0..2 * axes.len()).filter(|wall| at[wall / 2] == wall % 2 * (cells - 1));
+            let walls = (0..2 * lines.len())
+                .filter(|wall| at[wall / 2] == wall % 2 * (lines[wall / 2].len() - 2));
             mesh.facets.extend(walls.map(|wall| Facet { cell, wall, piece: wall }));
         }
         mesh
@@ -190,8 +201,12 @@ impl Mesh {
         (kept.iter().map(|&number| points[number as usize]).collect(), numbers.collect())
     }
 
-    pub fn is_in(&self, cell: usize, region: usize) -> bool {
-        self.zones[self.cells[cell].zone as usize].contains(&region)
+    /// A formula with the regions given their values in a cell.
+    pub(crate) fn in_cell(&self, expr: &Expr, cell: usize) -> Expr {
+        expr.substitute(Kinds::SPACE, &mut |symbol| {
+            let Symbol::Region(region) = symbol else { return None };
+            Some(f64::from(self.zones[self.cells[cell].zone as usize].contains(&region)).into())
+        })
     }
 
     /// Of the map from the reference cell.

@@ -106,7 +106,15 @@ impl Fields {
         self.whole = Some((times, layers.into_iter().map(|layer| layer.1).collect()));
     }
 
-    fn all_times(&self) -> &[Vec<f64>] {
+    /// One of the first run's rows, in a layer.
+    pub(super) fn row(&self, layer: usize, row: usize) -> Vec<f64> {
+        match &self.whole {
+            Some((_, spills)) => spills[layer].values(row..row + 1, 0..self.width).collect(),
+            None => self.layers[layer].1[0][row * self.width..][..self.width].into(),
+        }
+    }
+
+    pub(super) fn all_times(&self) -> &[Vec<f64>] {
         self.whole.as_ref().map_or(&self.times, |whole| &whole.0)
     }
 

@@ -10,6 +10,7 @@ mod places;
 mod predictions;
 mod spill;
 mod summary;
+mod vtk;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -40,8 +41,18 @@ const PREDICTIONS: &str = "predictions.csv";
 const REPORT: &str = "report.html";
 
 /// Every file that a run may hold.
-const RUN_FILES: [&str; 8] =
-    [SUMMARY, STATE, READINGS, WEIGHTS, ANIMATION, FIELDS, PREDICTIONS, REPORT];
+const RUN_FILES: [&str; 10] = [
+    SUMMARY,
+    STATE,
+    READINGS,
+    WEIGHTS,
+    ANIMATION,
+    FIELDS,
+    PREDICTIONS,
+    REPORT,
+    vtk::SERIES,
+    vtk::FOLDER,
+];
 
 /// What `simulate`, `fit` and `predict` return.
 pub struct Outcome {
@@ -76,6 +87,7 @@ impl Outcome {
         let html = self.html()?;
         write_file(folder, REPORT, |file| file.write_all(html.as_bytes()))?;
         write_file(folder, FIELDS, |file| self.fields.write(file))?;
+        vtk::write(&self.fields, folder)?;
         if let Some(predictions) = &self.predictions {
             write_file(folder, PREDICTIONS, |file| predictions.write(file))?;
         }

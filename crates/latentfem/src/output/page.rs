@@ -332,6 +332,8 @@ fn provenance(study: &Study, summary: &Summary) -> Section {
         rows.extend(
             (!problem.axes.is_empty()).then(|| ["Cells".into(), resolution.cells.to_string()]),
         );
+        let element = serde_json::json!(summary.element);
+        rows.extend(element.as_str().map(|element| ["Element".into(), element.into()]));
         rows.extend(problem.evolves().then(|| ["Longest step".into(), number(resolution.dt, 3)]));
     }
     rows.extend(summary.log_likelihood.map(|value| ["Log likelihood".into(), number(value, 7)]));

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use indexmap::IndexMap;
+use latentfem_lang::schema::Element;
 use latentfem_lang::{Expr, Kinds, Symbol};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -31,6 +32,9 @@ pub struct Summary {
     /// The neural engine has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
+    /// Of the finite elements, where there is space.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub element: Option<Element>,
     /// Seconds spent on each stage.
     pub timing: IndexMap<&'static str, f64>,
     /// The runs' names, in the order of the run axis.
@@ -106,6 +110,7 @@ impl Summary {
             checks: inference.checks.clone(),
             warnings: inference.warnings.clone(),
             resolution: Some(inference.resolution),
+            element: (!study.problem().axes.is_empty()).then(|| study.system().element),
             ..Self::plain(command, study, &inference.posterior, timer, options)
         }
     }
@@ -130,6 +135,7 @@ impl Summary {
             checks: Map::new(),
             warnings: vec![],
             resolution: None,
+            element: None,
             timing,
             runs: study.evidence.runs.clone(),
             origin: study.evidence.origin,
@@ -149,7 +155,12 @@ fn parameters(study: &Study, posterior: &Posterior) -> IndexMap<String, Interval
         let axes = Vec::from_iter(axes.map(|axis| Places::along(axis, CELLS[problem.axes.len()])));
         let [x, y, z] = [0, 1, 2].map(|axis| axes.get(axis).cloned());
         let places = Places::grid(axes);
-        let at = |&point| quantity.values.iter().map(move |value| value.at_point(point));
+        let locator =
+            study.evidence.mesh.clone().filter(|_| in_space).map(latentfem_fem::Locator::new);
+        let placed = |value: &Expr, point| {
+            locator.as_ref().map_or_else(|| value.at_point(point), |own| own.at_point(value, point))
+        };
+        let at = |&point| quantity.values.iter().map(move |value| placed(value, point));
         let values = Vec::from_iter(places.points.iter().flat_map(at));
         let shape = [places.shape(), quantity.shape.clone()].concat();
         let found = Interval { x, y, z, ..interval(&values, &shape, posterior) };

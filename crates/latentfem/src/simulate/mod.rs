@@ -1,0 +1,229 @@
+//! `simulate`: the equation solved forward, refined until the discretisation no longer shows.
+//!
+//! A linear problem's mean costs O(n) a step and its variance O(n²), so each is refined on its own.
+//! Any other problem with something random in it is sampled.
+
+mod paths;
+mod refine;
+mod sampling;
+
+use latentfem_lang::Kinds;
+use latentfem_lang::schema::Element;
+use rayon::prelude::*;
+use refine::{Moment, Simulation, TOLERANCE};
+use serde_json::{Map, json};
+
+use crate::error::{Fault, Result};
+use crate::infer::{Inference, Posterior};
+use crate::input::{Needs, Record, Study};
+use crate::options::Purpose;
+use crate::output::{Fields, Grid, Layer, Request, Timer, page};
+use crate::progress::Stage;
+use crate::resolution::{Direction, Resolution, check_memory};
+use crate::{Options, Outcome, Problem, Summary, Warning};
+
+/// Roughly the most seconds that refinement gives to one solve.
+const BUDGET: f64 = 3.0;
+
+struct Solved {
+    fields: Fields,
+    resolution: Resolution,
+    /// The relative discretisation error of the mean and of the sd, where it was estimated.
+    errors: [Option<f64>; 2],
+    /// The paths that the moments are taken from, if they are sampled.
+    samples: Option<usize>,
+}
+
+/// Solves the problem forward with no data: the prior mean and sd, and `options.draws` samples.
+pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
+    let mut timer = Timer::start();
+    let mut study = Study::read(problem, Needs::Inputs)?;
+    if study.is_neural() {
+        for record in &mut study.evidence.records {
+            *record = record.emptied().with_times(&record.times, &[]).0;
+        }
+        return crate::neural::solve("simulate", study, None, timer, options);
+    }
+    let grid = Grid::requested(&study)?;
+    prepare(&mut study, &grid)?;
+    choose_element(&mut study)?;
+    let (records, grid) = (&study.evidence.records, &Grid { t: None, ..grid });
+    let posterior = Posterior::prior(study.problem(), &mut options.random(Purpose::Posterior, 0));
+    study.system().check_inflow(&posterior.estimate, records[0].start)?;
+    timer.lap("read");
+
+    let stage = Stage::new(options, "simulating", None);
+    let simulation =
+        Simulation { study: &study, grid, unknowns: &posterior.estimate, budget: BUDGET };
+    let first = first_resolution(&study);
+    let is_sampled =
+        !study.system().is_linear() && (is_random(&study) || !posterior.sample.is_empty());
+    let outputs = grid.outputs(&study, first.cells) * (1 + options.draws);
+    let dearest = if is_random(&study) && !is_sampled { Moment::Sd } else { Moment::Mean };
+    check_memory(simulation.memory(first, outputs, dearest))?;
+    let (first, warning) = first.stabilised(&study, &records[0], &posterior.estimate)?;
+    let Solved { mut fields, resolution, errors, samples } = match is_sampled {
+        true => sampling::solve(simulation, first, &posterior, options)?,
+        false => solve(simulation, first, &posterior, options)?,
+    };
+    fields.times = records.iter().map(|record| record.times.clone()).collect();
+    drop(stage);
+    timer.lap("solve");
+
+    let mut warnings = Vec::from_iter(warning.into_iter().chain(mesh_dependence(&study)));
+    // Sampling leaves a larger error than the refinement would.
+    let limits = [if is_sampled { 30.0 * TOLERANCE } else { TOLERANCE }, 100.0 * TOLERANCE];
+    for ((what, error), limit) in ["mean", "sd"].into_iter().zip(errors).zip(limits) {
+        warnings.extend(error.filter(|&error| error > limit).map(|error| {
+            Warning::new("not-converged", format!("refinement stopped with a relative error near {error:.0e} in the {what}; set method.cells and method.dt to go further"))
+        }));
+    }
+    let mut checks = Map::new();
+    checks.insert("discretisation_error".into(), json!({ "mean": errors[0], "sd": errors[1] }));
+    checks.extend(samples.map(|samples| ("monte_carlo".into(), json!({ "samples": samples }))));
+    let summary = Summary::new(
+        "simulate",
+        &study,
+        &Inference { posterior, resolution, checks, warnings },
+        timer,
+        options,
+    );
+    let page = page(&study, &summary, &fields, None, vec![]);
+    Ok(Outcome { summary, fields, predictions: None, page, animation: None, run: None })
+}
+
+fn first_resolution(study: &Study) -> Resolution {
+    let (records, is_linear) = (&study.evidence.records, study.system().element == Element::Linear);
+    let cells = if study.problem().axes.len() > 1 {
+        16
+    } else if is_linear {
+        64
+    } else {
+        32
+    };
+    let mut first = Resolution::first(study, records, cells);
+    if Resolution::open_directions(study).contains(&Direction::Time) {
+        let (usual, span) = (first.dt / 1.5, records[0].end() - records[0].start);
+        let steps = study.drivers().map(|input| input.spacing(0)).chain([span / 64.0]);
+        first.dt = steps.filter(|&step| step > 0.0).fold(usual, f64::min);
+    }
+    first
+}
+
+fn is_random(study: &Study) -> bool {
+    let starts = study.problem().components.iter().flat_map(|own| own.initial.iter().flatten());
+    study.problem().laws().chain(starts).any(|formula| formula.expr.has(Kinds::NOISE))
+}
+
+/// The exact moments of a problem that is linear, or has nothing random in it.
+fn solve(
+    simulation: Simulation,
+    first: Resolution,
+    posterior: &Posterior,
+    options: &Options,
+) -> Result<Solved> {
+    let (study, mean) = (simulation.study, simulation.converge(first, Moment::Mean)?);
+    let mut fields = Fields::new(study, simulation.grid.places(study, mean.resolution.cells));
+    let grid = &Grid { t: None, places: Some(fields.places.clone()) };
+    let at = |unknowns, resolution, moment| {
+        Simulation { unknowns, ..simulation }.solve(resolution, &fields.places, moment)
+    };
+    let mut means =
+        mean.solution.map_or_else(|| at(&posterior.estimate, mean.resolution, Moment::Mean), Ok)?;
+    let (mut sds, mut coarse, mut sd_error) =
+        (means.iter().map(|run| vec![0.0; run.len()]).collect(), mean.resolution, None);
+    if is_random(study) {
+        let sd = Simulation { grid, ..simulation }.converge(first, Moment::Sd)?;
+        sds = sd.solution.map_or_else(|| at(&posterior.estimate, sd.resolution, Moment::Sd), Ok)?;
+        (coarse, sd_error) = (sd.resolution, sd.error);
+    }
+    if options.draws > 0 && !is_random(study) && posterior.sample.is_empty() {
+        fields.draws = vec![means.clone(); options.draws];
+    } else if options.draws > 0 {
+        let request = Request { study, posterior, resolution: coarse, grid, until: None };
+        fields.draws = request.estimate(options)?.fields.draws;
+    }
+    if !posterior.scenarios.is_empty() {
+        let others = posterior
+            .scenarios
+            .par_iter()
+            .map(|(_, values)| at(values, mean.resolution, Moment::Mean));
+        mix(&mut means, &mut sds, &others.collect::<Result<Vec<_>>>()?);
+    }
+    fields.layers = vec![("mean", means), ("sd", sds)];
+    Ok(Solved {
+        fields,
+        resolution: mean.resolution,
+        errors: [mean.error, sd_error],
+        samples: None,
+    })
+}
+
+pub(crate) fn mesh_dependence(study: &Study) -> Option<Warning> {
+    let message = "noise(sd) with no length is white in space: in a start, in time on a surface or a volume, or with no second derivative \
+                   to smooth it, its variance at a point depends on the mesh; give it a length for a \
+                   result that does not";
+    study.system().is_rough().then(|| Warning::new("mesh-dependent-noise", message))
+}
+
+/// Where the cells are left open, four digits come far sooner on quadratic elements.
+fn choose_element(study: &mut Study) -> Result<()> {
+    let (system, method, axes) = (study.system(), study.method(), study.problem().axes.len());
+    let is_open =
+        method.cells.is_none() && method.element.is_none() && system.element == Element::Linear;
+    let gains = (axes > 1 || axes == 1 && !system.is_linear()) && !system.is_rough();
+    // A large mesh file has been made fine enough for linear ones.
+    if is_open && gains && system.size(2) < [0, 50_000, 200_000, 50_000][axes] {
+        study.file.method.element = Some(Element::Quadratic);
+        study.restate(study.problem().clone())?;
+    }
+    Ok(())
+}
+
+/// Replaces the records with ones that hold the times wanted and no readings.
+fn prepare(study: &mut Study, grid: &Grid) -> Result<()> {
+    const MOST_STEPS_SHOWN: f64 = 1000.0;
+    let problem = &study.problem().clone();
+    let in_model = |unknown: &&latentfem_lang::Unknown| unknown.place.key[0] == "fields";
+    if let Some(unknown) =
+        problem.unknowns.iter().filter(in_model).find(|unknown| unknown.prior.is_noise())
+    {
+        return Err(Fault::UnknownNoise.at(&unknown.place));
+    }
+    let even = problem.span.map(|[low, high]| {
+        let dt = study.file.method.dt.map(|dt| dt.0).or(problem.discrete.then_some(1.0));
+        let step = dt.map_or((high - low) / 100.0, |dt| {
+            dt * ((high - low) / dt / MOST_STEPS_SHOWN).ceil().max(1.0)
+        });
+        let inner = (0..)
+            .map(|count| low + f64::from(count) * step)
+            .take_while(|&time| time < high - 1e-6 * step);
+        inner.chain([high]).collect::<Vec<_>>()
+    });
+    let (timed, discrete) = (study.is_timed(), problem.discrete);
+    for record in &mut study.evidence.records {
+        let own = (!record.times.is_empty()).then_some(&record.times);
+        let times =
+            grid.t.as_ref().or(even.as_ref()).or(own).cloned().or((!timed).then(|| vec![0.0]));
+        let times = times.ok_or_else(|| Fault::NoSpan.at_key(&["domain"]))?;
+        *record = Record { run: record.run, start: record.start, ..Record::default() }
+            .with_times(&times, &[])
+            .0;
+    }
+    if discrete && study.file.method.dt.is_none() && (grid.t.is_some() || even.is_some()) {
+        study.file.method.dt = Some(latentfem_lang::schema::Positive(1.0));
+    }
+    study.evidence.channels.clear();
+    study.check_inputs(&study.evidence.records)
+}
+
+/// The mean and sd of an even mixture whose parts have these means and all the given sd.
+fn mix(means: &mut Layer, sds: &mut Layer, parts: &[Layer]) {
+    for (run, (means, sds)) in means.iter_mut().zip(sds).enumerate() {
+        for (index, (mean, sd)) in means.iter_mut().zip(sds).enumerate() {
+            let values = parts.iter().map(|part| part[run][index]);
+            *mean = crate::linalg::mean(values.clone());
+            *sd = sd.hypot(crate::linalg::variance(values).sqrt());
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! One moment of the solution, on cells and steps that are halved until neither matters.
+
+use latentfem_kalman::Wanted;
+use latentfem_lang::Kernel;
+use latentfem_lang::schema::{Element, Scheme};
+use rayon::prelude::*;
+
+use super::paths::{self, Paths};
+use crate::error::{Error, Result};
+use crate::input::Study;
+use crate::output::{Fields, Grid, Layer, Places, probes};
+use crate::resolution::{Direction, Resolution};
+use crate::statespace::{Moments, StateSpace};
+
+pub(super) const TOLERANCE: f64 = 1e-4;
+/// The share of the tolerance that is aimed for, since the error is only estimated.
+const SAFETY: f64 = 0.7;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Moment {
+    /// Of a linear problem. Otherwise one path that stands for the others.
+    Mean,
+    Sd,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Simulation<'a> {
+    pub study: &'a Study,
+    pub grid: &'a Grid,
+    pub unknowns: &'a [f64],
+    /// Roughly the most seconds that one solve may take.
+    pub budget: f64,
+}
+
+pub(super) struct Converged {
+    pub resolution: Resolution,
+    /// What is left, if anything was open.
+    pub error: Option<f64>,
+    /// At the places that were asked for, if it was found on the way.
+    pub solution: Option<Layer>,
+}
+
+impl Simulation<'_> {
+    /// Whether the matrices are worth writing out as formulas.
+    fn is_filtered(&self, moment: Moment) -> bool {
+        moment == Moment::Sd
+            || self.study.system().is_linear() && self.study.problem().axes.len() < 2
+    }
+
+    pub fn solve(&self, resolution: Resolution, places: &Places, moment: Moment) -> Result<Layer> {
+        if !self.is_filtered(moment) {
+            return Paths::new(self.study, resolution, places)?.typical(self.unknowns);
+        }
+        let space = StateSpace::new(self.study, &[], &self.study.evidence.records, resolution)?;
+        let probes = &probes(self.study, space.space(), places);
+        let wanted = Wanted { probes, smoothed: false, variances: moment == Moment::Sd };
+        let pick = |run: Moments| match moment {
+            Moment::Mean => run.means,
+            Moment::Sd => run.variances.into_iter().map(f64::sqrt).collect(),
+        };
+        Ok(space.estimate(self.unknowns, &wanted)?.into_iter().map(pick).collect())
+    }
+
+    pub fn memory(&self, resolution: Resolution, outputs: usize, moment: Moment) -> f64 {
+        match self.is_filtered(moment) {
+            true => resolution.memory(
+                self.study,
+                &self.study.evidence.records,
+                outputs,
+                moment == Moment::Sd,
+            ),
+            false => paths::memory(self.study, resolution, outputs),
+        }
+    }
+
+    fn is_affordable(&self, resolution: Resolution, moment: Moment) -> bool {
+        let (study, records) = (self.study, &self.study.evidence.records);
+        let size = study.system().size(resolution.cells) as f64;
+        let steps: f64 = records.iter().map(|record| resolution.steps(study, record)).sum();
+        let band = if study.system().element == Element::Linear { 1.0 } else { 4.0 };
+        let seconds = match moment {
+            _ if !self.is_filtered(moment) => paths::work(study, resolution),
+            Moment::Mean => band * (size + 20.0) * steps / 7e7,
+            Moment::Sd if study.problem().axes.len() > 1 => 100.0 * paths::work(study, resolution),
+            Moment::Sd => band * (size * size + 100.0) * (steps + 200.0) / 2e8,
+        };
+        seconds < self.budget
+            && self.memory(resolution, self.grid.outputs(study, resolution.cells), moment) < 2e9
+    }
+
+    fn stable(&self, resolution: Resolution) -> Result<Resolution> {
+        Ok(resolution.stabilised(self.study, &self.study.evidence.records[0], self.unknowns)?.0)
+    }
+
+    /// A resolution, then those against which its error in each direction is judged.
+    fn trials(&self, resolution: Resolution, directions: &[Direction]) -> Result<Vec<Resolution>> {
+        let finer = directions.iter().map(|&direction| resolution.refined(direction, 2));
+        [resolution].into_iter().chain(finer).map(|trial| self.stable(trial)).collect()
+    }
+
+    /// The factor by which a halving cuts the error.
+    fn gain(&self, direction: Direction, scheme: Scheme, moment: Moment) -> f64 {
+        let is_white = self.study.problem().noises.iter().any(|own| matches!(own, Kernel::White));
+        match direction {
+            Direction::Time if scheme != Scheme::CrankNicolson => 2.0,
+            Direction::Space if moment == Moment::Sd && is_white => 2.0,
+            Direction::Space if self.study.system().element != Element::Linear => 8.0,
+            _ => 4.0,
+        }
+    }
+
+    /// A solve can fail for want of resolution. One that fails at the same time again does not.
+    fn retry(
+        &self,
+        resolution: Resolution,
+        error: Error,
+        earlier: &mut Option<f64>,
+    ) -> Result<Resolution> {
+        let Error::Step(failure) = &error else { return Err(error) };
+        let record = &self.study.evidence.records[0];
+        let time = failure.time.map_or(0.0, |time| time - record.start);
+        let is_again =
+            earlier.replace(time).is_some_and(|earlier| (earlier - time).abs() <= 0.05 * time);
+        let directions = Resolution::open_directions(self.study).into_iter();
+        let finer = directions.fold(resolution, |finer, direction| finer.refined(direction, 2));
+        if is_again || !self.is_affordable(finer, Moment::Mean) { Err(error) } else { Ok(finer) }
+    }
+
+    pub fn converge(&self, mut resolution: Resolution, moment: Moment) -> Result<Converged> {
+        let (study, mut directions) = (self.study, Resolution::open_directions(self.study));
+        if moment == Moment::Sd && study.system().is_rough() {
+            directions.retain(|&direction| direction == Direction::Time);
+        }
+        // A mesh file may be as fine as can be afforded already.
+        let is_file = study.evidence.mesh.is_some();
+        let is_dear = |direction| {
+            is_file
+                && !Self { budget: 10.0 * self.budget, ..*self }
+                    .is_affordable(resolution.refined(direction, 2), moment)
+        };
+        directions.retain(|&direction| direction == Direction::Time || !is_dear(direction));
+        if directions.is_empty() {
+            return Ok(Converged { resolution, error: None, solution: None });
+        }
+        // The start is exact at the nodes, even where it jumps between them.
+        let record = &study.evidence.records[0];
+        let at_start = study.system().evolves() && record.times[0] == record.start;
+        let skipped = usize::from(at_start && self.grid.places.is_none() && record.times.len() > 1);
+        let (gain, mut failed) = (
+            |direction| self.gain(direction, study.method().scheme.unwrap_or_default(), moment),
+            None,
+        );
+        loop {
+            // The finer mesh's nodes show the error between the nodes too.
+            let is_many = study.problem().axes.len() > 1
+                && self.grid.outputs(study, 2 * resolution.cells) > 20_000;
+            let places = &self.grid.places(study, resolution.cells * if is_many { 1 } else { 2 });
+            let layout = Fields::new(study, places.clone());
+            let trials = self.trials(resolution, &directions)?;
+            let solutions = trials.par_iter().rev().map(|&trial| self.solve(trial, places, moment));
+            let mut solutions =
+                match solutions.collect::<Vec<_>>().into_iter().rev().collect::<Result<Vec<_>>>() {
+                    Ok(solutions) => solutions,
+                    Err(error) => {
+                        resolution = self.retry(resolution, error, &mut failed)?;
+                        continue;
+                    }
+                };
+            let error = |(&direction, solution): (&Direction, &Layer)| {
+                difference(&solutions[0], solution, &layout, skipped)
+                    / (1.0 - 1.0 / gain(direction))
+            };
+            let mut errors: Vec<f64> = directions.iter().zip(&solutions[1..]).map(error).collect();
+            let mut finer = resolution;
+            // The larger error is cut first, a few times before the next look.
+            let mut can_look = true;
+            for _ in 0..4 {
+                let worst = (0..errors.len()).max_by(|&a, &b| errors[a].total_cmp(&errors[b]));
+                let worst = worst.expect("there is a direction");
+                let next = self.trials(finer.refined(directions[worst], 2), &directions)?;
+                let is_enough = errors.iter().sum::<f64>() < SAFETY * TOLERANCE;
+                if is_enough || !self.is_affordable(next[0], moment) {
+                    break;
+                }
+                can_look = next.iter().all(|&trial| self.is_affordable(trial, moment));
+                (finer, errors[worst]) = (next[0], errors[worst] / gain(directions[worst]));
+            }
+            if finer == resolution || !can_look {
+                let is_found = finer == trials[0] && self.grid.places.is_some();
+                let solution = is_found.then(|| solutions.swap_remove(0));
+                return Ok(Converged {
+                    resolution: finer,
+                    error: Some(errors.iter().sum()),
+                    solution,
+                });
+            }
+            resolution = finer;
+        }
+    }
+}
+
+/// The largest relative difference in any field at any time after those `skipped`. A field that has
+/// all but died away is measured against a hundredth of its peak.
+pub(super) fn difference(coarse: &Layer, fine: &Layer, fields: &Fields, skipped: usize) -> f64 {
+    let mut worst: f64 = 0.0;
+    for (layout, (coarse, fine)) in fields
+        .layouts
+        .iter()
+        .flat_map(|layout| coarse.iter().zip(fine).map(move |run| (layout, run)))
+    {
+        let squares = |(coarse, fine): (&[f64], &[f64])| {
+            let pairs = layout.columns.clone().map(|column| (coarse[column], fine[column]));
+            pairs.fold((0.0, 0.0), |(change, size), (a, b)| {
+                (change + (a - b) * (a - b), size + b * b)
+            })
+        };
+        let rows: Vec<(f64, f64)> = coarse
+            .chunks(fields.width)
+            .zip(fine.chunks(fields.width))
+            .skip(skipped)
+            .map(squares)
+            .collect();
+        let floor = if layout.spatial { 1e-4 } else { 1e-2 }
+            * rows.iter().fold(0.0, |peak, row| row.1.max(peak));
+        worst =
+            rows.iter().fold(worst, |worst, (change, size)| worst.max(change / size.max(floor)));
+    }
+    worst.sqrt()
+}
