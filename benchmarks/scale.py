@@ -1,6 +1,6 @@
 """Fit a two-field reaction-diffusion system at rank 128 to 512 sensors, beside a filter in SciPy.
 
-The truth is drawn on 64 cells a side. The filter's own time, with each step's variances, is what
+The truth is drawn on 128 cells a side. The filter's own time, with each step's variances, is what
 `output.filtered` adds to a fit.
 """
 
@@ -32,7 +32,7 @@ boundary.all = "v_n = 0"
 
 def draw(sensors: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """The readings, and the last true u by rows of x."""
-    model, rows = Model(64, sensors), []
+    model, rows = Model(128, sensors), []
     state = model.start() + model.root(START_SD) @ random.normal(size=RANK)
     for _ in range(STEPS):
         state = model.step(state, model.forcing @ random.normal(size=RANK))[0]

@@ -36,6 +36,8 @@ pub struct Dynamics {
 pub struct Stepper<'a> {
     /// The relative error at which Newton's method stops.
     pub tolerance: f64,
+    /// Memory for the noise's next root. Fresh pages cost as much as the solve.
+    pub spare: Vec<f64>,
     dynamics: &'a Dynamics,
     equations: Equations<'a>,
     solver: Solver<'a>,
@@ -97,6 +99,7 @@ impl Dynamics {
     pub fn bind<'a>(&'a self, unknowns: &[f64], run: usize) -> Stepper<'a> {
         Stepper {
             tolerance: 1e-10,
+            spare: vec![],
             dynamics: self,
             equations: Equations::new(self, unknowns, run),
             solver: Solver::new(&self.assembler.pattern, self.order.as_ref()),

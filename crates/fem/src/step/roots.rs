@@ -198,11 +198,9 @@ impl Stepper<'_> {
         let (equations, problem) = (&self.equations, &self.dynamics.space().system.problem);
         let state = if problem.evolves() { &equations.begin } else { &equations.end };
         let (columns, size) = (self.columns(self.noises(tick, state), most), state.len());
-        let mut root = Root {
-            values: vec![0.0; size * columns.width],
-            width: columns.width,
-            kept: columns.kept,
-        };
+        let mut values = std::mem::take(&mut self.spare);
+        values.resize(size * columns.width, 0.0);
+        let mut root = Root { values, width: columns.width, kept: columns.kept };
         if root.width > 0 {
             self.solver.load(
                 root.width,

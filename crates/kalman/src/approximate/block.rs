@@ -170,21 +170,6 @@ impl Block {
         out
     }
 
-    /// A row for each probe: probe · self.
-    pub(super) fn probed<'a>(
-        &self,
-        count: usize,
-        probe: impl Fn(usize) -> &'a [(usize, f64)] + Sync,
-    ) -> Self {
-        let mut block = Self::zeros(count, self.width);
-        block.refill((count, self.width), |first, out| {
-            for (index, row) in (first..).zip(out.chunks_exact_mut(self.width)) {
-                probe(index).iter().for_each(|&(i, weight)| add(row, weight, self.row(i)));
-            }
-        });
-        block
-    }
-
     /// Takes each row's mean out of it.
     pub(super) fn centre(&mut self) -> Vec<f64> {
         let (rows, width) = (self.rows, self.width as f64);

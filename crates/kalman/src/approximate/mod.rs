@@ -9,6 +9,7 @@ mod block;
 mod forecast;
 mod link;
 mod narrow;
+mod note;
 mod patches;
 mod smoother;
 mod sweep;

@@ -79,7 +79,7 @@ pub fn leading(
     groups: &[u32],
     (most, spare): (usize, f64),
 ) -> Result<(Block, f64), Failure> {
-    let mut gram = gram(root, &weights(root, groups));
+    let mut gram = gram(root, &weighted_rows(root, groups));
     if let Some(transform) = transform {
         gram = Block::of(transform.view().transpose()).times(gram.times(transform.view()).view());
     }
@@ -92,29 +92,44 @@ pub fn leading(
     Ok((Block::of(parts.U().reverse_cols().subcols(0, rank)), lost(rank).max(0.0)))
 }
 
-/// For each state, the factor that gives its group a total variance of one.
-fn weights(root: &Block, groups: &[u32]) -> Vec<f64> {
-    let mut totals = vec![0.0; groups.iter().max().map_or(0, |&last| last as usize + 1)];
-    groups.iter().zip(root.variances()).for_each(|(&group, own)| totals[group as usize] += own);
+/// The rows that stand for the root, each with the factor that gives its group a total variance of
+/// one. Of a group with far more states than there are columns, an even sample is enough.
+fn weighted_rows(root: &Block, groups: &[u32]) -> Vec<(usize, f64)> {
+    const GOLDEN: f64 = 0.618_033_988_749_895;
+    let mut counts = vec![0.0; groups.iter().max().map_or(0, |&last| last as usize + 1)];
+    groups.iter().for_each(|&group| counts[group as usize] += 1.0);
+    let (enough, mut turns) = (32.0 * root.width.max(256) as f64, vec![0.0; counts.len()]);
+    let is_taken = |&i: &usize| {
+        let (turn, count) = (&mut turns[groups[i] as usize], counts[groups[i] as usize]);
+        *turn += GOLDEN - f64::from(*turn + GOLDEN >= 1.0);
+        *turn * count < enough
+    };
+    let (rows, mut totals) =
+        (Vec::from_iter((0..root.rows).filter(is_taken)), vec![0.0; counts.len()]);
+    rows.iter()
+        .for_each(|&i| totals[groups[i] as usize] += super::block::dot(root.row(i), root.row(i)));
     let weight = |total: f64| if total > 0.0 { total.sqrt().recip() } else { 0.0 };
-    groups.iter().map(|&group| weight(totals[group as usize])).collect()
+    rows.into_iter().map(|i| (i, weight(totals[groups[i] as usize]))).collect()
 }
 
-fn gram(root: &Block, weights: &[f64]) -> Block {
-    const SUMS: usize = 16;
+fn gram(root: &Block, rows: &[(usize, f64)]) -> Block {
+    const SUMS: usize = 8;
     const ROWS: usize = 256;
-    let (width, length) = (root.width, root.rows.div_ceil(SUMS).max(PART));
-    let sum = |(part, weights): (usize, &[f64])| {
+    let (width, length) = (root.width, rows.len().div_ceil(SUMS).max(PART));
+    let sum = |rows: &[(usize, f64)]| {
         let (mut sum, mut scaled) = (Mat::zeros(width, width), Block::zeros(ROWS, width));
-        for (first, weights) in (part * length..).step_by(ROWS).zip(weights.chunks(ROWS)) {
-            for (i, weight) in weights.iter().enumerate() {
-                let pairs = scaled.row_mut(i).iter_mut().zip(root.row(first + i));
-                pairs.for_each(|(out, value)| *out = weight * value);
+        for rows in rows.chunks(ROWS) {
+            for (i, &(row, weight)) in rows.iter().enumerate() {
+                scaled
+                    .row_mut(i)
+                    .iter_mut()
+                    .zip(root.row(row))
+                    .for_each(|(out, value)| *out = weight * value);
             }
-            add_products(&mut sum, scaled.view().subrows(0, weights.len()).transpose());
+            add_products(&mut sum, scaled.view().subrows(0, rows.len()).transpose());
         }
         sum
     };
-    let sums: Vec<Mat<f64>> = weights.par_chunks(length).enumerate().map(sum).collect();
+    let sums: Vec<Mat<f64>> = rows.par_chunks(length).map(sum).collect();
     Block::from_fn(width, width, |i, j| sums.iter().map(|sum| sum[(i.max(j), i.min(j))]).sum())
 }

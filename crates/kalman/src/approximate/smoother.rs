@@ -5,8 +5,8 @@
 
 use rayon::prelude::*;
 
-use super::block::{Block, PART, dot};
-use super::link::Link;
+use super::block::{Block, PART};
+use super::note::{Note, Part};
 use super::sweep::Sweep;
 use super::{Cloud, Dynamics, Found, Kind, Task};
 use crate::kernel::sample;
@@ -15,26 +15,28 @@ use crate::{Error, Keep, Probe, Wanted};
 /// The bytes of notes that are held, unless a square root of the stops needs more.
 const BUDGET: usize = 2 << 30;
 
-/// The probes and then the readings' signals at one stop, as means + rows · z.
-struct Note {
-    means: Vec<f64>,
-    rows: Block,
-    /// The patch of each, if there are patches.
-    homes: Vec<usize>,
-    links: Vec<Link>,
+struct Plan {
+    /// Whether the notes' rows are kept in single precision, to spare filtering them again.
+    coarse: bool,
+    /// The stops in a stretch.
+    stretch: usize,
+    /// Of their notes and the checkpoints.
+    bytes: usize,
 }
 
-/// The stops in a stretch, and the bytes that their notes and the checkpoints take.
-fn plan(width: usize, size: usize, rows: usize, patches: usize, stops: usize) -> (usize, usize) {
-    let note = 8 * (width + 1) * (rows + 2 * width * patches) + 256;
+fn plan(width: usize, size: usize, rows: usize, patches: usize, stops: usize) -> Plan {
+    let bytes = |each: usize| (each * width + 16) * rows + 16 * (width + 1) * width * patches + 256;
+    let coarse = bytes(8).saturating_mul(stops) > BUDGET / 2;
+    let note = bytes(if coarse { 4 } else { 8 });
     let stretch = (BUDGET / note).max(stops.isqrt()).clamp(1, stops.max(1));
-    (stretch, stretch * note + (stops.div_ceil(stretch).max(1) - 1) * 8 * size * (width + 1))
+    let checkpoints = (stops.div_ceil(stretch).max(1) - 1) * 8 * size * (width + 1);
+    Plan { coarse, stretch, bytes: stretch * note + checkpoints }
 }
 
 /// About how many bytes the smoother needs, for this many probes and readings at each stop.
 pub fn memory(kind: Kind, size: usize, rows: usize, stops: usize) -> usize {
     let width = kind.width(size);
-    plan(width, size, rows, 1, stops).1 + 8 * 6 * width * (size + 4 * width)
+    plan(width, size, rows, 1, stops).bytes + 8 * 6 * width * (size + 4 * width)
 }
 
 /// Filtered or smoothed estimates of every reading's signal, and of the probes, which go to `keep`
@@ -60,12 +62,12 @@ pub fn stream(
         let (mut means, mut covariances) = (vec![], vec![]);
         sweep.unwind(wanted.probes, |stop, mut note| {
             if stop + 1 == task.stops.len() {
-                let (width, patches) = (note.rows.width, note.links.len());
+                let (width, patches) = (note.width, note.links.len());
                 means = vec![vec![0.0; width]; patches];
                 covariances = vec![Block::identity(width); patches * usize::from(wanted.variances)];
             }
-            note.shift(&means);
-            write(stop, &note.means, &note.variances(&covariances));
+            let variances = note.moments(&means, &covariances);
+            write(stop, &note.means, &variances);
             for (mean, link) in means.iter_mut().zip(&note.links) {
                 *mean = link.mean_before(mean);
             }
@@ -76,8 +78,10 @@ pub fn stream(
     } else {
         let mut cloud = sweep.start()?;
         for stop in 0..task.stops.len() {
-            let note = sweep.note(stop, &mut cloud, wanted.probes, false)?;
-            write(stop, &note.means, &note.rows.variances());
+            sweep.visit(stop, &mut cloud, false)?;
+            let variances = |part: Part| part.into_rows().variances();
+            let (note, variances) = sweep.note(stop, &cloud, wanted.probes, false, variances);
+            write(stop, &note.means, &variances.concat());
         }
         cloud
     };
@@ -96,10 +100,12 @@ pub fn draw(
         (vec![vec![0.0; task.stops.len() * probes.len()]; count], vec![]);
     Sweep::new(dynamics, task).unwind(probes, |stop, note| {
         if stop + 1 == task.stops.len() {
-            coefficients = vec![Block::normal(note.rows.width, count, rng); note.links.len()];
+            coefficients = vec![Block::normal(note.width, count, rng); note.links.len()];
         }
+        let parts = Vec::from_iter(note.parts.into_iter().map(Part::into_rows));
         for probe in 0..probes.len() {
-            let offsets = coefficients[note.home(probe)].pull(note.rows.row(probe));
+            let home = note.homes.get(probe).copied().unwrap_or(0);
+            let offsets = coefficients[home].pull(parts[probe / PART].row(probe % PART));
             for (draw, offset) in draws.iter_mut().zip(offsets) {
                 draw[stop * probes.len() + probe] = note.means[probe] + offset;
             }
@@ -113,14 +119,16 @@ pub fn draw(
 }
 
 impl Sweep<'_> {
-    fn note(
+    /// Of the probes and then the readings' signals. What `then` makes of its parts comes beside it.
+    fn note<T: Send>(
         &mut self,
         stop: usize,
-        cloud: &mut Cloud,
+        cloud: &Cloud,
         probes: &[Probe],
-        linked: bool,
-    ) -> Result<Note, Error> {
-        let (links, task) = (self.visit(stop, cloud, linked)?, self.task);
+        coarse: bool,
+        then: impl Fn(Part) -> T + Sync,
+    ) -> (Note, Vec<T>) {
+        let task = self.task;
         let mut means = Vec::from_iter(probes.iter().map(|probe| sample(probe, &cloud.mean)));
         let (mut entries, mut ends) = (vec![], vec![0]);
         for reading in task.read(stop) {
@@ -134,8 +142,16 @@ impl Sweep<'_> {
             None => &probes[index][..],
         };
         let homes = task.patches.map(|all| (0..means.len()).map(|i| all.home(probe(i))).collect());
-        let rows = cloud.root.probed(means.len(), probe);
-        Ok(Note { means, rows, homes: homes.unwrap_or_default(), links })
+        let count = means.len();
+        let part = |first: usize| {
+            then(Part::new(&cloud.root, (first..count.min(first + PART)).map(probe), coarse))
+        };
+        let parts = match count {
+            1..=PART => vec![part(0)],
+            _ => (0..count).into_par_iter().step_by(PART).map(part).collect(),
+        };
+        let (width, homes) = (cloud.root.width, homes.unwrap_or_default());
+        (Note { means, width, homes, links: vec![], parts: vec![] }, parts)
     }
 
     /// Shows each stop's note to `back`, from the last to the first. Gives the last cloud.
@@ -148,7 +164,7 @@ impl Sweep<'_> {
         let rows = probes.len() + task.readings.len() / stops.max(1);
         let (width, patches) =
             (task.method.kind.width(task.size()), task.patches.map_or(1, |all| all.len()));
-        let (stretch, _) = plan(width, task.size(), rows, patches, stops);
+        let Plan { coarse, stretch, .. } = plan(width, task.size(), rows, patches, stops);
         // Stretches are counted from the end, since the last is the one that is filtered once.
         let mut firsts = Vec::from_iter(
             (1..=stops).rev().step_by(stretch).map(|end| end.saturating_sub(stretch)),
@@ -168,49 +184,16 @@ impl Sweep<'_> {
         for (first, checkpoint) in firsts.into_iter().zip(checkpoints).rev() {
             let mut cloud = checkpoint.map_or_else(|| self.start(), Ok)?;
             self.dynamics.forget();
-            let notes = (first..end).map(|stop| self.note(stop, &mut cloud, probes, true));
-            let notes = notes.collect::<Result<Vec<_>, _>>()?;
+            let notes = (first..end).map(|stop| {
+                let links = self.visit(stop, &mut cloud, true)?;
+                let (note, parts) = self.note(stop, &cloud, probes, coarse, |part| part);
+                Ok(Note { links, parts, ..note })
+            });
+            let notes = notes.collect::<Result<Vec<_>, Error>>()?;
             (first..end).zip(notes).rev().for_each(|(stop, note)| back(stop, note));
             last.get_or_insert(cloud);
             end = first;
         }
         last.map_or_else(|| self.start(), Ok)
-    }
-}
-
-impl Note {
-    fn home(&self, index: usize) -> usize {
-        self.homes.get(index).copied().unwrap_or(0)
-    }
-
-    /// For coefficients with these means in each patch.
-    fn shift(&mut self, means: &[Vec<f64>]) {
-        if let [mean] = means {
-            return self.rows.push(1.0, mean, &mut self.means);
-        }
-        for (index, &home) in self.homes.iter().enumerate() {
-            self.means[index] += dot(self.rows.row(index), &means[home]);
-        }
-    }
-
-    /// For coefficients with these covariances in each patch, if there are any.
-    fn variances(&self, covariances: &[Block]) -> Vec<f64> {
-        let Block { rows, width, .. } = self.rows;
-        let part = |first: usize| {
-            let end = rows.min(first + PART);
-            let data = self.rows.data[first * width..end * width].to_vec();
-            let own = Block { rows: end - first, width, data };
-            let spread = (covariances.len() == 1).then(|| own.times(covariances[0].view()));
-            let variance = |i: usize| match &spread {
-                Some(spread) => dot(own.row(i), spread.row(i)),
-                None => dot(own.row(i), &covariances[self.home(first + i)].pull(own.row(i))),
-            };
-            Vec::from_iter((0..own.rows).map(|i| variance(i).max(0.0)))
-        };
-        match rows {
-            _ if covariances.is_empty() => vec![],
-            ..=PART => part(0),
-            _ => (0..rows).into_par_iter().step_by(PART).flat_map_iter(part).collect(),
-        }
     }
 }
