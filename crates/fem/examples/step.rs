@@ -28,13 +28,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("{} states, set up in {:.2} s", dynamics.space().size, lap());
     let stepping = Stepping { scheme: Scheme::CrankNicolson, dt: 0.05, damped_start: false };
     let mut stepper = dynamics.bind(&[], 0);
-    let (mut state, _) = stepper.start(0.0, 0)?;
+    let (mut state, mut root) = stepper.start(0.0, 0)?;
     let mut block = Vec::from_iter((0..state.len() * COLUMNS).map(|i| (i % 7) as f64));
     lap();
     for tick in &dynamics.timeline(0.0, &[0.3], stepping, false).ticks {
         stepper.linearise(tick, &mut state, &mut block, COLUMNS)?;
-        let (tangent, width) = (lap(), stepper.noise(tick, COLUMNS).width);
-        println!("step and tangent {tangent:.2} s, {width} columns of noise {:.2} s", lap());
+        let tangent = lap();
+        root = stepper.noise(tick, COLUMNS, root.values);
+        println!("step and tangent {tangent:.2} s, {} columns of noise {:.2} s", root.width, lap());
     }
     Ok(())
 }

@@ -141,6 +141,15 @@ fn method(study: &Study) -> Result<Vec<String>> {
             resolution.cells,
             refined(study.method().cells.is_some())
         ));
+        let element = serde_json::json!(study.system().element);
+        lines.push(format!("element: {}", element.as_str().unwrap_or_default()));
+    }
+    if let Some(mesh) = &evidence.mesh {
+        let (outline, cells, vertices) = (mesh.outline(), mesh.cells.len(), mesh.points.len());
+        lines.push(format!("mesh: {cells} cells on {vertices} vertices; `cells` cuts each edge"));
+        for (what, names) in [("boundaries", outline.boundaries), ("regions", outline.regions)] {
+            lines.extend((!names.is_empty()).then(|| format!("{what}: {}", names.join(", "))));
+        }
     }
     if study.problem().discrete {
         lines.push(format!("steps: one for each {} of t", number(resolution.dt, 6)));

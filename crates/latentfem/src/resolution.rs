@@ -2,7 +2,7 @@
 
 use latentfem_fem::Stepping;
 use latentfem_lang::Kernel;
-use latentfem_lang::schema::Scheme;
+use latentfem_lang::schema::{Element, Scheme};
 use serde::{Deserialize, Serialize};
 
 use crate::Warning;
@@ -57,6 +57,7 @@ impl Resolution {
     pub(crate) fn first(study: &Study, records: &[Record], cells: usize) -> Self {
         let cells = match study.problem().axes.len() {
             _ if study.evidence.mesh.is_some() => 1,
+            2 => cells.div_ceil(study.system().degree()),
             3 => cells.min(4),
             _ => cells,
         };
@@ -138,7 +139,12 @@ impl Resolution {
         let local = |kernel: &Kernel| matches!(kernel, Kernel::White | Kernel::Pointwise);
         let dense = !study.problem().noises.iter().all(local);
         let exact = f64::from(choice == Choice::Exact);
+        // On the richer elements each row's noise is a sum over its neighbours.
+        let is_lumped = study.system().element == Element::Linear;
+        let terms =
+            if is_lumped { 1.0 } else { [1.0, 5.0, 25.0, 60.0][study.problem().axes.len()] };
         let assembly = exact
+            * terms
             * size as f64
             * (20.0 + if dense { size as f64 / 2.0 } else { 0.0 })
             * BYTES_PER_ENTRY;

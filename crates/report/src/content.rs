@@ -99,6 +99,8 @@ pub struct Map {
     /// `y` by `x`, row-major. NaN is blank.
     pub values: Vec<f64>,
     pub scale: Scale,
+    /// Whether both axes are lengths, so that shapes are kept, unless it is very long or tall.
+    pub is_plane: bool,
 }
 
 /// A map that changes, on one colour scale. A bar along its top shows how far it has run.

@@ -82,6 +82,7 @@ impl Map {
         let bar = RgbaImage::from_fn(1, SHADES, |_, j| shades[(SHADES - 1 - j) as usize]);
         Ok(context! {
             kind => "map",
+            ratio => self.is_plane.then(|| (length(&self.x) / length(&self.y)).clamp(0.6, 6.0)),
             title => self.title.as_str(),
             x_label => self.x_label.as_str(),
             y_label => self.y_label.as_str(),
@@ -120,6 +121,11 @@ impl Scale {
         };
         Rgba([colour.r, colour.g, colour.b, u8::MAX])
     }
+}
+
+fn length(coordinates: &[f64]) -> f64 {
+    extent(coordinates.iter().copied())
+        .map_or(1.0, |[low, high]| (high - low).max(f64::MIN_POSITIVE))
 }
 
 fn axis(coordinates: &[f64]) -> Axis {

@@ -72,19 +72,17 @@ impl Transport {
     }
 }
 
-/// Unless it is `asked` for, this leaves alone a linear wave on a line, which loses nothing without
-/// it, and a steady equation with no diffusion, whose sign does not show its direction.
+/// Unless it is `asked` for, this leaves alone a smooth linear wave on a ring, which has no layer to
+/// ring at, and a steady equation with no diffusion, whose sign does not show its direction.
 pub(crate) fn stabilise(system: &mut System, asked: bool) {
     let all = Vec::from_iter((0..system.equations.len()).map(|own| Transport::new(system, own)));
     let axes = &system.problem.axes;
-    let is_plain = axes.len() == 1 && system.is_affine;
+    let is_smooth = !system.each_start().any(|start| start.2.formula.has(Kinds::JUMP));
+    let is_plain = axes.len() == 1 && axes[0].periodic && system.is_affine && is_smooth;
     let speed = |i: usize, axis, j| all[i].as_ref()?.speeds.get(&(axis, j));
     for (component, own) in all.iter().enumerate() {
         let Some(own) = own else { continue };
-        let is_spared = match own.diffusivity.is_zero() {
-            true => is_plain || system.orders[component] == 0,
-            false => is_plain && axes[0].periodic,
-        };
+        let is_spared = is_plain || own.diffusivity.is_zero() && system.orders[component] == 0;
         // The equations that carry each other share one τ.
         let carries = |i, j| (0..axes.len()).any(|axis| speed(i, axis, j).is_some());
         let (mut group, mut next) = (vec![component], 0);

@@ -18,7 +18,7 @@ use crate::timeline::Kind;
 use crate::{Space, Stepping, System, Tick, Timeline};
 
 /// A step is cut in half at most this many times over, and into at most this many parts.
-const DEEPEST: u32 = 24;
+const DEEPEST: u32 = 20;
 const MOST_PARTS: usize = 4096;
 
 pub struct Dynamics {
@@ -37,7 +37,6 @@ pub struct Stepper<'a> {
     /// The relative error at which Newton's method stops.
     pub tolerance: f64,
     /// Memory for the noise's next root. Fresh pages cost as much as the solve.
-    pub spare: Vec<f64>,
     dynamics: &'a Dynamics,
     equations: Equations<'a>,
     solver: Solver<'a>,
@@ -99,7 +98,6 @@ impl Dynamics {
     pub fn bind<'a>(&'a self, unknowns: &[f64], run: usize) -> Stepper<'a> {
         Stepper {
             tolerance: 1e-10,
-            spare: vec![],
             dynamics: self,
             equations: Equations::new(self, unknowns, run),
             solver: Solver::new(&self.assembler.pattern, self.order.as_ref()),

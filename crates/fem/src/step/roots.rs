@@ -185,22 +185,23 @@ impl Stepper<'_> {
         (!noises.is_empty()).then_some(push)
     }
 
-    /// A root of the covariance that the step just linearised adds to the state.
-    pub fn noise(&mut self, tick: &Tick, most: usize) -> Root {
+    /// A root of the covariance that the step just linearised adds to the state. It is written
+    /// into `room`, such as the last root's values.
+    pub fn noise(&mut self, tick: &Tick, most: usize, mut room: Vec<f64>) -> Root {
         let is_same = |own: &&(Tick, usize, Root)| {
             own.1 == most
                 && own.0.is_held() == tick.is_held()
                 && self.equations.is_alike(&own.0, tick)
         };
         if let Some((.., root)) = self.root.as_ref().filter(is_same) {
-            return root.clone();
+            room.clone_from(&root.values);
+            return Root { values: room, ..*root };
         }
         let (equations, problem) = (&self.equations, &self.dynamics.space().system.problem);
         let state = if problem.evolves() { &equations.begin } else { &equations.end };
         let (columns, size) = (self.columns(self.noises(tick, state), most), state.len());
-        let mut values = std::mem::take(&mut self.spare);
-        values.resize(size * columns.width, 0.0);
-        let mut root = Root { values, width: columns.width, kept: columns.kept };
+        room.resize(size * columns.width, 0.0);
+        let mut root = Root { values: room, width: columns.width, kept: columns.kept };
         if root.width > 0 {
             self.solver.load(
                 root.width,

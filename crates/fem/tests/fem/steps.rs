@@ -90,7 +90,7 @@ fn a_linear_problem_is_stepped_as_the_exact_filter_steps_it() {
         let (mut state, mut root) = stepper.start(0.0, size).unwrap();
         for tick in &timeline.ticks {
             stepper.linearise(tick, &mut state, &mut root.values, root.width).unwrap();
-            let noise = stepper.noise(tick, size);
+            let noise = stepper.noise(tick, size, vec![]);
             let row =
                 |i| [&root, &noise].map(|own| &own.values[i * own.width..][..own.width]).concat();
             root = Root {
@@ -159,7 +159,7 @@ fn noise_has_its_stated_size_on_every_element() {
                 dynamics.space().size,
             );
             stepper.linearise(&tick, &mut vec![0.0; size], &mut [], 0).unwrap();
-            let (root, mut mean) = (stepper.noise(&tick, size.min(200)), vec![0.0; size]);
+            let (root, mut mean) = (stepper.noise(&tick, size.min(200), vec![]), vec![0.0; size]);
             let weights = scatter(points).flat_map(|point| dynamics.space().probe(0, point));
             weights.for_each(|(i, weight)| mean[i] += weight / f64::from(points));
             let held = Vec::from_iter((0..size).filter(|&i| mean[i] != 0.0));

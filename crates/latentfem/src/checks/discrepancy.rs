@@ -86,6 +86,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
                     y,
                     values,
                     scale: Scale::Diverging,
+                    is_plane: false,
                 }));
             }
         }

@@ -5,6 +5,7 @@ mod flows;
 mod logs;
 mod scatters;
 mod schemes;
+mod structures;
 mod weights;
 
 use std::path::Path;
@@ -41,6 +42,9 @@ pub const ALL: &[Example] = &[
     example!("layers", Some(logs::layers)),
     example!("kdv", Some(flows::kdv)),
     example!("lorenz", Some(flows::lorenz)),
+    example!("plate", Some(structures::plate)),
+    example!("beam", Some(structures::beam)),
+    example!("reaction-diffusion", Some(structures::reaction)),
     example!("wave-noisy", Some(films::noisy_wave)),
     example!("wave-one-clip", Some(films::one_wave)),
     example!("wave-above", Some(films::wave_from_above)),

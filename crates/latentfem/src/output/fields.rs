@@ -161,7 +161,11 @@ impl Fields {
             for (index, (suffix, layer)) in self.layers.iter().enumerate() {
                 let spill = self.whole.as_ref().map(|whole| &whole.1[index]);
                 let values = self.values(layer, spill, layout, firsts.clone(), rows);
-                add(format!("{}_{suffix}", layout.name), shape.clone(), Box::new(values));
+                add(
+                    format!("{}_{suffix}", layout.name),
+                    shape.clone(),
+                    self.masked(layout, values),
+                );
             }
             if !self.draws.is_empty() {
                 let firsts = firsts.clone();
@@ -172,11 +176,29 @@ impl Fields {
                 add(
                     format!("{}_draws", layout.name),
                     [&[self.draws.len()], &shape[..]].concat(),
-                    Box::new(values),
+                    self.masked(layout, values),
                 );
             }
         }
         streams
+    }
+
+    /// With NaN at the places outside the mesh.
+    fn masked<'a>(
+        &'a self,
+        layout: &'a Layout,
+        values: impl Iterator<Item = f64> + 'a,
+    ) -> Box<dyn Iterator<Item = f64> + 'a> {
+        let places = (0..layout.columns.len()).map(|column| column / layout.size.unwrap_or(1));
+        let outside = places.map(|place| self.places.is_outside(place));
+        if !layout.spatial || !outside.clone().any(|is_outside| is_outside) {
+            return Box::new(values);
+        }
+        Box::new(
+            values
+                .zip(outside.cycle())
+                .map(|(value, is_outside)| if is_outside { f64::NAN } else { value }),
+        )
     }
 
     /// One field of every run, with NaN at the times that a run lacks.
@@ -196,11 +218,7 @@ impl Fields {
             let spilled = spill.map(|spill| spill.values(own, columns())).into_iter().flatten();
             let held = if spill.is_none() { &run[..] } else { &[] };
             let held = held.chunks(self.width).flat_map(move |row| row[columns()].iter().copied());
-            let masked = spilled.chain(held).enumerate().map(move |(index, value)| {
-                let place = index % layout.columns.len() / layout.size.unwrap_or(1);
-                if layout.spatial && self.places.is_outside(place) { f64::NAN } else { value }
-            });
-            blank(first).chain(masked).chain(blank(rows - first - times.len()))
+            blank(first).chain(spilled).chain(held).chain(blank(rows - first - times.len()))
         })
     }
 

@@ -42,6 +42,7 @@ impl Plane {
                 y_label: names[up].clone(),
                 x: axes[across].clone(),
                 y: axes[up].clone(),
+                is_plane: true,
                 ..Map::default()
             },
             position: hidden.map(position).unwrap_or_default(),

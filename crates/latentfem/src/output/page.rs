@@ -228,6 +228,7 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
                         y: t.clone(),
                         values,
                         scale: Scale::Sequential,
+                        is_plane: false,
                     }));
                 }
             }

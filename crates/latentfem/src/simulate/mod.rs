@@ -20,6 +20,7 @@ use crate::options::Purpose;
 use crate::output::{Fields, Grid, Layer, Request, Timer, page};
 use crate::progress::Stage;
 use crate::resolution::{Direction, Resolution, check_memory};
+use crate::statespace::Choice;
 use crate::{Options, Outcome, Problem, Summary, Warning};
 
 /// Roughly the most seconds that refinement gives to one solve.
@@ -32,6 +33,8 @@ struct Solved {
     errors: [Option<f64>; 2],
     /// The paths that the moments are taken from, if they are sampled.
     samples: Option<usize>,
+    /// That a low-rank filter dropped much of the variance.
+    dropped: Option<Warning>,
 }
 
 /// Solves the problem forward with no data: the prior mean and sd, and `options.draws` samples.
@@ -62,7 +65,7 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     let dearest = if is_random(&study) && !is_sampled { Moment::Sd } else { Moment::Mean };
     check_memory(simulation.memory(first, outputs, dearest))?;
     let (first, warning) = first.stabilised(&study, &records[0], &posterior.estimate)?;
-    let Solved { mut fields, resolution, errors, samples } = match is_sampled {
+    let Solved { mut fields, resolution, errors, samples, dropped } = match is_sampled {
         true => sampling::solve(simulation, first, &posterior, options)?,
         false => solve(simulation, first, &posterior, options)?,
     };
@@ -70,7 +73,8 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     drop(stage);
     timer.lap("solve");
 
-    let mut warnings = Vec::from_iter(warning.into_iter().chain(mesh_dependence(&study)));
+    let mut warnings =
+        Vec::from_iter(warning.into_iter().chain(mesh_dependence(&study)).chain(dropped));
     // Sampling leaves a larger error than the refinement would.
     let limits = [if is_sampled { 30.0 * TOLERANCE } else { TOLERANCE }, 100.0 * TOLERANCE];
     for ((what, error), limit) in ["mean", "sd"].into_iter().zip(errors).zip(limits) {
@@ -93,14 +97,9 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
 }
 
 fn first_resolution(study: &Study) -> Resolution {
-    let (records, is_linear) = (&study.evidence.records, study.system().element == Element::Linear);
-    let cells = if study.problem().axes.len() > 1 {
-        16
-    } else if is_linear {
-        64
-    } else {
-        32
-    };
+    let records = &study.evidence.records;
+    let is_plain = study.problem().axes.len() < 2 && study.system().element == Element::Linear;
+    let cells = if is_plain { 64 } else { 32 };
     let mut first = Resolution::first(study, records, cells);
     if Resolution::open_directions(study).contains(&Direction::Time) {
         let (usual, span) = (first.dt / 1.5, records[0].end() - records[0].start);
@@ -128,13 +127,19 @@ fn solve(
     let at = |unknowns, resolution, moment| {
         Simulation { unknowns, ..simulation }.solve(resolution, &fields.places, moment)
     };
-    let mut means =
-        mean.solution.map_or_else(|| at(&posterior.estimate, mean.resolution, Moment::Mean), Ok)?;
+    let mut means = mean
+        .solution
+        .map_or_else(|| at(&posterior.estimate, mean.resolution, Moment::Mean), Ok)?
+        .values;
+    let mut dropped = None;
     let (mut sds, mut coarse, mut sd_error) =
         (means.iter().map(|run| vec![0.0; run.len()]).collect(), mean.resolution, None);
     if is_random(study) {
         let sd = Simulation { grid, ..simulation }.converge(first, Moment::Sd)?;
-        sds = sd.solution.map_or_else(|| at(&posterior.estimate, sd.resolution, Moment::Sd), Ok)?;
+        let found =
+            sd.solution.map_or_else(|| at(&posterior.estimate, sd.resolution, Moment::Sd), Ok)?;
+        (sds, dropped) =
+            (found.values, Choice::of(study, sd.resolution.cells).report(study, found.lost).1);
         (coarse, sd_error) = (sd.resolution, sd.error);
     }
     if options.draws > 0 && !is_random(study) && posterior.sample.is_empty() {
@@ -147,7 +152,7 @@ fn solve(
         let others = posterior
             .scenarios
             .par_iter()
-            .map(|(_, values)| at(values, mean.resolution, Moment::Mean));
+            .map(|(_, values)| Ok(at(values, mean.resolution, Moment::Mean)?.values));
         mix(&mut means, &mut sds, &others.collect::<Result<Vec<_>>>()?);
     }
     fields.layers = vec![("mean", means), ("sd", sds)];
@@ -156,6 +161,7 @@ fn solve(
         resolution: mean.resolution,
         errors: [mean.error, sd_error],
         samples: None,
+        dropped,
     })
 }
 

@@ -1,6 +1,7 @@
 //! One moment of the solution, on cells and steps that are halved until neither matters.
 
-use latentfem_kalman::Wanted;
+use latentfem_fem::{Cause, Failure};
+use latentfem_kalman::{self as kalman, Wanted, approximate::Lost};
 use latentfem_lang::Kernel;
 use latentfem_lang::schema::{Element, Scheme};
 use rayon::prelude::*;
@@ -10,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::input::Study;
 use crate::output::{Fields, Grid, Layer, Places, probes};
 use crate::resolution::{Direction, Resolution};
-use crate::statespace::{Moments, StateSpace};
+use crate::statespace::{Choice, Moments, StateSpace};
 
 pub(super) const TOLERANCE: f64 = 1e-4;
 /// The share of the tolerance that is aimed for, since the error is only estimated.
@@ -32,44 +33,70 @@ pub(super) struct Simulation<'a> {
     pub budget: f64,
 }
 
+pub(super) struct Solution {
+    pub values: Layer,
+    /// The variance that a low-rank filter dropped.
+    pub lost: Lost,
+}
+
 pub(super) struct Converged {
     pub resolution: Resolution,
     /// What is left, if anything was open.
     pub error: Option<f64>,
     /// At the places that were asked for, if it was found on the way.
-    pub solution: Option<Layer>,
+    pub solution: Option<Solution>,
 }
 
 impl Simulation<'_> {
-    /// Whether the matrices are worth writing out as formulas.
-    fn is_filtered(&self, moment: Moment) -> bool {
-        moment == Moment::Sd
-            || self.study.system().is_linear() && self.study.problem().axes.len() < 2
+    /// Whether the matrices are worth writing out as formulas, which a kernel makes dense.
+    fn is_filtered(&self, resolution: Resolution, moment: Moment) -> bool {
+        let (system, problem) = (self.study.system(), self.study.problem());
+        let is_dense =
+            |own: &Kernel| matches!(own, Kernel::SquaredExponential { .. } | Kernel::Matern { .. });
+        let is_sparse = system.size(resolution.cells) < 200 || !problem.noises.iter().any(is_dense);
+        moment == Moment::Sd || system.is_linear() && problem.axes.len() < 2 && is_sparse
     }
 
-    pub fn solve(&self, resolution: Resolution, places: &Places, moment: Moment) -> Result<Layer> {
-        if !self.is_filtered(moment) {
-            return Paths::new(self.study, resolution, places)?.typical(self.unknowns);
+    pub fn solve(
+        &self,
+        resolution: Resolution,
+        places: &Places,
+        moment: Moment,
+    ) -> Result<Solution> {
+        if !self.is_filtered(resolution, moment) {
+            let values = Paths::new(self.study, resolution, places)?.typical(self.unknowns)?;
+            return Ok(Solution { values, lost: Lost::default() });
         }
-        let space = StateSpace::new(self.study, &[], &self.study.evidence.records, resolution)?;
+        let (study, records) = (self.study, &self.study.evidence.records);
+        let space = match moment {
+            Moment::Mean => StateSpace::under(Choice::Exact, study, &[], records, resolution)?,
+            Moment::Sd => StateSpace::new(study, &[], records, resolution)?,
+        };
         let probes = &probes(self.study, space.space(), places);
         let wanted = Wanted { probes, smoothed: false, variances: moment == Moment::Sd };
         let pick = |run: Moments| match moment {
             Moment::Mean => run.means,
             Moment::Sd => run.variances.into_iter().map(f64::sqrt).collect(),
         };
-        Ok(space.estimate(self.unknowns, &wanted)?.into_iter().map(pick).collect())
+        let runs = space.estimate(self.unknowns, &wanted).map_err(|error| match error {
+            Error::Filter(kalman::Error::Diverged { stop }) => {
+                let time = self.study.evidence.records[0].times.get(stop).copied();
+                Failure { time, cause: Cause::BlowUp(f64::MAX) }.into()
+            }
+            other => other,
+        })?;
+        let lost = runs.iter().fold(Lost::default(), |lost, run| lost.max(run.lost));
+        Ok(Solution { values: runs.into_iter().map(pick).collect(), lost })
     }
 
     pub fn memory(&self, resolution: Resolution, outputs: usize, moment: Moment) -> f64 {
-        match self.is_filtered(moment) {
-            true => resolution.memory(
-                self.study,
-                &self.study.evidence.records,
-                outputs,
-                moment == Moment::Sd,
-            ),
-            false => paths::memory(self.study, resolution, outputs),
+        let (study, size) = (self.study, self.study.system().size(resolution.cells));
+        match moment {
+            Moment::Sd => resolution.memory(study, &study.evidence.records, outputs, true),
+            Moment::Mean => {
+                let formulas = f64::from(self.is_filtered(resolution, moment)) * 3e3 * size as f64;
+                paths::memory(study, resolution, outputs) + formulas
+            }
         }
     }
 
@@ -79,7 +106,7 @@ impl Simulation<'_> {
         let steps: f64 = records.iter().map(|record| resolution.steps(study, record)).sum();
         let band = if study.system().element == Element::Linear { 1.0 } else { 4.0 };
         let seconds = match moment {
-            _ if !self.is_filtered(moment) => paths::work(study, resolution),
+            _ if !self.is_filtered(resolution, moment) => paths::work(study, resolution),
             Moment::Mean => band * (size + 20.0) * steps / 7e7,
             Moment::Sd if study.problem().axes.len() > 1 => 100.0 * paths::work(study, resolution),
             Moment::Sd => band * (size * size + 100.0) * (steps + 200.0) / 2e8,
@@ -112,18 +139,25 @@ impl Simulation<'_> {
     /// A solve can fail for want of resolution. One that fails at the same time again does not.
     fn retry(
         &self,
-        resolution: Resolution,
-        error: Error,
-        earlier: &mut Option<f64>,
+        mut resolution: Resolution,
+        mut error: Error,
+        moment: Moment,
     ) -> Result<Resolution> {
-        let Error::Step(failure) = &error else { return Err(error) };
-        let record = &self.study.evidence.records[0];
-        let time = failure.time.map_or(0.0, |time| time - record.start);
-        let is_again =
-            earlier.replace(time).is_some_and(|earlier| (earlier - time).abs() <= 0.05 * time);
-        let directions = Resolution::open_directions(self.study).into_iter();
-        let finer = directions.fold(resolution, |finer, direction| finer.refined(direction, 2));
-        if is_again || !self.is_affordable(finer, Moment::Mean) { Err(error) } else { Ok(finer) }
+        let (start, mut earlier) = (self.study.evidence.records[0].start, f64::NAN);
+        loop {
+            let Error::Step(Failure { time, .. }) = error else { return Err(error) };
+            let (time, directions) =
+                (time.map_or(0.0, |time| time - start), Resolution::open_directions(self.study));
+            resolution =
+                directions.into_iter().fold(resolution, |own, direction| own.refined(direction, 2));
+            if (earlier - time).abs() <= 0.05 * time || !self.is_affordable(resolution, moment) {
+                return Err(error);
+            }
+            match self.solve(resolution, &self.grid.places(self.study, 1), moment) {
+                Ok(_) => return Ok(resolution),
+                Err(again) => (error, earlier) = (again, time),
+            }
+        }
     }
 
     pub fn converge(&self, mut resolution: Resolution, moment: Moment) -> Result<Converged> {
@@ -146,10 +180,8 @@ impl Simulation<'_> {
         let record = &study.evidence.records[0];
         let at_start = study.system().evolves() && record.times[0] == record.start;
         let skipped = usize::from(at_start && self.grid.places.is_none() && record.times.len() > 1);
-        let (gain, mut failed) = (
-            |direction| self.gain(direction, study.method().scheme.unwrap_or_default(), moment),
-            None,
-        );
+        let scheme = resolution.scheme;
+        let gain = |direction| self.gain(direction, scheme, moment);
         loop {
             // The finer mesh's nodes show the error between the nodes too.
             let is_many = study.problem().axes.len() > 1
@@ -157,17 +189,21 @@ impl Simulation<'_> {
             let places = &self.grid.places(study, resolution.cells * if is_many { 1 } else { 2 });
             let layout = Fields::new(study, places.clone());
             let trials = self.trials(resolution, &directions)?;
-            let solutions = trials.par_iter().rev().map(|&trial| self.solve(trial, places, moment));
-            let mut solutions =
-                match solutions.collect::<Vec<_>>().into_iter().rev().collect::<Result<Vec<_>>>() {
-                    Ok(solutions) => solutions,
-                    Err(error) => {
-                        resolution = self.retry(resolution, error, &mut failed)?;
-                        continue;
-                    }
-                };
-            let error = |(&direction, solution): (&Direction, &Layer)| {
-                difference(&solutions[0], solution, &layout, skipped)
+            // The cheapest goes first and alone, so that a failure comes early.
+            let solve = |&trial: &Resolution| self.solve(trial, places, moment);
+            let solutions = solve(&trials[0]).and_then(|first| {
+                let others: Vec<_> = trials[1..].par_iter().map(solve).collect();
+                [Ok(first)].into_iter().chain(others).collect::<Result<Vec<_>>>()
+            });
+            let mut solutions = match solutions {
+                Ok(solutions) => solutions,
+                Err(error) => {
+                    resolution = self.retry(resolution, error, moment)?;
+                    continue;
+                }
+            };
+            let error = |(&direction, solution): (&Direction, &Solution)| {
+                difference(&solutions[0].values, &solution.values, &layout, skipped)
                     / (1.0 - 1.0 / gain(direction))
             };
             let mut errors: Vec<f64> = directions.iter().zip(&solutions[1..]).map(error).collect();

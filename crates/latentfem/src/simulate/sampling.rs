@@ -51,7 +51,13 @@ pub(super) fn solve(
         if finer == resolution || paths::work(study, finer) * SAMPLES[0] > SECONDS {
             let samples = sampler.count(resolution);
             let fields = sampler.sample(resolution, samples, blank(resolution))?;
-            return Ok(Solved { fields, resolution, errors, samples: Some(samples) });
+            return Ok(Solved {
+                fields,
+                resolution,
+                errors,
+                samples: Some(samples),
+                dropped: None,
+            });
         }
         let samples = sampler.count(finer);
         let coarse = sampler.sample(resolution, samples, blank(finer))?;
@@ -63,6 +69,7 @@ pub(super) fn solve(
                 resolution: finer,
                 errors: [errors[0], None],
                 samples: Some(samples),
+                dropped: None,
             });
         }
         (resolution, errors[1]) = (finer, Some(change));

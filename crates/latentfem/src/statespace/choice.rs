@@ -73,14 +73,14 @@ impl Choice {
     /// What `[method]` states, or else what suits the size and the non-linearity.
     pub fn of(study: &Study, cells: usize) -> Self {
         let (method, problem, size) = (study.method(), study.problem(), study.system().size(cells));
+        let most_exact =
+            MOST_EXACT[usize::from(problem.axes.len() > 1)] / study.system().degree().pow(2);
         let is_quiet = !problem.laws().any(|law| law.expr.has(Kinds::NOISE));
         let is_bent = !study.system().is_linear() && study.system().evolves();
         let filter = method.filter.unwrap_or(match () {
             _ if method.rank.is_some() => Filter::LowRank,
             _ if method.members.is_some() || method.localisation.is_some() => Filter::Ensemble,
-            _ if is_linear(study) && size <= MOST_EXACT[usize::from(problem.axes.len() > 1)] => {
-                Filter::Exact
-            }
+            _ if is_linear(study) && size <= most_exact => Filter::Exact,
             // With no noise to cover its errors, a tangent loses track of a chaotic system.
             _ if is_bent && is_quiet && problem.axes.is_empty() => Filter::Ensemble,
             _ if size <= MOST_EXTENDED[usize::from(is_rough(problem))] => Filter::Extended,

@@ -100,8 +100,8 @@ impl Dynamics for Flow<'_> {
             if let Some(mut centre) = notes.centre.take() {
                 notes.note(self.stepper.linearise(tick, &mut centre, &mut [], 0))?;
             }
-            self.stepper.spare = std::mem::take(&mut notes.noise.columns.data);
-            notes.noise = root(notes.noise.columns.rows, self.stepper.noise(tick, most));
+            let room = std::mem::take(&mut notes.noise.columns.data);
+            notes.noise = root(notes.noise.columns.rows, self.stepper.noise(tick, most, room));
         }
         Ok(&notes.noise)
     }
