@@ -84,12 +84,11 @@ impl Operators {
 }
 
 fn operators(assembler: &Assembler, scales: &Scales<Expr>) -> [Sparse<Expr>; 5] {
-    let (mut matrices, mut operators) = (Default::default(), <[Sparse<Expr>; 5]>::default());
-    assembler.reset(&mut matrices);
-    assembler
-        .forms
-        .iter()
-        .for_each(|form| assembler.matrices(form, &mut Symbolic, scales, &mut matrices));
+    let mut matrices = [0, 1].map(|_| vec![Expr::ZERO; assembler.pattern.columns.len()]);
+    let (both, mut operators) =
+        (&mut matrices.each_mut().map(|own| &mut own[..]), <[Sparse<Expr>; 5]>::default());
+    assembler.reset(0..assembler.space.size, both);
+    assembler.forms.iter().for_each(|form| assembler.matrices(form, &mut Symbolic, scales, both));
     let classes = &assembler.rows.classes;
     for (matrix, is_mass) in matrices.iter().zip([true, false]) {
         for (row, column, value) in assembler.pattern.entries(matrix).filter(|own| !own.2.is_zero())

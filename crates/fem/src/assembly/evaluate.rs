@@ -1,6 +1,6 @@
 //! Formulas at a table's points: as numbers, or as formulas of the unknowns, the time and the run.
 
-use std::ops::{AddAssign, Div, Mul};
+use std::ops::{AddAssign, Div, Mul, Range};
 use std::sync::OnceLock;
 
 use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol};
@@ -43,7 +43,7 @@ pub(crate) struct Formulas {
 }
 
 /// With each `step` averaged along these axes over the box that a point stands for.
-pub(crate) fn spread(expr: &Expr, axes: std::ops::Range<usize>) -> Expr {
+pub(crate) fn spread(expr: &Expr, axes: Range<usize>) -> Expr {
     if !expr.has(Kinds::JUMP) {
         return expr.clone();
     }
@@ -60,6 +60,11 @@ impl FromIterator<Expr> for Formulas {
 
 pub(crate) trait Evaluator {
     type Number: Number;
+
+    /// The rows that are to be assembled.
+    fn rows(&self) -> Range<usize> {
+        0..usize::MAX
+    }
 
     /// Each formula's values in turn, by point and then lane.
     fn evaluate(&mut self, formulas: &Formulas, table: &Table, out: &mut Vec<Self::Number>);
@@ -86,6 +91,7 @@ pub(crate) struct Numeric<'a> {
     pub space: &'a Space,
     pub unknowns: &'a [f64],
     pub run: usize,
+    pub rows: Range<usize>,
     /// The stretch whose middle is the time.
     pub span: [f64; 2],
     pub state: &'a [f64],
@@ -122,6 +128,10 @@ impl Numeric<'_> {
 
 impl Evaluator for Numeric<'_> {
     type Number = f64;
+
+    fn rows(&self) -> Range<usize> {
+        self.rows.clone()
+    }
 
     fn evaluate(&mut self, formulas: &Formulas, table: &Table, out: &mut Vec<f64>) {
         let (mut scratch, [from, to]) = (std::mem::take(&mut self.scratch), self.span);

@@ -83,7 +83,12 @@ pub(super) fn interior(space: &Space) -> (Arc<[Table]>, Vec<Form>) {
         terms.push(Term { test: VALUE, scale: None, integrand });
     }
     let both = sorted(space, terms.iter());
-    let (all, cells) = (both.concat(), (0..space.basis.mesh.cells.len()).map(|cell| (cell, None)));
+    let (all, basis) = (both.concat(), &space.basis);
+    // In the order of the nodes, a table's rows lie close together.
+    let mut cells = Vec::from_iter(0..basis.mesh.cells.len());
+    cells
+        .sort_by_cached_key(|&cell| (basis.mesh.cells[cell].shape, basis.nodes(cell).iter().min()));
+    let cells = cells.into_iter().map(|cell| (cell, None));
     let (orders, symbols) =
         (orders(&all), geometry(all.iter().map(|own| &own.1).chain(&system.scales)));
     let tables = Table::all(samples(space, cells, &orders), &orders, &symbols);
@@ -142,7 +147,12 @@ pub(super) fn randoms(space: &Space) -> Option<Form> {
     };
     let integrands = Vec::from_iter((system.equations.len()..system.orders.len()).map(law));
     let spots = vec![Spot { weight: 1.0, ..Spot::default() }];
-    let sample = Sample { nodes: vec![0], spots, values: vec![1.0], ..Sample::default() };
+    let sample = Sample {
+        nodes: vec![space.basis.count() as u32 - 1],
+        spots,
+        values: vec![1.0],
+        ..Sample::default()
+    };
     let tables = Table::all([sample].into_iter(), &[VALUE], &[]);
     (!integrands.is_empty()).then(|| Form::new(Class::Differential, tables, integrands))
 }

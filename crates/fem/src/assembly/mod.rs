@@ -9,6 +9,7 @@ mod rows;
 mod sites;
 mod table;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use evaluate::{Evaluator, Formulas, Number, Numeric, Symbolic, TIME, spread};
@@ -112,17 +113,36 @@ impl Assembler {
         sums.into_iter().map(means).collect()
     }
 
+    /// Those of a form's tables that reach these rows. The last node's reach the `[random]` variables.
+    fn tables<'a>(
+        &'a self,
+        form: &'a Form,
+        terms: &'a Terms,
+        rows: &'a Range<usize>,
+    ) -> impl Iterator<Item = &'a Table> {
+        let (width, last) = (self.space.width, self.space.nodal().saturating_sub(1));
+        let reaches = move |&[low, high]: &[usize; 2]| {
+            low * width < rows.end && (high + 1) * width.max(1) > rows.start.min(last)
+        };
+        form.tables.iter().filter(move |table| !terms.tests.is_empty() && reaches(&table.extremes))
+    }
+
     /// Calls `add` with each row that a node's integral enters, and its value there.
     #[inline(always)]
     fn scatter<T: Number>(
         &self,
-        test: &Test,
+        (test, rows): (&Test, &Range<usize>),
         scales: &Scales<T>,
         node: u32,
         value: &T,
         mut add: impl FnMut(usize, T),
     ) {
         let first = node as usize * self.space.width;
+        let mut add = |row, value| {
+            if rows.contains(&row) {
+                add(row, value);
+            }
+        };
         let value = test.scale.map_or_else(
             || value.clone(),
             |own| value.clone() * scales[own][node as usize].clone(),
@@ -145,8 +165,9 @@ impl Assembler {
         scales: &Scales<E::Number>,
         mut add: impl FnMut(Option<Symbol>, usize, E::Number),
     ) {
+        let rows = evaluator.rows();
         let [mut values, mut weighted, mut local]: [Vec<E::Number>; 3] = Default::default();
-        for table in form.tables.iter().filter(|_| !terms.tests.is_empty()) {
+        for table in self.tables(form, terms, &rows) {
             evaluator.evaluate(&terms.formulas, table, &mut values);
             let mut values = values.chunks_exact(table.weights.len());
             for block in terms.tests.chunk_by(|a, b| a.block() == b.block()) {
@@ -160,7 +181,7 @@ impl Assembler {
                     }
                 }
                 for (&node, value) in table.nodes.iter().zip(&local) {
-                    self.scatter(&block[0], scales, node, value, |row, value| {
+                    self.scatter((&block[0], &rows), scales, node, value, |row, value| {
                         add(block[0].by, row, value)
                     });
                 }
@@ -168,14 +189,17 @@ impl Assembler {
         }
     }
 
-    /// Adds a form's part of the mass and the stiffness, laid out by the pattern.
+    /// Adds a form's part of the mass and the stiffness, laid out by the pattern from the first
+    /// of the evaluator's rows.
+    #[inline(always)]
     pub fn matrices<E: Evaluator>(
         &self,
         form: &Form,
         evaluator: &mut E,
         scales: &Scales<E::Number>,
-        [mass, stiffness]: &mut [Vec<E::Number>; 2],
+        [mass, stiffness]: &mut [&mut [E::Number]; 2],
     ) {
+        let (rows, skipped) = (evaluator.rows(), self.pattern.starts[evaluator.rows().start]);
         let (space, pattern, terms) = (&self.space, &self.pattern, &form.jacobian);
         let trial = |test: &Test| match test.by {
             Some(Symbol::Field(own)) => own,
@@ -183,7 +207,7 @@ impl Assembler {
         };
         let [mut values, mut weighted, mut tested, mut local]: [Vec<E::Number>; 4] =
             Default::default();
-        for table in form.tables.iter().filter(|_| !terms.tests.is_empty()) {
+        for table in self.tables(form, terms, &rows) {
             evaluator.evaluate(&terms.formulas, table, &mut values);
             let (mut values, lanes) = (values.chunks_exact(table.weights.len()), table.lanes);
             for block in terms.tests.chunk_by(|a, b| a.block() == b.block()) {
@@ -204,25 +228,25 @@ impl Assembler {
                         }
                     }
                 }
-                let (own, rows) = (trial(&block[0]), table.nodes.len());
+                let (own, count) = (trial(&block[0]), table.nodes.len());
                 let (matrix, first) = (
-                    if space.system.is_rate(own) { &mut *mass } else { &mut *stiffness },
+                    if space.system.is_rate(own) { &mut **mass } else { &mut **stiffness },
                     space.state(own, 0),
                 );
                 let (is_random, ranks) = (space.is_random(own.component), pattern.ranks(table));
                 for (pair, (values, ranks)) in
                     local.chunks_exact(lanes).zip(ranks.chunks_exact(lanes)).enumerate()
                 {
-                    let nodes = &table.nodes[pair * lanes / rows * lanes..];
+                    let nodes = &table.nodes[pair * lanes / count * lanes..];
                     for ((value, &rank), &node) in values.iter().zip(ranks).zip(nodes) {
                         if !is_random {
                             let offset = rank as usize * space.width + first;
-                            self.scatter(&block[0], scales, node, value, |row, value| {
-                                matrix[pattern.starts[row] + offset] += value
+                            self.scatter((&block[0], &rows), scales, node, value, |row, value| {
+                                matrix[pattern.starts[row] + offset - skipped] += value
                             });
                         } else if pair.is_multiple_of(space.basis.stride) {
-                            self.scatter(&block[0], scales, node, value, |row, value| {
-                                matrix[pattern.position(row, first)] += value
+                            self.scatter((&block[0], &rows), scales, node, value, |row, value| {
+                                matrix[pattern.position(row, first) - skipped] += value
                             });
                         }
                     }
@@ -232,11 +256,14 @@ impl Assembler {
     }
 
     /// A mass and a stiffness that hold the links between values and velocities alone.
-    pub fn reset<T: Number>(&self, matrices: &mut [Vec<T>; 2]) {
-        matrices.iter_mut().for_each(|matrix| zeros(matrix, self.pattern.columns.len()));
-        for &[row, value, velocity] in &self.rows.links {
-            matrices[0][self.pattern.position(row, value)] = 1.0.into();
-            matrices[1][self.pattern.position(row, velocity)] = (-1.0).into();
+    pub fn reset<T: Number>(&self, rows: Range<usize>, matrices: &mut [&mut [T]; 2]) {
+        matrices.iter_mut().for_each(|matrix| matrix.fill(T::default()));
+        let position =
+            |row, column| self.pattern.position(row, column) - self.pattern.starts[rows.start];
+        for &[row, value, velocity] in self.rows.links.iter().filter(|link| rows.contains(&link[0]))
+        {
+            matrices[0][position(row, value)] = 1.0.into();
+            matrices[1][position(row, velocity)] = (-1.0).into();
         }
     }
 

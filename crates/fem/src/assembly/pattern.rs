@@ -32,18 +32,22 @@ impl Pattern {
                 }
             }
         }
-        let (width, mut starts, mut columns) = (space.width as u32, vec![0], vec![]);
-        for row in 0..space.size {
-            match neighbours.get(row / space.width.max(1)).filter(|_| row < space.nodal()) {
-                Some(nodes) => {
-                    columns.extend(nodes.iter().flat_map(|node| node * width..(node + 1) * width));
-                    columns.extend(randoms);
-                }
-                None => columns.push(row as u32),
+        Self::of(neighbours, space.width, space.size, randoms)
+    }
+
+    pub fn of(neighbours: Vec<Vec<u32>>, width: usize, size: usize, randoms: &[u32]) -> Self {
+        let (mut starts, mut columns) = (vec![0], vec![]);
+        let states = |&node: &u32| node * width as u32..(node + 1) * width as u32;
+        for row in 0..size {
+            if row < neighbours.len() * width {
+                columns.extend(neighbours[row / width].iter().flat_map(states));
+                columns.extend(randoms);
+            } else {
+                columns.push(row as u32);
             }
             starts.push(columns.len());
         }
-        Self { neighbours, starts, columns, width: space.width }
+        Self { neighbours, starts, columns, width }
     }
 
     pub fn size(&self) -> usize {
@@ -75,6 +79,28 @@ impl Pattern {
             let pairs = own.clone().flat_map(|a| own.clone().flat_map(move |b| a.iter().zip(b)));
             pairs.map(|(&a, &b)| self.rank(a, b) as u32).collect()
         })
+    }
+
+    /// One row of the matrix's product with a block, a few columns at a time, whose sums stay in
+    /// registers.
+    #[inline(always)]
+    pub fn multiply(&self, values: &[f64], row: usize, block: &[f64], out: &mut [f64]) {
+        const AT_ONCE: usize = 32;
+        let (width, entries) =
+            (out.len(), self.columns[self.row(row)].iter().zip(&values[self.row(row)]));
+        let (whole, rest) = out.as_chunks_mut::<AT_ONCE>();
+        for (part, out) in whole.iter_mut().enumerate() {
+            let mut sums = [0.0; AT_ONCE];
+            for (&column, weight) in entries.clone() {
+                let source = &block[column as usize * width + part * AT_ONCE..][..AT_ONCE];
+                sums.iter_mut().zip(source).for_each(|(sum, source)| *sum += weight * source);
+            }
+            *out = sums;
+        }
+        for (&column, weight) in entries.take(if rest.is_empty() { 0 } else { usize::MAX }) {
+            let source = &block[(column as usize + 1) * width - rest.len()..];
+            rest.iter_mut().zip(source).for_each(|(sum, source)| *sum += weight * source);
+        }
     }
 
     /// (row, column, value).

@@ -15,6 +15,8 @@ pub(crate) struct Table {
     pub lanes: usize,
     /// By the cell's own node, then lane.
     pub nodes: Vec<u32>,
+    /// The least and the greatest of them.
+    pub extremes: [usize; 2],
     /// By point, then lane.
     pub weights: Vec<f64>,
     /// Each by the cell's own node, then point, then lane.
@@ -79,7 +81,10 @@ impl Table {
         };
         let geometry =
             |&symbol: &Symbol| (symbol, column(&|sample, spot| value(symbol, sample, spot)));
+        let nodes = samples.iter().flat_map(|own| &own.nodes).map(|&node| node as usize);
         Self {
+            extremes: nodes
+                .fold([usize::MAX, 0], |[low, high], node| [low.min(node), high.max(node)]),
             lanes: samples.len(),
             nodes: (0..count)
                 .flat_map(|node| samples.iter().map(move |own| own.nodes[node]))

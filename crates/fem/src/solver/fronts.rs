@@ -1,5 +1,5 @@
 //! Multifrontal elimination on a nested dissection. A front [A B; C D], whose own states come
-//! first, keeps A⁻¹ [I, −B] and −C A⁻¹ and hands D − C A⁻¹ B to its parent. A solve for many
+//! first, keeps A⁻¹, −A⁻¹ B and C, and hands D − C A⁻¹ B to its parent. A solve for many
 //! columns is then nothing but dense products. Pivots are chosen within A alone.
 
 use faer::linalg::matmul::matmul;
@@ -55,7 +55,7 @@ impl Front {
     }
 
     /// The rows of its two children, and its own, with `step` numbers for each node.
-    fn split<'a>(&self, rows: &'a mut [f64], step: usize) -> ([&'a mut [f64]; 2], &'a mut [f64]) {
+    fn split<'a, T>(&self, rows: &'a mut [T], step: usize) -> ([&'a mut [T]; 2], &'a mut [T]) {
         let middle = self.children.as_deref().map_or(self.first, |[_, high]| high.first);
         let (children, own) = rows.split_at_mut((self.own.start - self.first) * step);
         (children.split_at_mut((middle - self.first) * step).into(), own)
@@ -89,13 +89,28 @@ impl Front {
         }
         if own > 0 {
             let (a, b, c, d) = view_mut(&mut front, size, size).split_at_mut(own, own);
-            let (inverse, (upper, lower)) =
-                (a.partial_piv_lu().inverse(), storage.split_at_mut(own * size));
-            let (mut kept, across) = view_mut(upper, own, size).split_at_col_mut(own);
-            kept.copy_from(&inverse);
-            matmul(across, Accum::Replace, &inverse, &b, -1.0, Par::Seq);
-            matmul(view_mut(lower, border, own), Accum::Replace, &c, &inverse, -1.0, Par::Seq);
-            matmul(d, Accum::Add, view(lower, border, own), &b, 1.0, Par::Seq);
+            let (inverse, rest) = storage.split_at_mut(own * own);
+            let (upper, lower) = rest.split_at_mut(own * border);
+            view_mut(inverse, own, own)
+                .transpose_mut()
+                .copy_from(a.transpose().partial_piv_lu().inverse());
+            view_mut(lower, border, own).copy_from(&c);
+            matmul(
+                view_mut(upper, own, border),
+                Accum::Replace,
+                view(inverse, own, own),
+                &b,
+                -1.0,
+                Par::Seq,
+            );
+            matmul(
+                d,
+                Accum::Add,
+                view(lower, border, own),
+                view(upper, own, border),
+                1.0,
+                Par::Seq,
+            );
         }
         front
     }
@@ -131,73 +146,90 @@ impl Front {
         }
     }
 
-    /// Eliminates its rows and its descendants' from `rows`. Gives what that adds to its border's.
+    /// Has `load` fill its rows and its descendants', by their first node, and eliminates them
+    /// while they are in the cache. Gives its front, whose last rows are to be added to its parent's.
     pub fn forward(
         &self,
         storage: &[f64],
         rows: &mut [f64],
+        load: &(dyn Fn(usize, &mut [f64]) + Sync),
         [width, columns]: [usize; 2],
     ) -> Vec<f64> {
         let ([middle, end], step) = (self.stored(), width * columns);
         let ([low, high], rows) = self.split(rows, step);
         let parts = [(storage, low), (&storage[middle..], high)];
-        let updates = self
-            .both(parts, |child, (storage, rows)| child.forward(storage, rows, [width, columns]));
-        let mut update = vec![0.0; self.border.len() * step];
-        for (child, more) in updates {
-            for (&node, more) in child.in_parent.iter().zip(more.chunks_exact(step)) {
-                let outside = (node as usize).checked_sub(self.own.len());
-                add(
-                    outside.map_or_else(
-                        || &mut rows[node as usize * step..],
-                        |node| &mut update[node * step..],
-                    ),
-                    more,
-                );
-            }
-        }
+        let updates = self.both(parts, |child, (storage, rows)| {
+            child.forward(storage, rows, load, [width, columns])
+        });
         let [own, border] = [self.own.len(), self.border.len()].map(|nodes| nodes * width);
-        let lower = view(&storage[end + own * (own + border)..], border, own);
-        matmul(
-            view_mut(&mut update, border, columns),
-            Accum::Add,
-            lower,
-            view(rows, own, columns),
-            1.0,
-            Par::Seq,
+        let mut front = vec![0.0; (own + border) * columns];
+        load(self.own.start, &mut front[..rows.len()]);
+        for (child, more) in updates {
+            let mores = more.chunks_exact(step).skip(child.own.len());
+            child
+                .in_parent
+                .iter()
+                .zip(mores)
+                .for_each(|(&node, more)| add(&mut front[node as usize * step..], more));
+        }
+        let (inverse, lower) = (
+            view(&storage[end..], own, own),
+            view(&storage[end + own * (own + border)..], border, own),
         );
-        update
-    }
-
-    /// Solves for its rows and its descendants', given the solution on its parent's front.
-    pub fn backward(
-        &self,
-        storage: &[f64],
-        rows: &mut [f64],
-        parent: &[f64],
-        [width, columns]: [usize; 2],
-    ) {
-        let ([middle, end], step) = (self.stored(), width * columns);
-        let ([low, high], rows) = self.split(rows, step);
-        let (own, size) = (self.own.len() * width, (self.own.len() + self.border.len()) * width);
-        let mut front = Vec::with_capacity(size * columns);
-        front.extend_from_slice(rows);
-        self.in_parent
-            .iter()
-            .for_each(|&node| front.extend_from_slice(&parent[node as usize * step..][..step]));
-        let upper = view(&storage[end..], own, size);
+        let (right, update) = front.split_at_mut(rows.len());
         matmul(
             view_mut(rows, own, columns),
             Accum::Replace,
-            upper,
-            view(&front, size, columns),
+            inverse,
+            view(right, own, columns),
             1.0,
             Par::Seq,
         );
-        front[..rows.len()].copy_from_slice(rows);
+        matmul(
+            view_mut(update, border, columns),
+            Accum::Add,
+            lower,
+            view(rows, own, columns),
+            -1.0,
+            Par::Seq,
+        );
+        front
+    }
+
+    /// Writes the solution at each of its nodes and its descendants', from all the eliminated rows
+    /// and the solution on its parent's front.
+    pub fn backward(
+        &self,
+        storage: &[f64],
+        (rows, parent): (&[f64], &[f64]),
+        nodes: &mut [&mut [f64]],
+        [width, columns]: [usize; 2],
+    ) {
+        let ([middle, end], step) = (self.stored(), width * columns);
+        let ([low, high], nodes) = self.split(nodes, 1);
+        let (own, border) = (self.own.len() * width, self.border.len() * width);
+        let mut front = Vec::with_capacity((own + border) * columns);
+        front.extend_from_slice(&rows[self.own.start * step..self.own.end * step]);
+        self.in_parent
+            .iter()
+            .for_each(|&node| front.extend_from_slice(&parent[node as usize * step..][..step]));
+        let (upper, (solved, known)) =
+            (view(&storage[end + own * own..], own, border), front.split_at_mut(own * columns));
+        matmul(
+            view_mut(solved, own, columns),
+            Accum::Add,
+            upper,
+            view(known, border, columns),
+            1.0,
+            Par::Seq,
+        );
+        nodes
+            .iter_mut()
+            .zip(solved.chunks_exact(step))
+            .for_each(|(out, own)| out.copy_from_slice(own));
         let parts = [(storage, low), (&storage[middle..], high)];
-        self.both(parts, |child, (storage, rows)| {
-            child.backward(storage, rows, &front, [width, columns])
+        self.both(parts, |child, (storage, nodes)| {
+            child.backward(storage, (rows, &front), nodes, [width, columns])
         });
     }
 }

@@ -118,68 +118,93 @@ impl<'a> Solver<'a> {
 
     /// Takes the right sides, for which `fill` adds each row to zeros.
     pub fn load(&mut self, columns: usize, fill: impl Fn(usize, &mut [f64]) + Sync) {
-        let (size, width, scales) = (self.pattern.size(), self.pattern.width, &self.scales);
-        let order = self.order.filter(|_| self.pivoted.is_none());
+        let (size, nodal, width) = (self.pattern.size(), self.pattern.nodal(), self.pattern.width);
         if self.work.len() < size * columns {
             self.work = vec![0.0; size * columns];
         }
-        each_row(
-            &mut self.work[..size * columns],
-            columns,
-            #[inline(always)]
-            |row, out| {
-                let old = order
-                    .and_then(|order| {
-                        Some(*order.old.get(row / width)? as usize * width + row % width)
-                    })
-                    .unwrap_or(row);
-                out.fill(0.0);
-                fill(old, out);
-                if let Some(scale) = scales.get(old) {
-                    out.iter_mut().for_each(|value| *value *= scale);
-                }
-            },
-        );
+        let (rows, randoms) = self.work[..size * columns].split_at_mut(nodal * columns);
+        let (border, diagonal) = self.border.split_at(self.border.len() - (size - nodal));
+        for (out, &(row, _, value)) in randoms.chunks_exact_mut(columns).zip(diagonal) {
+            out.fill(0.0);
+            fill(row, out);
+            out.iter_mut().for_each(|own| *own /= value);
+        }
+        let (scales, held) = (&self.scales, border.len() / nodal.max(1));
+        let order = self.order.filter(|_| self.pivoted.is_none());
+        let load = |first: usize, rows: &mut [f64]| {
+            each_row(
+                rows,
+                columns,
+                #[inline(always)]
+                |row, out| {
+                    let row = order.map_or(row, |order| {
+                        order.old[first + row / width] as usize * width + row % width
+                    });
+                    fill(row, out);
+                    for &(_, random, value) in &border[row * held..][..held] {
+                        let random = &randoms[(random - nodal) * columns..];
+                        out.iter_mut().zip(random).for_each(|(own, random)| *own -= value * random);
+                    }
+                    if let Some(scale) = scales.get(row) {
+                        out.iter_mut().for_each(|value| *value *= scale);
+                    }
+                },
+            )
+        };
+        match order {
+            Some(order) => drop(order.root.forward(&self.fronts, rows, &load, [width, columns])),
+            None => {
+                rows.fill(0.0);
+                load(0, rows);
+            }
+        }
     }
 
     /// Writes the solution for the right sides that were last loaded.
-    pub fn solve(&mut self, out: &mut [f64], columns: usize) {
+    pub fn solve(&self, out: &mut [f64], columns: usize) {
         let (nodal, width) = (self.pattern.nodal(), self.pattern.width);
-        let order = self.order.filter(|_| self.pivoted.is_none());
-        let new = |row: usize| {
-            order.map_or(row, |order| order.new[row / width] as usize * width + row % width)
-        };
-        let (rows, randoms) = self.work[..out.len()].split_at_mut(nodal * columns);
-        for &(i, j, value) in self.border.iter().rev() {
-            let random = &mut randoms[(j - nodal) * columns..][..columns];
-            if i == j {
-                random.iter_mut().for_each(|own| *own /= value);
-            } else {
-                let weight = value * self.scales.get(i).unwrap_or(&1.0);
-                rows[new(i) * columns..]
-                    .iter_mut()
-                    .zip(random)
-                    .for_each(|(own, random)| *own -= weight * *random);
-            }
-        }
-        match (order, &self.pivoted) {
-            (Some(order), _) => {
-                order.root.forward(&self.fronts, rows, [width, columns]);
-                order.root.backward(&self.fronts, rows, &[], [width, columns]);
-            }
-            (_, Some(pivoted)) => {
-                pivoted.solve_in_place(MatMut::from_row_major_slice_mut(rows, nodal, columns))
-            }
-            _ if nodal > 0 => self.band.solve(rows, columns),
-            _ => {}
-        }
+        let (rows, randoms) = self.work[..out.len()].split_at(nodal * columns);
         let (out, rest) = out.split_at_mut(nodal * columns);
         rest.copy_from_slice(randoms);
-        match order {
-            Some(_) => each_row(out, columns, |row, out| {
-                out.copy_from_slice(&rows[new(row) * columns..][..columns])
-            }),
-            None => out.copy_from_slice(rows),
+        if let Some(order) = self.order.filter(|_| self.pivoted.is_none()) {
+            let mut nodes = Vec::from_iter(order.old.iter().map(|_| <&mut [f64]>::default()));
+            out.chunks_exact_mut(width * columns)
+                .zip(&order.new)
+                .for_each(|(own, &new)| nodes[new as usize] = own);
+            return order.root.backward(&self.fronts, (rows, &[]), &mut nodes, [width, columns]);
         }
+        out.copy_from_slice(rows);
+        match &self.pivoted {
+            Some(pivoted) => {
+                pivoted.solve_in_place(MatMut::from_row_major_slice_mut(out, nodal, columns))
+            }
+            None if nodal > 0 => self.band.solve(out, columns),
+            None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The fallback would hide a fault in the fronts from every other test.
+    #[test]
+    fn the_fronts_solve_a_grid_by_themselves() {
+        let places = Vec::from_iter(
+            (0..30 * 23).map(|node| [f64::from(node / 23), f64::from(node % 23), 0.0]),
+        );
+        let near = |a: &[f64; 3]| {
+            let is_near = |b: &[f64; 3]| (a[0] - b[0]).abs().max((a[1] - b[1]).abs()) < 1.5;
+            Vec::from_iter((0..places.len() as u32).filter(|&node| is_near(&places[node as usize])))
+        };
+        let pattern = Pattern::of(places.iter().map(near).collect(), 2, 2 * places.len(), &[]);
+        let entry =
+            |(i, j, _): (usize, usize, _)| f64::from(i == j) * 20.0 + ((i * 7 + j) as f64).sin();
+        let values = Vec::from_iter(pattern.entries(&pattern.columns).map(entry));
+        let order = Dissection::new(&pattern, &places);
+        let mut solver = Solver::new(&pattern, Some(&order));
+        assert!(solver.factor(&values, false) && solver.pivoted.is_none());
+        assert!(solver.miss(&values) < 1e-12);
     }
 }

@@ -1,6 +1,9 @@
 //! The equations of one step from x to x', with their derivatives: L by x', and −R by x.
 
+use std::ops::Range;
+
 use latentfem_lang::{Kinds, Symbol};
+use rayon::prelude::*;
 
 use super::Dynamics;
 use crate::Tick;
@@ -8,6 +11,9 @@ use crate::assembly::{Assembler, Class, Numeric, Scales};
 use crate::timeline::{Kind, corners};
 
 pub(super) const CLASSES: [Class; 2] = [Class::Differential, Class::Algebraic];
+
+/// Fewer rows than this are not worth a task.
+const FEWEST_ROWS: usize = 8192;
 
 pub(super) struct Equations<'a> {
     assembler: &'a Assembler,
@@ -68,6 +74,7 @@ impl<'a> Equations<'a> {
             space,
             unknowns,
             run,
+            rows: 0..space.size,
             span: [time; 2],
             state,
             rate,
@@ -204,17 +211,30 @@ impl<'a> Equations<'a> {
         self.rate.extend(pairs.map(|(x, next)| (next - carried * x) * pace));
     }
 
+    /// The rows in each task. Every sum is taken in the same order however many tasks there are.
+    fn share(&self) -> usize {
+        self.assembler.space.size.div_ceil(rayon::current_num_threads()).max(FEWEST_ROWS)
+    }
+
     pub fn residual(&self, out: &mut Vec<f64>) {
-        let (assembler, h) = (self.assembler, self.tick.weights()[2]);
+        let (assembler, h, share) = (self.assembler, self.tick.weights()[2], self.share());
         out.clone_from(&self.fixed);
-        for (class, weight) in self.classes() {
-            let (mut evaluator, scales) = (self.evaluator(class), &self.scales[class as usize]);
-            for form in assembler.forms.iter().filter(|form| form.class == class) {
-                assembler.vector((form, &form.residual), &mut evaluator, scales, |_, row, part| {
-                    out[row] += weight * part
-                });
+        out.par_chunks_mut(share).enumerate().for_each(|(task, out)| {
+            let first = task * share;
+            for (class, weight) in self.classes() {
+                let mut evaluator =
+                    Numeric { rows: first..first + out.len(), ..self.evaluator(class) };
+                for form in assembler.forms.iter().filter(|form| form.class == class) {
+                    let add = |_, row: usize, part| out[row - first] += weight * part;
+                    assembler.vector(
+                        (form, &form.residual),
+                        &mut evaluator,
+                        &self.scales[class as usize],
+                        add,
+                    );
+                }
             }
-        }
+        });
         for &[row, value, velocity] in &assembler.rows.links {
             let speeds = if assembler.rows.classes[row] == Class::Implicit {
                 &self.end
@@ -231,33 +251,58 @@ impl<'a> Equations<'a> {
         }
     }
 
-    /// Works out L and R at the latest x', and gives L.
-    pub fn differentiate(&mut self) -> &[f64] {
-        let (assembler, mut matrices) = (self.assembler, std::mem::take(&mut self.matrices));
-        assembler.reset(&mut matrices);
+    /// Works out L and R at the latest x', and gives L if it is finite.
+    pub fn differentiate(&mut self) -> Option<&[f64]> {
+        let (pattern, share, mut matrices) =
+            (&self.assembler.pattern, self.share(), std::mem::take(&mut self.matrices));
+        matrices.iter_mut().for_each(|own| own.resize(pattern.columns.len(), 0.0));
+        let mut rest = matrices.each_mut().map(|own| &mut own[..]);
+        let task = |first: usize| {
+            let rows = first..pattern.size().min(first + share);
+            let count = pattern.starts[rows.end] - pattern.starts[first];
+            (
+                rows,
+                rest.each_mut()
+                    .map(|own| own.split_off_mut(..count).expect("the rows have entries")),
+            )
+        };
+        let tasks = Vec::from_iter((0..pattern.size()).step_by(share).map(task));
+        let is_finite = tasks.into_par_iter().all(|(rows, mut both)| {
+            fearless_simd::dispatch!(fearless_simd::Level::new(), _simd => self.fill(rows, &mut both));
+            both[0].iter().all(|value| value.is_finite())
+        });
+        self.matrices = matrices;
+        is_finite.then_some(&self.matrices[0])
+    }
+
+    #[inline(always)]
+    fn fill(&self, rows: Range<usize>, matrices: &mut [&mut [f64]; 2]) {
+        let (assembler, pattern) = (self.assembler, &self.assembler.pattern);
+        assembler.reset(rows.clone(), matrices);
         for (class, _) in self.classes() {
-            let (mut evaluator, scales) = (self.evaluator(class), &self.scales[class as usize]);
-            let forms = assembler.forms.iter().filter(|form| form.class == class);
-            forms.for_each(|form| assembler.matrices(form, &mut evaluator, scales, &mut matrices));
+            let mut evaluator = Numeric { rows: rows.clone(), ..self.evaluator(class) };
+            for form in assembler.forms.iter().filter(|form| form.class == class) {
+                assembler.matrices(form, &mut evaluator, &self.scales[class as usize], matrices);
+            }
         }
-        let ([left, right, h], [mass, stiffness]) = (self.tick.weights(), &mut matrices);
+        let ([left, right, h], [mass, stiffness]) = (self.tick.weights(), matrices);
         let (carried, held) =
             (f64::from(self.tick.kind != Kind::Discrete), f64::from(self.is_held(&self.tick)));
-        for (row, &class) in assembler.rows.classes.iter().enumerate() {
-            let (entries, [left, right]) = (
-                assembler.pattern.row(row),
-                [[left, right], [1.0, held], [h, 0.0]][class as usize],
+        let skipped = pattern.starts[rows.start];
+        for row in rows {
+            let (class, entries) = (
+                assembler.rows.classes[row],
+                pattern.starts[row] - skipped..pattern.starts[row + 1] - skipped,
             );
+            let [left, right] = [[left, right], [1.0, held], [h, 0.0]][class as usize];
             if self.tick.kind == Kind::Settle && class != Class::Algebraic {
                 mass[entries.clone()].fill(0.0);
-                mass[assembler.pattern.position(row, row)] = 1.0;
+                mass[pattern.position(row, row) - skipped] = 1.0;
             }
             for (m, k) in mass[entries.clone()].iter_mut().zip(&mut stiffness[entries]) {
                 (*m, *k) = (*m + left * *k, carried * *m + right * *k);
             }
         }
-        self.matrices = matrices;
-        &self.matrices[0]
     }
 
     pub fn right(&self) -> &[f64] {

@@ -36,7 +36,6 @@ pub struct Dynamics {
 pub struct Stepper<'a> {
     /// The relative error at which Newton's method stops.
     pub tolerance: f64,
-    /// Memory for the noise's next root. Fresh pages cost as much as the solve.
     dynamics: &'a Dynamics,
     equations: Equations<'a>,
     solver: Solver<'a>,
@@ -141,16 +140,7 @@ impl Stepper<'_> {
                 stepper.solver.load(
                     width,
                     #[inline(always)]
-                    |row, out| {
-                        for (&column, &weight) in
-                            pattern.columns[pattern.row(row)].iter().zip(&right[pattern.row(row)])
-                        {
-                            let source = &columns[column as usize * width..][..width];
-                            out.iter_mut()
-                                .zip(source)
-                                .for_each(|(out, source)| *out += weight * source);
-                        }
-                    },
+                    |row, out| pattern.multiply(right, row, columns, out),
                 );
                 stepper.solver.solve(block, width);
             }

@@ -22,10 +22,8 @@ impl Stepper<'_> {
             return Ok(());
         }
         self.factored = None;
-        let left = self.equations.differentiate();
-        if !left.iter().all(|value| value.is_finite()) {
-            return Err(Cause::NotFinite);
-        } else if !self.solver.factor(left, like) {
+        let left = self.equations.differentiate().ok_or(Cause::NotFinite)?;
+        if !self.solver.factor(left, like) {
             return Err(Cause::Singular);
         }
         self.factored = Some(self.equations.tick);

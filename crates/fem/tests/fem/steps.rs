@@ -34,16 +34,17 @@ fn the_tangent_is_the_derivative_of_the_step() {
         let (mut stepper, ticks) = (dynamics.bind(&[], 0), timeline(&dynamics, 0.1, 1).ticks);
         stepper.tolerance = 1e-13;
         let (start, _) = stepper.start(0.0, 0).unwrap();
-        let mut block = Vec::from_iter((0..3 * start.len()).map(|i| (i as f64).powi(2).cos()));
+        let mut block = Vec::from_iter((0..35 * start.len()).map(|i| (i as f64).powi(2).cos()));
         let [ahead, behind] = [1e-5, -1e-5].map(|step| {
-            let mut state =
-                Vec::from_iter(start.iter().zip(block.chunks(3)).map(|(x, row)| x + step * row[1]));
+            let mut state = Vec::from_iter(
+                start.iter().zip(block.chunks(35)).map(|(x, row)| x + step * row[1]),
+            );
             ticks.iter().for_each(|tick| stepper.advance(tick, &mut state).unwrap());
             state
         });
         let mut state = start.clone();
-        ticks.iter().for_each(|tick| stepper.linearise(tick, &mut state, &mut block, 3).unwrap());
-        for ((ahead, behind), row) in ahead.iter().zip(behind).zip(block.chunks(3)) {
+        ticks.iter().for_each(|tick| stepper.linearise(tick, &mut state, &mut block, 35).unwrap());
+        for ((ahead, behind), row) in ahead.iter().zip(behind).zip(block.chunks(35)) {
             let slope = (ahead - behind) / 2e-5;
             assert!(
                 (slope - row[1]).abs() < 1e-5 * (1.0 + slope.abs()),
@@ -108,6 +109,20 @@ fn a_linear_problem_is_stepped_as_the_exact_filter_steps_it() {
             );
         }
     }
+}
+
+#[test]
+fn threads_change_no_number() {
+    let text = format!(
+        "{SQUARE}random.r = 'normal(1, 1)'\n[fields.u]\nequation = 'u_tt = lap(u) - r*u^3'
+        initial = 'cos(3*x*y)'\ninitial_t = 0\nboundary.all = 'u = 1'"
+    );
+    let dynamics = dynamics(&text, None, 70);
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| solve(&dynamics, 0.1, 2).unwrap())
+    });
+    assert!(one == three);
 }
 
 #[test]

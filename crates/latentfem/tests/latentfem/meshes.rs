@@ -44,7 +44,7 @@ fn a_plate_is_fitted_and_carried_on_without_its_mesh_file() {
     std::fs::remove_file(folder.path("plate.msh")).unwrap();
     folder.succeed("predict run --until 340 --out later");
     let (fitted, later) = (folder.array("run", "T_mean"), folder.array("later", "T_mean"));
-    assert_eq!((fitted.len(), later.len()), (15 * 168, 17 * 168));
+    assert_eq!((fitted.len(), later.len()), (15 * 624, 17 * 624));
     assert_close(&later[..fitted.len()], &fitted, 1e-6);
 }
 
