@@ -33,6 +33,8 @@ pub(crate) struct Stop {
     /// It has stalled when the loss falls by less than this share over `patience` iterations.
     pub gain: f64,
     pub patience: usize,
+    /// For a loss that is a χ², the part that noise accounts for, which is left out of that share.
+    pub noise: Option<f64>,
 }
 
 /// The state of a descent.
@@ -158,10 +160,8 @@ impl Descent {
 
     fn is_over(&self, stop: Stop) -> bool {
         let mut recent = self.history.rchunks_exact(stop.patience).map(typical);
-        let stalled = recent
-            .next()
-            .zip(recent.next())
-            .is_some_and(|(now, before)| now > (1.0 - stop.gain) * before);
+        let least = |before: f64| stop.noise.map_or(stop.gain * before, |noise| (stop.gain * (before - noise)).max(0.5));
+        let stalled = recent.next().zip(recent.next()).is_some_and(|(now, before)| before - now < least(before));
         stalled
             || self.history.len() >= stop.iterations
             || self.history.last().is_some_and(|&loss| loss.is_nan() || loss < stop.loss)
@@ -310,6 +310,6 @@ impl Budget {
 
 impl Stop {
     pub fn after(iterations: usize) -> Self {
-        Self { iterations, loss: 0.0, gain: 0.0, patience: usize::MAX }
+        Self { iterations, loss: 0.0, gain: 0.0, patience: usize::MAX, noise: None }
     }
 }

@@ -7,9 +7,9 @@
 use faer::{Mat, MatRef};
 use latentfem_lang::schema::Neural;
 
-use crate::descent::{Budget, Loss, Stop, squares};
+use crate::descent::{Budget, Loss, Stop};
 use crate::error::{Error, Result};
-use crate::goal::{Goal, Source};
+use crate::goal::{Goal, Source, huber};
 use crate::jacobian::{Factor, Jacobian};
 use crate::journal::Trainer;
 use crate::march::ladder;
@@ -85,7 +85,7 @@ impl<'a> Inverse<'a> {
         );
         let mut net = Net::new(frame, &ladder[rung], &start, &mut random);
         let noise = Noise::new(statement, groups, &net);
-        let guesses = Vec::from_iter(noise.sizes.iter().map(|size| 0.03 * size));
+        let guesses = Vec::from_iter(noise.sizes.iter().map(|size| knob("SD0", 0.1) * size));
         let information = noise.learn(&mut net, &guesses, &vec![0.0; guesses.len()]);
         Self {
             statement,
@@ -152,10 +152,11 @@ impl<'a> Inverse<'a> {
             [0.0, 1e-14, 1e-12, 1e-9].into_iter().find_map(factor).ok_or(Error::Diverged)?;
         let mut of_physics = loss.residuals(net, &net.parameters, &pools);
         let of_readings = of_physics.split_off(of_physics.len() - self.groups.len()).concat();
+        let parts = loss.goals.iter().zip(&pools).zip(&of_physics);
+        let cost: f64 = parts.map(|((goal, pool), own)| huber(own, pool, goal.knee(pool, own))).sum();
         let leverages = self.whitened(&factor, &sds, 1, row_squares);
         Ok(Linear {
-            physics: (squares(&of_physics.concat()) / (self.strictness * self.precision_of(&sds)))
-                .sqrt(),
+            physics: (cost / (self.strictness * self.precision_of(&sds))).sqrt(),
             residuals: of_readings.iter().zip(&sds).map(|(residual, sd)| residual * sd).collect(),
             leverages: leverages.col(0).iter().map(|leverage| leverage.min(1.0)).collect(),
             factor,
@@ -223,15 +224,17 @@ impl<'a> Inverse<'a> {
             f64::from(linear.spare() > 0.5 || !self.groups.iter().all(|group| group.is_exact));
         let residuals = Vec::from_iter(linear.residuals.iter().map(|residual| share * residual));
         self.information = self.noise.learn(&mut self.net, &residuals, &linear.leverages);
+        self.noise.localise(&self.net, &linear.residuals, &linear.leverages);
         Ok((linear, iterations))
     }
 
     /// The strictness at which the network's errors in the physics would cost a fair share of
     /// what the readings do.
     fn affordable(&self, linear: &Linear) -> f64 {
-        let share = knob("SHARE", 0.3) * linear.sds.len().max(50) as f64;
-        let strictness =
-            share / (linear.physics.powi(2) * self.precision_of(&self.noise.sds(&self.net)));
+        let share = knob("SHARE", 1.0) * linear.sds.len().max(50) as f64;
+        // A larger error is not the network's: it is bending the physics to suit the readings.
+        let error = linear.physics.min(knob("BEND", 0.005));
+        let strictness = share / (error * error * self.precision_of(&self.noise.sds(&self.net)));
         strictness.clamp(STRICTNESS[0], STRICTNESS[1]).min(30.0 * self.strictness)
     }
 
@@ -253,7 +256,7 @@ impl<'a> Inverse<'a> {
                 budget.iterations(&self.net, readings).clamp(20, knob("IITS", 200.0) as usize);
             let (linear, taken) = self.round(
                 trainer,
-                Stop { iterations, loss: 0.0, gain: knob("IGAIN", 0.02), patience: 8 },
+                Stop { iterations, loss: 0.0, gain: knob("IGAIN", 0.15), patience: 12, noise: Some(readings as f64) },
             )?;
             budget.spend(&self.net, readings, taken);
             let (shift, strictness) =

@@ -134,7 +134,7 @@ impl March<'_, '_> {
     /// A rough solution by the smallest network.
     fn probe(&mut self, mut frame: Frame, before: Option<&Net>) -> Result<(Net, f64)> {
         let stop =
-            Stop { iterations: knob("PROBE", 200.0) as usize, loss: 1e-8, gain: 0.2, patience: 15 };
+            Stop { iterations: knob("PROBE", 200.0) as usize, loss: 1e-8, gain: 0.2, patience: 15, noise: None };
         for tries in (0..3).rev() {
             let unknowns = vec![0.0; self.statement.priors.len()];
             let mut net = Net::new(frame.clone(), &self.ladder[0], &unknowns, &mut self.random);
@@ -236,7 +236,7 @@ impl Trainer<'_> {
                     iterations,
                     loss: tolerance.powi(2),
                     gain: knob("STALL", 0.2),
-                    patience: 25,
+                    patience: 25, noise: None,
                 };
                 let (error, taken) = march.train(
                     &mut net,

@@ -3,6 +3,8 @@
 //! A reading with leverage h leaves a residual of variance (1 - h) sd², so the score of a level is
 //! `Σ (r² / sd² - (1 - h)) ∂ log sd`.
 
+use rayon::prelude::*;
+
 use crate::descent::squares;
 use crate::net::Net;
 use crate::readings::{Group, holds_unknown};
@@ -21,7 +23,7 @@ pub(crate) struct Noise<'a> {
     /// For each reading, how much its formula typically varies.
     pub sizes: Vec<f64>,
     /// Factors on the sd, for a scatter that differs from place to place.
-    pub profile: Vec<f64>,
+    profile: Vec<f64>,
 }
 
 impl<'a> Noise<'a> {
@@ -46,20 +48,36 @@ impl<'a> Noise<'a> {
         let own = |group: &Group| {
             Term::new(&group.sd, &net.frame).values(&net.mlp, &net.parameters, &group.points)
         };
-        self.groups
-            .iter()
-            .flat_map(own)
-            .zip(&self.profile)
-            .map(|(sd, factor)| sd * factor)
-            .collect()
+        self.groups.iter().flat_map(own).collect()
     }
 
     pub fn sds(&self, net: &Net) -> Vec<f64> {
-        self.stated(net)
-            .into_iter()
-            .zip(&self.sizes)
-            .map(|(sd, size)| sd.hypot(FLOOR * size))
-            .collect()
+        let parts = self.stated(net).into_iter().zip(&self.profile).zip(&self.sizes);
+        parts.map(|((sd, factor), size)| (sd * factor).hypot(FLOOR * size)).collect()
+    }
+
+    /// Lets the scatter of exact readings follow that of their neighbours, where it clearly differs.
+    pub fn localise(&mut self, net: &Net, residuals: &[f64], leverages: &[f64]) {
+        const NEAREST: usize = 12;
+        let (pooled, mut first) = (self.stated(net), 0);
+        let square = |i: usize| (residuals[i] / pooled[i]).powi(2) / (1.0 - leverages[i]).max(0.05);
+        let is_white = self.correlation(net, residuals) < 0.5;
+        for Group { points, is_exact, .. } in self.groups {
+            let factor = |a: usize| {
+                let others = (0..points.len()).step_by(points.len().div_ceil(2000));
+                let mut others = Vec::from_iter(others.map(|b| (points.distance(&net.frame, [a, b]), b)));
+                let reach = others.select_nth_unstable_by(NEAREST - 1, |x, y| x.0.total_cmp(&y.0)).1.0;
+                let near = others.iter().filter(|other| other.0 <= reach).map(|other| square(first + other.1));
+                let ratio = mean(&Vec::from_iter(near));
+                if (0.3..2.0).contains(&ratio) { 1.0 } else { ratio.sqrt().max(crate::knob("LEAST", 0.1)) }
+            };
+            let own = &mut self.profile[first..][..points.len()];
+            own.fill(1.0);
+            if *is_exact && is_white && points.len() > 2 * NEAREST {
+                own.par_iter_mut().enumerate().for_each(|(a, own)| *own = factor(a));
+            }
+            first += points.len();
+        }
     }
 
     /// Sets the levels, and returns the information on each.
@@ -103,13 +121,9 @@ impl<'a> Noise<'a> {
         const PAIRS: usize = 1000;
         let (mut pairs, mut first) = (vec![], 0);
         for Group { points, .. } in self.groups {
-            let distance = |a: usize, b: usize| -> f64 {
-                let axes = net.frame.variables.iter().zip(&points.coordinates);
-                axes.map(|(own, column)| ((column[a] - column[b]) / own.half()).powi(2)).sum()
-            };
             for a in (0..points.len()).step_by(standardised.len().div_ceil(PAIRS)) {
                 // Among readings at one place, each takes the next.
-                let others = (a + 1..points.len()).chain(0..a).map(|b| (distance(a, b), b));
+                let others = (a + 1..points.len()).chain(0..a).map(|b| (points.distance(&net.frame, [a, b]), b));
                 let nearest = others.min_by(|x, y| x.0.total_cmp(&y.0));
                 pairs.extend(
                     nearest.map(|(_, b)| [standardised[first + a], standardised[first + b]]),

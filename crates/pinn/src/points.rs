@@ -39,6 +39,12 @@ impl Points {
         self.coordinates.iter().map(move |column| column[index])
     }
 
+    /// The square of that between two points, with each variable scaled to [-1, 1].
+    pub fn distance(&self, frame: &Frame, [a, b]: [usize; 2]) -> f64 {
+        let axes = frame.variables.iter().zip(&self.coordinates);
+        axes.map(|(own, column)| ((column[a] - column[b]) / own.half()).powi(2)).sum()
+    }
+
     /// Coordinates that are not given are zero.
     pub fn push(&mut self, point: impl IntoIterator<Item = f64>, target: f64, weight: f64) {
         let point = point.into_iter().chain(std::iter::repeat(0.0));

@@ -194,10 +194,6 @@ impl Scatter {
         self.marginals[0].direction.len()
     }
 
-    pub fn sds(&self) -> Vec<f64> {
-        self.marginals.iter().map(|marginal| marginal.sd).collect()
-    }
-
     /// Its own latents are the network's last.
     fn goals<'a>(&'a self, groups: &'a [Group], net: &Net, emphasis: f64) -> Vec<Goal<'a>> {
         let mut rest = &self.marginals[..];
@@ -266,7 +262,6 @@ impl Scatter {
         // A network no narrower than the fit's can take it over whole.
         let mut rung = fit.rung;
         let mut net = fit.net.grown(frame, &ladder[rung], random);
-        net.parameters.truncate(net.mlp.size() + statement.priors.len());
         let (mut budget, mut emphasis, mut change) =
             (Budget::new(knob("SBUDGET", 3e12)), knob("EMPH", 1.0), None);
         for round in 0..8 {
@@ -274,7 +269,7 @@ impl Scatter {
             let mut goals = statement.goals(&net, 1.0, None, settings, random);
             goals.extend(self.goals(groups, &net, emphasis));
             let iterations = budget.iterations(&net, 0).clamp(30, 200);
-            let usual = Stop { iterations, loss: 1e-8, gain: 0.1, patience: 10 };
+            let usual = Stop { iterations, loss: 1e-8, gain: knob("SGAIN", 0.1), patience: 15, noise: None };
             let stop = settings.iterations.map_or(usual, |count| Stop::after(count.0));
             let (loss, taken) =
                 trainer.descend(&Loss { goals, precisions: vec![] }, &mut net, stop)?;

@@ -14,7 +14,7 @@ use crate::points::{Points, spread_normals};
 use crate::readings::Reading;
 use crate::scales::{mean, root_mean_square};
 use crate::statement::{Mode, Statement};
-use crate::term::Term;
+use crate::term::{Parameters, Term};
 use crate::{Random, Task};
 
 /// What the spread of the draws stands for.
@@ -148,7 +148,6 @@ impl Draws<'_> {
 
     /// By point and draw.
     fn block(&self, net: &Net, [term, of_fit]: &[Term; 2], points: &Points) -> Vec<f64> {
-        let all = || points.with_latents(&net.frame, &self.latents);
         if let Some((fit, _, steps)) = self.doubt.as_ref().filter(|_| term.slots.is_empty()) {
             // With no network in it, a formula need not be linearised.
             let (mut values, mut parameters) =
@@ -169,13 +168,15 @@ impl Draws<'_> {
             }
             return values;
         }
-        let mut values = term.values(&net.mlp, &net.parameters, &all());
-        if self.latents.is_empty() {
-            values = values
-                .into_iter()
-                .flat_map(|value| std::iter::repeat_n(value, self.count))
-                .collect();
-        }
+        let mut values = if self.latents.is_empty() {
+            let values = term.values(&net.mlp, &net.parameters, points).into_iter();
+            values.flat_map(|value| std::iter::repeat_n(value, self.count)).collect()
+        } else {
+            // A generator is far less accurate than single precision.
+            let weights = &Vec::from_iter(net.weights().iter().map(|&weight| weight as f32));
+            let parameters = Parameters { weights, unknowns: net.unknowns() };
+            term.values_in(&net.mlp, parameters, &points.with_latents(&net.frame, &self.latents))
+        };
         if let Some((fit, _, steps)) = &self.doubt {
             let mut jacobian = Jacobian::default();
             jacobian.fill(fit, [(of_fit, points)]);

@@ -225,8 +225,12 @@ impl Term {
 
     /// The formula at all the points.
     pub fn values(&self, mlp: &Mlp, parameters: &[f64], points: &Points) -> Vec<f64> {
-        let (parameters, mut values) =
-            (Parameters::split(mlp, parameters), vec![0.0; points.len()]);
+        self.values_in(mlp, Parameters::split(mlp, parameters), points)
+    }
+
+    /// The same, in the weights' precision.
+    pub fn values_in<T: Real>(&self, mlp: &Mlp, parameters: Parameters<T>, points: &Points) -> Vec<f64> {
+        let mut values = vec![0.0; points.len()];
         let tiles = values.par_chunks_mut(TILE).enumerate().with_min_len(8);
         tiles.for_each_init(
             || Work::new(mlp),

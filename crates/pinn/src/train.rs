@@ -3,7 +3,7 @@
 use latentfem_lang::schema::{Neural, Optimiser};
 use latentfem_lang::{Expr, Kinds, Place, Problem};
 
-use crate::descent::{Stop, squares};
+use crate::descent::squares;
 use crate::error::{Fault, Result};
 use crate::inverse::{Inverse, Linear};
 use crate::journal::{Journal, Trainer, Watcher};
@@ -11,7 +11,7 @@ use crate::march::{Marched, ladder};
 use crate::net::{Frame, Net};
 use crate::readings::{Group, Reading, is_exact};
 use crate::sampler::Density;
-use crate::scales::root_mean_square;
+use crate::scales::{mean, root_mean_square};
 use crate::scatter::Scatter;
 use crate::solution::{Diagnostics, Doubt, Solution, Spread, Uncertainty};
 use crate::statement::{Mode, Statement};
@@ -249,7 +249,7 @@ impl Plan<'_> {
         if may_scatter
             && error > 1e-3
             && (has_runs || correlation < 0.5)
-            && let Some(solution) = self.variability(trainer, &mut fit, &linear)?
+            && let Some(solution) = self.variability(trainer, &fit, &linear)?
         {
             return Ok(solution);
         }
@@ -270,11 +270,16 @@ impl Plan<'_> {
             && (1..=MOST_SAMPLED).contains(&priors.len())
         {
             let density = Density::new(&fit.net, priors, &self.groups, &linear.factor);
-            Spread::Drawn(trainer.sample(
-                &density,
-                self.task.settings.iterations.map(|count| count.0),
-                self.task.samples,
-            )?)
+            let steps = self.task.settings.iterations.map(|count| count.0);
+            let mut draws = trainer.sample(&density, steps, self.task.samples)?;
+            // The mode may lie far from where the draws are.
+            let first = fit.net.mlp.size();
+            for (index, value) in fit.net.parameters[first..].iter_mut().enumerate() {
+                let step = mean(&Vec::from_iter(draws.iter().map(|draw| draw[index])));
+                draws.iter_mut().for_each(|draw| draw[index] -= step);
+                *value += step;
+            }
+            Spread::Drawn(draws)
         } else {
             linear = fit.linearise(inflation * student)?;
             Spread::Gaussian(linear.factor.rows())
@@ -306,44 +311,23 @@ impl Plan<'_> {
     }
 
     /// A generator of the realisations that the readings came from, if they can have come from several.
-    fn variability(
-        &self,
-        trainer: &mut Trainer,
-        fit: &mut Inverse,
-        linear: &Linear,
-    ) -> Result<Option<Solution>> {
+    fn variability(&self, trainer: &mut Trainer, fit: &Inverse, linear: &Linear) -> Result<Option<Solution>> {
         let Task { readings, settings, .. } = self.task;
-        let (mut statement, _) = self.population(Some(&fit.net))?;
+        let (mut statement, unknowns) = self.population(Some(&fit.net))?;
         let is_stated = statement.conditions.iter().any(|own| own.formula.has(Kinds::NOISE));
-        let (marched, factor) = if is_stated && statement.complete(false).is_ok() {
+        let mut marched = if is_stated && statement.complete(false).is_ok() {
             let frame = Frame { levels: fit.net.frame.levels.clone(), ..statement.frame.clone() };
-            let mut marched = trainer.march(&statement, &frame, settings)?;
-            for net in &mut marched.nets {
-                let first = net.mlp.size();
-                net.parameters[first..]
-                    .copy_from_slice(&fit.net.unknowns()[..statement.priors.len()]);
-            }
-            (marched, linear.factor.rows())
+            trainer.march(&statement, &frame, settings)?
         } else {
-            let Some(first) = Scatter::new(fit, linear, readings) else { return Ok(None) };
-            // Readings that scatter less say more about the mean.
-            let relative = first
-                .sds()
-                .into_iter()
-                .zip(&linear.sds)
-                .map(|(own, pooled)| (own / pooled).max(knob("LEAST", 0.1)));
-            fit.noise.profile = relative.collect();
-            let iterations = if settings.iterations.is_some() { 0 } else { 40 };
-            fit.round(trainer, Stop { iterations, loss: 0.0, gain: 0.02, patience: 5 })?;
-            let linear = fit.linearise(1.0)?;
-            let scatter = Scatter::new(fit, &linear, readings).unwrap_or(first);
-            let unknowns;
-            (statement, unknowns) = self.population(Some(&fit.net))?;
+            let Some(scatter) = Scatter::new(fit, linear, readings) else { return Ok(None) };
             statement.add_latents(scatter.latents());
             let groups = self.groups_given(&statement, &unknowns)?;
-            (scatter.generate(trainer, fit, &statement, &groups, settings)?, linear.factor.rows())
+            scatter.generate(trainer, fit, &statement, &groups, settings)?
         };
-        let doubt = Some(Doubt { net: fit.net.clone(), spread: Spread::Gaussian(factor) });
+        for net in &mut marched.nets {
+            net.parameters.splice(net.mlp.size().., unknowns.iter().copied());
+        }
+        let doubt = Some(Doubt { net: fit.net.clone(), spread: Spread::Gaussian(linear.factor.rows()) });
         Ok(Some(Solution { doubt, ..self.solution(&statement, Uncertainty::Variability, marched) }))
     }
 
