@@ -160,8 +160,13 @@ impl Descent {
 
     fn is_over(&self, stop: Stop) -> bool {
         let mut recent = self.history.rchunks_exact(stop.patience).map(typical);
-        let least = |before: f64| stop.noise.map_or(stop.gain * before, |noise| (stop.gain * (before - noise)).max(0.5));
-        let stalled = recent.next().zip(recent.next()).is_some_and(|(now, before)| before - now < least(before));
+        let least = |before: f64| {
+            stop.noise.map_or(stop.gain * before, |noise| (stop.gain * (before - noise)).max(0.5))
+        };
+        let stalled = recent
+            .next()
+            .zip(recent.next())
+            .is_some_and(|(now, before)| before - now < least(before));
         stalled
             || self.history.len() >= stop.iterations
             || self.history.last().is_some_and(|&loss| loss.is_nan() || loss < stop.loss)

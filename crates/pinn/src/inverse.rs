@@ -7,8 +7,9 @@
 use faer::{Mat, MatRef};
 use latentfem_lang::schema::Neural;
 
-use crate::descent::{Budget, Loss, Stop};
+use crate::descent::{Budget, Loss, Stop, squares};
 use crate::error::{Error, Result};
+use crate::fit::Fit;
 use crate::goal::{Goal, Source, huber};
 use crate::jacobian::{Factor, Jacobian};
 use crate::journal::Trainer;
@@ -153,7 +154,8 @@ impl<'a> Inverse<'a> {
         let mut of_physics = loss.residuals(net, &net.parameters, &pools);
         let of_readings = of_physics.split_off(of_physics.len() - self.groups.len()).concat();
         let parts = loss.goals.iter().zip(&pools).zip(&of_physics);
-        let cost: f64 = parts.map(|((goal, pool), own)| huber(own, pool, goal.knee(pool, own))).sum();
+        let cost: f64 =
+            parts.map(|((goal, pool), own)| huber(own, pool, goal.knee(pool, own))).sum();
         let leverages = self.whitened(&factor, &sds, 1, row_squares);
         Ok(Linear {
             physics: (cost / (self.strictness * self.precision_of(&sds))).sqrt(),
@@ -238,25 +240,32 @@ impl<'a> Inverse<'a> {
         strictness.clamp(STRICTNESS[0], STRICTNESS[1]).min(30.0 * self.strictness)
     }
 
-    /// Finds the mode. Returns how far the last widening moved it, in standard deviations.
-    pub fn solve(&mut self, trainer: &mut Trainer) -> Result<Option<f64>> {
+    /// Finds the mode.
+    pub fn solve(mut self, trainer: &mut Trainer) -> Result<Fit<'a>> {
         if let Some(total) = self.settings.iterations {
             for iterations in (0..FIXED_ROUNDS).map(|round| (total.0 + round) / FIXED_ROUNDS) {
                 let linear = self.round(trainer, Stop::after(iterations))?.0;
                 self.strictness = self.affordable(&linear);
             }
-            return Ok(None);
+            return Fit::new(self, None);
         }
         let (ladder, readings) = (ladder(self.settings, &self.net.frame), self.noise.sizes.len());
         let (mut budget, mut moved, mut is_wider) =
             (Budget::new(knob("IBUDGET", 2e12)), None, false);
+        let mut last = f64::INFINITY;
         for round in 0..MOST_ROUNDS {
             let before = self.net.clone();
             let iterations =
                 budget.iterations(&self.net, readings).clamp(20, knob("IITS", 200.0) as usize);
             let (linear, taken) = self.round(
                 trainer,
-                Stop { iterations, loss: 0.0, gain: knob("IGAIN", 0.15), patience: 12, noise: Some(readings as f64) },
+                Stop {
+                    iterations,
+                    loss: 0.0,
+                    gain: knob("IGAIN", 0.15),
+                    patience: 12,
+                    noise: Some(readings as f64),
+                },
             )?;
             budget.spend(&self.net, readings, taken);
             let (shift, strictness) =
@@ -277,7 +286,14 @@ impl<'a> Inverse<'a> {
             if is_wider {
                 moved = Some(shift);
             }
-            if is_steady && shift < 0.3 && (moved.is_some() || ladder.len() == 1) {
+            // With the physics met, a wider network could only bring the readings closer.
+            let misfit = squares(&linear.residuals);
+            let is_enough = strictness > 0.3 * STRICTNESS[1] && misfit > 0.9 * last;
+            last = misfit;
+            if is_steady
+                && (shift < 0.3 || is_enough && shift < 2.0)
+                && (moved.is_some() || ladder.len() == 1)
+            {
                 break;
             }
             if round == 0
@@ -301,6 +317,6 @@ impl<'a> Inverse<'a> {
                 break;
             }
         }
-        Ok(moved)
+        Fit::new(self, moved)
     }
 }

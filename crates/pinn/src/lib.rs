@@ -6,8 +6,10 @@
 
 mod adversarial;
 mod complete;
+mod density;
 mod descent;
 mod error;
+mod fit;
 mod goal;
 mod inverse;
 mod jacobian;
@@ -27,12 +29,13 @@ mod term;
 mod train;
 
 pub use adversarial::Losses;
+pub use density::Density;
 pub use error::{Error, Fault};
 pub use journal::{Journal, Watcher};
 pub use net::Net;
 pub use readings::Reading;
 pub use solution::{Diagnostics, Draws, Expected, Solution, Uncertainty};
-pub use train::{Plan, Task};
+pub use train::{Chains, Plan, Task};
 
 type Random = rand_xoshiro::Xoshiro256PlusPlus;
 

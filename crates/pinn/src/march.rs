@@ -16,7 +16,7 @@ use crate::{Random, knob};
 
 /// Of the hidden layers, in turn.
 const WIDTHS: [usize; 5] = [8, 12, 17, 24, 32];
-const MOST_WINDOWS: f64 = 256.0;
+const MOST_WINDOWS: f64 = 64.0;
 
 /// The hidden layers to try in turn.
 pub(crate) fn ladder(settings: &Neural, frame: &Frame) -> Vec<Vec<usize>> {
@@ -133,8 +133,13 @@ impl March<'_, '_> {
 
     /// A rough solution by the smallest network.
     fn probe(&mut self, mut frame: Frame, before: Option<&Net>) -> Result<(Net, f64)> {
-        let stop =
-            Stop { iterations: knob("PROBE", 200.0) as usize, loss: 1e-8, gain: 0.2, patience: 15, noise: None };
+        let stop = Stop {
+            iterations: knob("PROBE", 200.0) as usize,
+            loss: 1e-8,
+            gain: 0.2,
+            patience: 15,
+            noise: None,
+        };
         for tries in (0..3).rev() {
             let unknowns = vec![0.0; self.statement.priors.len()];
             let mut net = Net::new(frame.clone(), &self.ladder[0], &unknowns, &mut self.random);
@@ -166,7 +171,10 @@ impl March<'_, '_> {
             while error > knob("TRUST", 1e-3) && length > 4.0 * span.half() / MOST_WINDOWS {
                 let (shorter, own) =
                     self.probe(frame.during([from, from + length / 4.0]), nets.last())?;
-                if difference(&shorter, &net, &mut self.random) < knob("AGREE", 0.01)
+                // What they make of the same start shows how closely they could agree.
+                let [inside, noise] = [Region::Inside, Region::start(frame)]
+                    .map(|region| difference(&shorter, &net, region, &mut self.random));
+                if inside < knob("AGREE", 0.01) + knob("NOISE", 2.0) * noise
                     && error < 0.03f64.max(2.0 * own)
                 {
                     break;
@@ -186,9 +194,9 @@ impl Statement<'_> {
     }
 }
 
-/// The largest difference between two networks' outputs, in the mean square over the first's domain.
-pub(crate) fn difference(a: &Net, b: &Net, random: &mut Random) -> f64 {
-    let points = Region::Inside.draw(&a.frame, 8192, random);
+/// The largest difference between two networks' outputs, in the mean square over the first's region.
+pub(crate) fn difference(a: &Net, b: &Net, region: Region, random: &mut Random) -> f64 {
+    let points = region.draw(&a.frame, 8192, random);
     let one = |(index, level): (usize, &crate::net::Level)| {
         let [a, b] = [a, b].map(|net| net.values(&output(index, 0), &points));
         root_mean_square(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| a - b))) / level.scale
@@ -204,6 +212,8 @@ impl Trainer<'_> {
         settings: &Neural,
     ) -> Result<Marched> {
         let (ladder, random) = (ladder(settings, frame), self.random());
+        // The stretches of time are found on the central realisation, which a small network can hold.
+        let central = (frame.latents > 0 && frame.time().is_some()).then(|| statement.central());
         let mut march =
             March { trainer: self, statement, settings, ladder: ladder.clone(), random };
         if let Some(iterations) = settings
@@ -217,15 +227,21 @@ impl Trainer<'_> {
             march.train(&mut net, None, Stop::after(iterations))?;
             return Ok(Marched { nets: vec![net], change: None });
         }
-        let (mut nets, mut change) = (march.explore(frame)?, None);
+        march.statement = central.as_ref().unwrap_or(statement);
+        let first = Frame { latents: march.statement.frame.latents, ..frame.clone() };
+        let (mut nets, mut change) = (march.explore(&first)?, None);
+        march.statement = statement;
         // Draws hide an error that a single solution would show.
         let tolerance: f64 = if frame.latents > 0 { knob("TOLZ", 3e-4) } else { knob("TOL", 1e-6) };
         let mut budget = Budget::new(knob("BUDGET", 5e12));
         for hidden in &ladder[usize::from(ladder.len() > 1)..] {
             let (mut largest, mut worst, mut is_affordable) = (0.0f64, 0.0f64, true);
             for index in 0..nets.len() {
-                let mut net =
-                    nets[index].grown(nets[index].frame.clone(), hidden, &mut march.random);
+                let mut net = nets[index].grown(
+                    Frame { latents: frame.latents, ..nets[index].frame.clone() },
+                    hidden,
+                    &mut march.random,
+                );
                 let affordable = budget.iterations(&net, 0) / (nets.len() - index);
                 if affordable < 30 && index == 0 && change.is_some() {
                     is_affordable = false;
@@ -236,7 +252,8 @@ impl Trainer<'_> {
                     iterations,
                     loss: tolerance.powi(2),
                     gain: knob("STALL", 0.2),
-                    patience: 25, noise: None,
+                    patience: 25,
+                    noise: None,
                 };
                 let (error, taken) = march.train(
                     &mut net,
@@ -244,7 +261,8 @@ impl Trainer<'_> {
                     stop,
                 )?;
                 budget.spend(&net, 0, taken);
-                largest = largest.max(difference(&net, &nets[index], &mut march.random));
+                largest =
+                    largest.max(difference(&net, &nets[index], Region::Inside, &mut march.random));
                 (nets[index], worst) = (net, worst.max(error));
             }
             if !is_affordable {

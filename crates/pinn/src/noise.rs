@@ -65,11 +65,20 @@ impl<'a> Noise<'a> {
         for Group { points, is_exact, .. } in self.groups {
             let factor = |a: usize| {
                 let others = (0..points.len()).step_by(points.len().div_ceil(2000));
-                let mut others = Vec::from_iter(others.map(|b| (points.distance(&net.frame, [a, b]), b)));
-                let reach = others.select_nth_unstable_by(NEAREST - 1, |x, y| x.0.total_cmp(&y.0)).1.0;
-                let near = others.iter().filter(|other| other.0 <= reach).map(|other| square(first + other.1));
+                let mut others =
+                    Vec::from_iter(others.map(|b| (points.distance(&net.frame, [a, b]), b)));
+                let reach =
+                    others.select_nth_unstable_by(NEAREST - 1, |x, y| x.0.total_cmp(&y.0)).1.0;
+                let near = others
+                    .iter()
+                    .filter(|other| other.0 <= reach)
+                    .map(|other| square(first + other.1));
                 let ratio = mean(&Vec::from_iter(near));
-                if (0.3..2.0).contains(&ratio) { 1.0 } else { ratio.sqrt().max(crate::knob("LEAST", 0.1)) }
+                if (0.3..2.0).contains(&ratio) {
+                    1.0
+                } else {
+                    ratio.sqrt().max(crate::knob("LEAST", 0.1))
+                }
             };
             let own = &mut self.profile[first..][..points.len()];
             own.fill(1.0);
@@ -123,7 +132,9 @@ impl<'a> Noise<'a> {
         for Group { points, .. } in self.groups {
             for a in (0..points.len()).step_by(standardised.len().div_ceil(PAIRS)) {
                 // Among readings at one place, each takes the next.
-                let others = (a + 1..points.len()).chain(0..a).map(|b| (points.distance(&net.frame, [a, b]), b));
+                let others = (a + 1..points.len())
+                    .chain(0..a)
+                    .map(|b| (points.distance(&net.frame, [a, b]), b));
                 let nearest = others.min_by(|x, y| x.0.total_cmp(&y.0));
                 pairs.extend(
                     nearest.map(|(_, b)| [standardised[first + a], standardised[first + b]]),

@@ -269,13 +269,21 @@ impl Scatter {
             let mut goals = statement.goals(&net, 1.0, None, settings, random);
             goals.extend(self.goals(groups, &net, emphasis));
             let iterations = budget.iterations(&net, 0).clamp(30, 200);
-            let usual = Stop { iterations, loss: 1e-8, gain: knob("SGAIN", 0.1), patience: 15, noise: None };
+            let usual = Stop {
+                iterations,
+                loss: 1e-8,
+                gain: knob("SGAIN", 0.1),
+                patience: 15,
+                noise: None,
+            };
             let stop = settings.iterations.map_or(usual, |count| Stop::after(count.0));
             let (loss, taken) =
                 trainer.descend(&Loss { goals, precisions: vec![] }, &mut net, stop)?;
             budget.spend(&net, 0, taken);
-            let (kept, moved) =
-                (self.follow(groups, &net, random), difference(&net, &before, random));
+            let (kept, moved) = (
+                self.follow(groups, &net, random),
+                difference(&net, &before, Region::Inside, random),
+            );
             change = (round > 0).then_some(moved);
             if knob("LOG", 0.0) > 0.0 {
                 eprintln!(

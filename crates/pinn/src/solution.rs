@@ -96,6 +96,19 @@ pub struct Expected {
     pub latents: Vec<f64>,
 }
 
+impl Spread {
+    /// Moves the unknowns to the mean of these steps from them, since a mode may lie far from it.
+    pub fn about_mean(net: &mut Net, mut steps: Vec<Vec<f64>>) -> Self {
+        let first = net.mlp.size();
+        for (index, value) in net.parameters[first..].iter_mut().enumerate() {
+            let centre = mean(&Vec::from_iter(steps.iter().map(|step| step[index])));
+            steps.iter_mut().for_each(|step| step[index] -= centre);
+            *value += centre;
+        }
+        Self::Drawn(steps)
+    }
+}
+
 impl Solution {
     /// How many runs have fields of their own. Runs that are pooled count as one.
     pub fn runs(&self) -> usize {

@@ -29,6 +29,7 @@ pub(crate) enum Mode {
     Population,
 }
 
+#[derive(Clone)]
 pub(crate) struct Condition {
     pub formula: Expr,
     pub region: Region,
@@ -37,6 +38,7 @@ pub(crate) struct Condition {
     pub place: Place,
 }
 
+#[derive(Clone)]
 pub(crate) struct Statement<'a> {
     pub problem: &'a Problem,
     pub mode: Mode,
@@ -137,11 +139,21 @@ impl<'a> Statement<'a> {
         axes.chain(task.span.map(|[low, high]| Variable { low, high, periodic: false })).collect()
     }
 
+    /// The same with every latent at zero.
+    pub fn central(&self) -> Self {
+        let mut central = self.clone();
+        for own in &mut central.conditions {
+            (own.formula, own.slack) = (quiet(&own.formula), own.slack.as_ref().map(quiet));
+        }
+        central.frame.latents = 0;
+        central
+    }
+
     /// Further latents, on which no formula depends.
     pub fn add_latents(&mut self, count: usize) {
         self.frame.latents += count;
         self.frame.latent_scale =
-            crate::knob("LATENT", 0.3) / (self.frame.latents.max(1) as f64).sqrt();
+            crate::knob("LATENT", 0.4) / (self.frame.latents.max(1) as f64).sqrt();
     }
 
     fn variable(&mut self, is_latent: bool, has_prior: bool) -> Expr {

@@ -229,7 +229,12 @@ impl Term {
     }
 
     /// The same, in the weights' precision.
-    pub fn values_in<T: Real>(&self, mlp: &Mlp, parameters: Parameters<T>, points: &Points) -> Vec<f64> {
+    pub fn values_in<T: Real>(
+        &self,
+        mlp: &Mlp,
+        parameters: Parameters<T>,
+        points: &Points,
+    ) -> Vec<f64> {
         let mut values = vec![0.0; points.len()];
         let tiles = values.par_chunks_mut(TILE).enumerate().with_min_len(8);
         tiles.for_each_init(

@@ -3,19 +3,18 @@
 use latentfem_lang::schema::{Neural, Optimiser};
 use latentfem_lang::{Expr, Kinds, Place, Problem};
 
-use crate::descent::squares;
+use crate::adversarial;
+use crate::density::Density;
 use crate::error::{Fault, Result};
-use crate::inverse::{Inverse, Linear};
+use crate::fit::Fit;
+use crate::inverse::Inverse;
 use crate::journal::{Journal, Trainer, Watcher};
 use crate::march::{Marched, ladder};
 use crate::net::{Frame, Net};
 use crate::readings::{Group, Reading, is_exact};
-use crate::sampler::Density;
-use crate::scales::{mean, root_mean_square};
 use crate::scatter::Scatter;
 use crate::solution::{Diagnostics, Doubt, Solution, Spread, Uncertainty};
 use crate::statement::{Mode, Statement};
-use crate::{adversarial, knob};
 
 const MOST_READINGS: usize = 50_000;
 /// The Gauss-Newton matrix is dense.
@@ -36,6 +35,9 @@ pub struct Task<'a> {
     pub samples: usize,
     pub seed: u64,
 }
+
+/// Markov chains: about so many draws from a density, unless they fail.
+pub type Chains<'a> = &'a mut dyn FnMut(&Density, usize) -> Option<Vec<Vec<f64>>>;
 
 /// A task that has been checked.
 pub struct Plan<'a> {
@@ -162,6 +164,10 @@ impl Plan<'_> {
     pub fn describe(&self) -> Vec<String> {
         let Task { settings, readings, .. } = self.task;
         let goal = match (readings.is_empty(), self.frame.latents) {
+            (false, _) if self.frame.levels.is_empty() => {
+                let sampler = if self.task.is_adversarial() { "a network" } else { "NUTS" };
+                return vec![format!("the posterior of the unknowns, sampled by {sampler}")];
+            }
             _ if self.task.is_adversarial() => {
                 let rounds = settings.iterations.map_or(adversarial::ROUNDS, |count| count.0);
                 return vec![format!("{rounds} rounds of the adversarial recipe, by Adam")];
@@ -169,9 +175,6 @@ impl Plan<'_> {
             (true, 0) => "one solution".into(),
             (true, latents) => {
                 format!("a generator of solutions from {latents} standard normal inputs")
-            }
-            _ if self.frame.levels.is_empty() => {
-                return vec!["a network that samples the posterior of the unknowns".into()];
             }
             _ if self.task.is_exact() => {
                 "a generator if the readings scatter, or else the posterior".into()
@@ -185,14 +188,14 @@ impl Plan<'_> {
     }
 
     /// Trains, or carries on from the journal of the same task.
-    pub fn train(&self, journal: Journal, watcher: Watcher) -> Result<Solution> {
+    pub fn train(&self, journal: Journal, watcher: Watcher, chains: Chains) -> Result<Solution> {
         let trainer = &mut Trainer::new(self.task.seed, journal, watcher);
         let mut solution = match self.groups.is_empty() {
             _ if self.task.is_adversarial() && !self.frame.levels.is_empty() => {
                 self.compete(trainer)
             }
             true => self.forward(trainer),
-            false => self.posterior(trainer, true),
+            false => self.infer(trainer, chains),
         }?;
         solution.diagnostics.iterations = trainer.iterations;
         if solution.nets.iter().flat_map(|net| &net.parameters).all(|value| value.is_finite()) {
@@ -227,69 +230,50 @@ impl Plan<'_> {
         Ok(self.solution(&self.statement, uncertainty, marched))
     }
 
-    fn posterior(&self, trainer: &mut Trainer, may_scatter: bool) -> Result<Solution> {
-        let has_network = !self.frame.levels.is_empty();
-        let usual = Neural::default();
-        let settings = if may_scatter && has_network { self.task.settings } else { &usual };
-        let mut fit = Inverse::new(
-            &self.statement,
-            &self.groups,
-            self.frame.clone(),
-            settings,
-            trainer.random(),
-        );
-        let shift = fit.solve(trainer)?;
-        let mut linear = fit.linearise(1.0)?;
-        let correlation = fit.noise.correlation(&fit.net, &linear.standardised());
-        let error =
-            linear.residuals.iter().zip(&fit.noise.sizes).map(|(residual, size)| residual / size);
-        let error = root_mean_square(&Vec::from_iter(error));
-        let has_runs = self.task.readings.iter().any(|reading| reading.run > 0);
-        let may_scatter = may_scatter && has_network && self.task.is_exact() && self.task.runs == 1;
-        if may_scatter
-            && error > 1e-3
-            && (has_runs || correlation < 0.5)
-            && let Some(solution) = self.variability(trainer, &fit, &linear)?
+    fn fit<'a>(&'a self, trainer: &mut Trainer, settings: &'a Neural) -> Result<Fit<'a>> {
+        Inverse::new(&self.statement, &self.groups, self.frame.clone(), settings, trainer.random())
+            .solve(trainer)
+    }
+
+    fn infer(&self, trainer: &mut Trainer, chains: Chains) -> Result<Solution> {
+        let Task { readings, settings, .. } = self.task;
+        let (has_network, usual) = (!self.frame.levels.is_empty(), Neural::default());
+        let mut fit = self.fit(trainer, if has_network { settings } else { &usual })?;
+        let has_runs = readings.iter().any(|reading| reading.run > 0);
+        let scatters = fit.error() > 1e-3 && (has_runs || fit.correlation < 0.5);
+        if has_network
+            && self.task.is_exact()
+            && self.task.runs == 1
+            && scatters
+            && let Some(solution) = self.variability(trainer, &fit)?
         {
             return Ok(solution);
         }
-        let (excess, spare) = (squares(&linear.standardised()), linear.spare().max(1.0));
-        let excess = if excess > spare + 4.0 * (2.0 * spare).sqrt() { excess / spare } else { 1.0 };
-        let alike = ((1.0 + correlation) / (1.0 - correlation).max(0.0)).min(spare);
-        let inflation = (excess * alike).sqrt();
-        // A noise level that is itself estimated gives Student's intervals.
-        let student = if fit.noise.coordinates.is_empty() {
-            1.0
-        } else {
-            1.0 + 1.2 / spare + 1.6 / (spare * spare)
-        };
-        let priors = &self.statement.priors;
-        let spread = if !has_network
-            && inflation == 1.0
-            && !self.task.is_exact()
-            && (1..=MOST_SAMPLED).contains(&priors.len())
-        {
-            let density = Density::new(&fit.net, priors, &self.groups, &linear.factor);
-            let steps = self.task.settings.iterations.map(|count| count.0);
-            let mut draws = trainer.sample(&density, steps, self.task.samples)?;
-            // The mode may lie far from where the draws are.
-            let first = fit.net.mlp.size();
-            for (index, value) in fit.net.parameters[first..].iter_mut().enumerate() {
-                let step = mean(&Vec::from_iter(draws.iter().map(|draw| draw[index])));
-                draws.iter_mut().for_each(|draw| draw[index] -= step);
-                *value += step;
-            }
-            Spread::Drawn(draws)
-        } else {
-            linear = fit.linearise(inflation * student)?;
-            Spread::Gaussian(linear.factor.rows())
-        };
-        let marched = Marched { nets: vec![fit.net.clone()], change: None };
+        let (mut inflation, mut net, priors) =
+            (Some(fit.inflation()), fit.inverse.net.clone(), &self.statement.priors);
+        let misfit = fit.inflation() > 1.5 && fit.error() > 5e-3;
+        let spread =
+            if has_network || self.task.is_exact() || !(1..=MOST_SAMPLED).contains(&priors.len()) {
+                fit.gaussian()?
+            } else {
+                let density =
+                    Density::new(&fit.inverse.net, priors, &self.groups, &fit.linear.factor);
+                let draws = match self.task.is_adversarial() {
+                    true => trainer.sample(
+                        &density,
+                        settings.iterations.map(|count| count.0),
+                        self.task.samples,
+                    )?,
+                    false => chains(&density, self.task.samples).ok_or(crate::Error::Stopped)?,
+                };
+                inflation = None;
+                Spread::about_mean(&mut net, draws.iter().map(|draw| density.step(draw)).collect())
+            };
+        let marched = Marched { nets: vec![net.clone()], change: None };
         let mut solution = self.solution(&self.statement, Uncertainty::Posterior, marched);
-        let misfit = inflation > 1.5 && error > 5e-3;
         solution.diagnostics =
-            Diagnostics { shift, inflation: Some(inflation), misfit, ..solution.diagnostics };
-        Ok(Solution { doubt: Some(Doubt { net: fit.net, spread }), ..solution })
+            Diagnostics { shift: fit.shift, inflation, misfit, ..solution.diagnostics };
+        Ok(Solution { doubt: Some(Doubt { net, spread }), ..solution })
     }
 
     /// The problem for a population of realisations, with the unknowns as a fit has them.
@@ -311,8 +295,9 @@ impl Plan<'_> {
     }
 
     /// A generator of the realisations that the readings came from, if they can have come from several.
-    fn variability(&self, trainer: &mut Trainer, fit: &Inverse, linear: &Linear) -> Result<Option<Solution>> {
+    fn variability(&self, trainer: &mut Trainer, fit: &Fit) -> Result<Option<Solution>> {
         let Task { readings, settings, .. } = self.task;
+        let Fit { inverse: fit, linear, .. } = fit;
         let (mut statement, unknowns) = self.population(Some(&fit.net))?;
         let is_stated = statement.conditions.iter().any(|own| own.formula.has(Kinds::NOISE));
         let mut marched = if is_stated && statement.complete(false).is_ok() {
@@ -327,12 +312,17 @@ impl Plan<'_> {
         for net in &mut marched.nets {
             net.parameters.splice(net.mlp.size().., unknowns.iter().copied());
         }
-        let doubt = Some(Doubt { net: fit.net.clone(), spread: Spread::Gaussian(linear.factor.rows()) });
+        let doubt =
+            Some(Doubt { net: fit.net.clone(), spread: Spread::Gaussian(linear.factor.rows()) });
         Ok(Some(Solution { doubt, ..self.solution(&statement, Uncertainty::Variability, marched) }))
     }
 
     fn compete(&self, trainer: &mut Trainer) -> Result<Solution> {
-        let doubt = if self.fits_first() { self.posterior(trainer, false)?.doubt } else { None };
+        let (usual, mut doubt) = (Neural::default(), None);
+        if self.fits_first() {
+            let mut fit = self.fit(trainer, &usual)?;
+            doubt = Some(Doubt { spread: fit.gaussian()?, net: fit.inverse.net });
+        }
         let (mut statement, unknowns) = self.population(doubt.as_ref().map(|doubt| &doubt.net))?;
         let is_stated = statement.frame.latents > 0;
         statement.add_latents(usize::from(!is_stated));

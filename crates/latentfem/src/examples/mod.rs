@@ -3,6 +3,7 @@
 mod films;
 mod flows;
 mod logs;
+mod samplers;
 mod scatters;
 mod schemes;
 mod structures;
@@ -100,10 +101,11 @@ impl Example {
         Ok(Problem::from_text(self.problem, self.data.map_or(Path::new(""), |_| folder)))
     }
 
-    /// Fits the problem. Two examples compare several ways to solve theirs.
+    /// Fits the problem. Some examples compare several ways to solve theirs.
     pub fn run(&self, problem: &Problem, options: &Options) -> Result<Outcome> {
         match self.name {
             "wave-schemes" => schemes::compare(problem, options),
+            "bayesian-network" => samplers::compare(problem, options),
             "ode-weights" => weights::compare(problem, options),
             _ => crate::fit(problem, options),
         }

@@ -3,6 +3,7 @@
 //! A [`Trial`] finds the mode on the first rung of a [`Ladder`] of records, refines its mesh, and
 //! is carried up to the whole record, where it gives the [`Posterior`].
 
+pub(crate) mod chains;
 mod coordinates;
 mod horizon;
 mod intervals;
@@ -114,7 +115,7 @@ impl Ladder<'_> {
             && !trial.only_adds_noise()
         {
             let diagnostics = trial.sample(&axes, &mut posterior, options)?;
-            warnings.extend(diagnostics.warning());
+            warnings.extend(diagnostics.warning("method.samples"));
             checks.insert("sampler".into(), json!(diagnostics));
         }
         if has_unknowns {

@@ -4,10 +4,11 @@ mod results;
 mod verdict;
 
 use latentfem_lang::Kinds;
-use latentfem_pinn::{Reading, Solution, Task};
+use latentfem_pinn::{Journal, Reading, Solution, Task};
 
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Fault, Result};
+use crate::infer::chains::{Density, Diagnostics};
 use crate::input::{Needs, Study};
 use crate::output::{Grid, Timer};
 use crate::progress::Stage;
@@ -16,6 +17,9 @@ use crate::{Options, Outcome, Problem, SavedRun};
 use results::Results;
 
 const SAMPLES: usize = 1024;
+
+/// With the sampler's diagnostics, if Markov chains were run.
+type Trained = (Solution, Option<Diagnostics>);
 
 /// A study in the terms that the networks take.
 struct Setting<'a> {
@@ -86,19 +90,32 @@ impl<'a> Setting<'a> {
         }
     }
 
-    fn train(&self, options: &Options) -> Result<Solution> {
+    fn train(&self, options: &Options) -> Result<Trained> {
         let plan = self.task(options).plan()?;
         check_memory(plan.memory() + self.memory(options))?;
-        let (stage, mut failure) = (Stage::new(options, "training", None), None);
+        let (stage, mut failure, mut sampled) =
+            (Stage::new(options, "training", None), None, Ok(None));
         let mut checkpoint =
             Checkpoint::new(self.study, options).with(&(self.span, self.present.len()));
-        let trained =
-            plan.train(checkpoint.read().unwrap_or_default(), &mut |journal, progress| {
-                stage.show(0, progress);
-                failure = checkpoint.write(journal).err();
-                failure.is_none()
-            });
-        failure.map_or(Ok(trained?), Err)
+        let journal = checkpoint.read().unwrap_or_default();
+        let watcher = &mut |journal: &Journal, progress| {
+            stage.show(0, progress);
+            failure = checkpoint.write(journal).err();
+            failure.is_none()
+        };
+        let chains = &mut |density: &latentfem_pinn::Density, count| {
+            let log =
+                &|position: &[f64]| Some(density.log(position)).filter(|own| own.0.is_finite());
+            let chains = Density { size: density.size(), log }.sample(count, 9, options);
+            let chains = chains.map_err(|error| sampled = Err(error)).ok()?;
+            // Unknowns may swap their parts from chain to chain, which leaves the density the same.
+            let trace = chains.draws.iter().map(|draw| density.log(draw).0).collect();
+            sampled = Ok(Some(chains.diagnose([trace].into_iter())));
+            Some(chains.draws)
+        };
+        let solution = plan.train(journal, watcher, chains);
+        let sampler = failure.map_or(sampled, Err)?;
+        Ok((solution?, sampler))
     }
 }
 
@@ -131,10 +148,10 @@ pub(crate) fn solve(
 ) -> Result<Outcome> {
     let setting = Setting::new(&study, until)?;
     timer.lap("read");
-    let solution = setting.train(options)?;
+    let (solution, sampler) = setting.train(options)?;
     timer.lap("train");
     let results = Results::new(&setting, &solution, options)?;
-    Ok(results.outcome(command, study, solution, timer, options))
+    Ok(results.outcome(command, study, (solution, sampler), timer, options))
 }
 
 /// The networks at other places, or beside other readings. Beyond their span they are trained anew.
@@ -187,5 +204,5 @@ pub(crate) fn predict(
     }
     timer.lap("read");
     let results = Results::new(&setting, solution, options)?;
-    Ok(results.outcome("predict", study, solution.clone(), timer, options))
+    Ok(results.outcome("predict", study, (solution.clone(), None), timer, options))
 }

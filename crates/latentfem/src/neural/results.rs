@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use latentfem_lang::{Derivative, Expr, Kinds, Point, Quantity, Symbol};
 use latentfem_pinn::{Draws, Solution, Uncertainty};
 
-use super::{Setting, verdict};
+use super::{Setting, Trained, verdict};
 use crate::error::Result;
 use crate::infer::{Inference, Posterior};
 use crate::input::Study;
@@ -190,13 +190,17 @@ impl Results {
         self,
         command: &'static str,
         study: Study,
-        solution: Solution,
+        (solution, sampler): Trained,
         mut timer: Timer,
         options: &Options,
     ) -> Outcome {
         let Self { fields, predictions, posterior, functions } = self;
         timer.lap("draw");
-        let (checks, warnings) = verdict::checks(&solution, predictions.as_ref());
+        let (mut checks, mut warnings) = verdict::checks(&solution, predictions.as_ref());
+        if let Some(sampler) = sampler {
+            warnings.extend(sampler.warning("method.neural.samples"));
+            checks.insert("sampler".into(), serde_json::json!(sampler));
+        }
         let mut summary = Summary {
             checks,
             warnings,

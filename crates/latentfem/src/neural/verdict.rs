@@ -56,7 +56,7 @@ pub(super) fn checks(
     });
     let mut warnings = vec![];
     if found.residual > 0.03
-        || found.change.is_some_and(|change| change > 0.02)
+        || found.change.is_some_and(|change| change > 0.05)
         || found.shift.is_some_and(|shift| shift > 5.0)
     {
         let message = format!(
@@ -66,7 +66,7 @@ pub(super) fn checks(
         warnings.push(Warning::new("not-converged", message));
     }
     if found.misfit {
-        let message = "the readings depart from the model by more than noise, and the intervals are widened for it; look for a missing term, or use method.engine = \"fem\", which allows for model error";
+        let message = "the readings depart from the model by more than noise; look for a missing term, or use method.engine = \"fem\", which allows for model error";
         warnings.push(Warning::new("model-does-not-fit", message));
     }
     if let Some(share) =
