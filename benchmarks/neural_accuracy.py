@@ -53,7 +53,10 @@ class Cases:
         self.table("ends.csv", x=np.repeat([-1, 1], 20), value=self.random.normal(0, 0.05, 40))
         found = self.fit(example, x=np.linspace(-1, 1, 201))
         draws = loadmat(self.references / "uqpinn/ODE2000.mat")["U"]
-        ratio, shift = found["u_sd"] / draws.std(0), (found["u_mean"] - draws.mean(0)) / draws.std(0)
+        ratio, shift = (
+            found["u_sd"] / draws.std(0),
+            (found["u_mean"] - draws.mean(0)) / draws.std(0),
+        )
         return {"KL": np.mean((ratio**2 + shift**2 - 1) / 2 - np.log(ratio))}
 
     def ode_random(self) -> dict[str, float]:
@@ -100,7 +103,10 @@ class Cases:
     def random_wall(self) -> dict[str, float]:
         x = np.linspace(0, 1, 401)
         found, draws = self.fit("random-wall", x=x), truths.wall(x, 40_000, self.seed)
-        return {"mean": error(found["T_mean"], draws.mean(0)), "sd": error(found["T_sd"], draws.std(0))}
+        return {
+            "mean": error(found["T_mean"], draws.mean(0)),
+            "sd": error(found["T_sd"], draws.std(0)),
+        }
 
     def darcy(self) -> dict[str, float]:
         file = np.load(self.references / "uqpinn/nonlinear2d_data.npz")
@@ -125,8 +131,14 @@ class Cases:
             "sd ratio": np.mean(found["g_sd"] / sd),
         }
         for name in ("lambda", "gamma"):
-            own, (low, high) = self.summary["parameters"][name], np.quantile(nuts[name], [0.025, 0.975])
-            scores |= {f"{name} low ratio": own["low"] / low, f"{name} high ratio": own["high"] / high}
+            own, (low, high) = (
+                self.summary["parameters"][name],
+                np.quantile(nuts[name], [0.025, 0.975]),
+            )
+            scores |= {
+                f"{name} low ratio": own["low"] / low,
+                f"{name} high ratio": own["high"] / high,
+            }
         return scores
 
     def bayesian_nuts(self) -> dict[str, float]:
@@ -144,7 +156,9 @@ def main() -> None:
         for seed in arguments.seeds:
             with tempfile.TemporaryDirectory() as folder:
                 cases = Cases(arguments.references, Path(folder), seed)
-                scores = getattr(cases, case)() | {"seconds": cases.summary["wall"]}
+                scores = getattr(cases, case)() | {
+                    key: cases.summary[key] for key in ("wall", "cpu")
+                }
             figures = ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
             print(f"{case} seed {seed}: {figures}", flush=True)
 

@@ -76,12 +76,14 @@ def main() -> None:
         domain, field, exact = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             problem, out = Path(folder) / "problem.toml", Path(folder) / "run"
-            problem.write_text(f"domain = {{{domain}}}\nfields.u = {{{field}}}\nmethod.engine = 'neural'")
+            problem.write_text(
+                f"domain = {{{domain}}}\nfields.u = {{{field}}}\nmethod.engine = 'neural'"
+            )
             summary, found = latentfem("fit", problem, out=out), dict(np.load(out / "fields.npz"))
         axes = np.meshgrid(*(found[axis] for axis in "txyz" if axis in found), indexing="ij")
         truth = np.asarray(exact(*axes))
         error = np.linalg.norm(found["u_mean"] - truth) / np.linalg.norm(truth - truth.mean())
-        print(f"{name:20}{error:10.1e}{summary['wall']:8.1f} s", flush=True)
+        print(f"{name:20}{error:10.1e}{summary['cpu']:8.1f} s of processor time", flush=True)
 
 
 if __name__ == "__main__":

@@ -57,7 +57,9 @@ def bayesian_network(x: Array, y: Array, places: Array, seed: int) -> dict[str, 
     from numpyro import distributions, infer
 
     def model() -> None:
-        weights, noise = (numpyro.sample(name, distributions.Gamma(5, 5)) for name in ("lambda", "gamma"))
+        weights, noise = (
+            numpyro.sample(name, distributions.Gamma(5, 5)) for name in ("lambda", "gamma")
+        )
         unit = numpyro.sample("unit", distributions.Normal(0, 1).expand([37])) / weights**0.5
 
         def g(x: Array) -> Array:

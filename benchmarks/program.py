@@ -19,7 +19,7 @@ def executable() -> Path:
 
 
 def latentfem(*arguments: object, out: Path, settings: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The run's summary, with the process's peak `megabytes` and its `wall` seconds."""
+    """The run's summary, with the process's peak `megabytes`, `wall` and `cpu` seconds."""
     command = [executable(), *arguments, "--out", out, "--force", "--quiet"]
     command += [f"--set={setting}" for setting in settings]
     began = time.perf_counter()
@@ -28,4 +28,5 @@ def latentfem(*arguments: object, out: Path, settings: tuple[str, ...] = ()) -> 
     if status != 0:
         raise SystemExit(f"failed: {process.args!r}")
     spent = {"megabytes": usage.ru_maxrss * 1024 / 1e6, "wall": time.perf_counter() - began}
+    spent["cpu"] = usage.ru_utime + usage.ru_stime
     return {**json.loads((out / "summary.json").read_text()), **spent}

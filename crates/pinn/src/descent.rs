@@ -18,11 +18,19 @@ use crate::{Random, normal};
 
 /// Leverages are estimated from so many random directions.
 const PROBES: usize = 8;
+const CORRECTIONS: usize = 3;
+/// Two dampings are tried, this factor either side of the last. The better is then eased a little.
+const SPREAD: f64 = 1.6;
+const EASING: f64 = 0.85;
 
-/// `Σ goals + Σ precision × parameter²`.
+/// A wider network is not worth beginning with fewer than these to spend on it.
+pub(crate) const FEWEST_ITERATIONS: usize = 30;
+
+/// `Σ goals + Σ precision × (parameter - centre)²`.
 pub(crate) struct Loss<'a> {
     pub goals: Vec<Goal<'a>>,
-    pub precisions: Vec<f64>,
+    /// The centre and the precision of each parameter, or of none.
+    pub priors: Vec<[f64; 2]>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +49,7 @@ pub(crate) struct Stop {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Descent {
     pub parameters: Vec<f64>,
-    /// As a share of the Gram matrix's mean diagonal at first, and then outright.
+    /// Until the first step sets it, a share of the Gram matrix's mean diagonal.
     damping: Option<f64>,
     pools: Vec<Points>,
     /// The loss after each iteration.
@@ -91,7 +99,11 @@ impl Loss<'_> {
     }
 
     fn prior(&self, parameters: &[f64]) -> f64 {
-        parameters.iter().zip(&self.precisions).map(|(x, precision)| precision * x * x).sum()
+        parameters
+            .iter()
+            .zip(&self.priors)
+            .map(|(x, [centre, precision])| precision * (x - centre).powi(2))
+            .sum()
     }
 
     pub fn pools(&self, net: &Net, random: &mut Random) -> Vec<Points> {
@@ -99,7 +111,7 @@ impl Loss<'_> {
     }
 
     pub fn precision(&self, parameter: usize) -> f64 {
-        self.precisions.get(parameter).copied().unwrap_or(0.0)
+        self.priors.get(parameter).map_or(0.0, |prior| prior[1])
     }
 }
 
@@ -110,11 +122,12 @@ impl Linearised<'_> {
         let mut residuals: Vec<f64> =
             self.rows.iter().flat_map(|rows| rows.residuals.clone()).collect();
         let (mut end, mut least) = (origin.clone(), f64::INFINITY);
-        for _ in 0..=crate::knob("CHORDS", 3.0) as usize {
+        for _ in 0..=CORRECTIONS {
             let mut change =
                 self.jacobian.transposed_times(ColRef::from_slice(&residuals).as_mat());
             for (i, (now, before)) in end.iter().zip(origin).enumerate() {
-                change[(i, 0)] += self.loss.precision(i) * now + damping * (now - before);
+                let [centre, precision] = self.loss.priors.get(i).copied().unwrap_or_default();
+                change[(i, 0)] += precision * (now - centre) + damping * (now - before);
             }
             factor.whiten(change.as_mut());
             factor.colour(change.as_mut());
@@ -190,7 +203,7 @@ impl Descent {
         );
         let gram = jacobian.gram();
         let diagonal = gram.diagonal().column_vector().sum() / gram.nrows() as f64;
-        let mut damping =
+        let damping =
             self.damping.unwrap_or(1e-3 * diagonal).clamp(1e-15 * diagonal, 1e6 * diagonal);
         let linearised = Linearised { loss, net, rows, jacobian, gram };
         let measure = |parameters: &[f64], pools: &[Points]| {
@@ -198,14 +211,13 @@ impl Descent {
             parts.map(|((own, pool), &knee)| huber(&own, pool, knee)).sum::<f64>()
                 + loss.prior(parameters)
         };
-        let spread = crate::knob("SPREAD", 1.6);
-        let tried = [damping / spread, damping * spread].into_par_iter();
+        let tried = [damping / SPREAD, damping * SPREAD].into_par_iter();
         let steps: Vec<Step> = tried.filter_map(|damping| linearised.step(damping)).collect();
         if let Some(step) = steps.first() {
             self.pools = linearised.pools(&step.factor, random);
         }
         let mut least = measure(&net.parameters, &self.pools);
-        let (mut shares, mut next) = (vec![], damping * crate::knob("RAISE", 2.0));
+        let mut next = 2.0 * damping;
         for step in &steps {
             // The rows are a sample, and a shorter step takes on less of its noise.
             let mut before = f64::INFINITY;
@@ -216,24 +228,12 @@ impl Descent {
                     break;
                 }
                 if value < least {
-                    (least, self.parameters, next) =
-                        (value, parameters, step.damping * crate::knob("LEAN", 0.85));
-                    shares.push(share);
+                    (least, self.parameters, next) = (value, parameters, step.damping * EASING);
                 }
                 before = value;
             }
         }
-        if self.history.len() % crate::knob("LOG", 1e9) as usize == 3 {
-            eprintln!(
-                "      {shares:?} {:?}",
-                loss.residuals(net, &self.parameters, &self.pools)
-                    .iter()
-                    .map(|r| format!("{:.1e}", squares(r).sqrt()))
-                    .collect::<Vec<_>>()
-            );
-        }
-        damping = next;
-        self.damping = Some(damping);
+        self.damping = Some(next);
         self.history.push(least);
         net.parameters.clone_from(&self.parameters);
     }
@@ -257,36 +257,18 @@ impl Trainer<'_> {
             Descent { parameters: net.parameters.clone(), damping: None, pools, history: vec![] };
         let (stage, mut jacobian) = (self.journal.descent(fresh), Jacobian::default());
         net.parameters.clone_from(&self.journal.descents[stage].parameters);
-        let (seed, began) = (rand::Rng::next_u64(random), std::time::Instant::now());
+        let seed = rand::Rng::next_u64(random);
         while let descent = &mut self.journal.descents[stage]
             && !descent.is_over(stop)
         {
             let random = &mut rand::SeedableRng::seed_from_u64(seed ^ descent.history.len() as u64);
             descent.iterate(loss, net, &mut jacobian, random);
             let (iteration, loss) = (descent.history.len(), descent.loss());
-            if iteration % crate::knob("LOG", 1e9) as usize == 0 {
-                eprintln!(
-                    "   {iteration} {:.2e} damping {:.1e} {:.1?}",
-                    loss.sqrt(),
-                    descent.damping.unwrap(),
-                    began.elapsed()
-                );
-            }
             self.report(format!("{} weights, step {iteration}, loss {loss:.2e}", net.mlp.size()))?;
         }
         let descent = &mut self.journal.descents[stage];
         descent.pools.clear();
         self.iterations += descent.history.len();
-        if crate::knob("LOG", 0.0) > 0.0 {
-            eprintln!(
-                "{:?} {:?}: {} its, rms {:.2e}, {:.1?}",
-                net.mlp.widths(),
-                net.frame.time().map(|t| [t.low, t.high]),
-                descent.history.len(),
-                descent.loss().sqrt(),
-                began.elapsed()
-            );
-        }
         Ok((descent.loss(), descent.history.len()))
     }
 }

@@ -13,6 +13,10 @@ use crate::term::Term;
 
 /// The loss is measured on this many points for each row of the Jacobian.
 const POOL: usize = 4;
+/// The share of the loss that rests on points drawn afresh, and not bred.
+const FRESH: f64 = 0.1;
+/// Points are bred in these shares by their leverage, their residual and their volume.
+const BREEDING: [f64; 3] = [0.6, 0.25, 0.15];
 
 pub(crate) struct Goal<'a> {
     pub term: Term,
@@ -66,8 +70,7 @@ impl Goal<'_> {
         }
         let total: f64 =
             residuals.iter().zip(&pool.weights).map(|(r, weight)| (r * weight).abs()).sum();
-        crate::knob("KNEE", 3.0) * total / squares(&pool.weights).max(f64::MIN_POSITIVE)
-            + f64::MIN_POSITIVE
+        3.0 * total / squares(&pool.weights).max(f64::MIN_POSITIVE) + f64::MIN_POSITIVE
     }
 
     /// Points on which to measure the loss, some bred from the last rows, given their leverages.
@@ -87,7 +90,7 @@ impl Goal<'_> {
         let parents = parents.filter(|_| region.dimensions(frame) > 0);
         let mut pool =
             region.draw(frame, if parents.is_some() { count / 4 } else { count }, random);
-        let fresh = if parents.is_some() { crate::knob("FRESH", 0.1) } else { 1.0 };
+        let fresh = if parents.is_some() { FRESH } else { 1.0 };
         pool.weights.iter_mut().for_each(|own| *own *= weight * fresh.sqrt());
         if let Some((Rows { points: parents, residuals, volumes }, leverages)) = parents {
             let volumes = shares(volumes.iter().copied());
@@ -95,9 +98,9 @@ impl Goal<'_> {
             let errors = shares(residuals.iter().zip(&parents.weights).map(|(r, w)| (r * w).abs()));
             let say = shares(leverages.iter().copied());
             let bred = (count - pool.len()) as f64;
-            let (a, b) = (crate::knob("SAY", 0.6), crate::knob("ERR", 0.25));
-            let expected = (0..parents.len())
-                .map(|i| bred * (a * say[i] + b * errors[i] + (1.0 - a - b) * volumes[i]));
+            let [a, b, c] = BREEDING;
+            let expected =
+                (0..parents.len()).map(|i| bred * (a * say[i] + b * errors[i] + c * volumes[i]));
             let expected: Vec<f64> = expected.collect();
             let mut point = vec![];
             for (parent, children) in resample(&expected, random) {

@@ -7,7 +7,7 @@
 use faer::{Mat, MatRef};
 use latentfem_lang::schema::Neural;
 
-use crate::descent::{Budget, Loss, Stop, squares};
+use crate::descent::{Budget, FEWEST_ITERATIONS, Loss, Stop, squares};
 use crate::error::{Error, Result};
 use crate::fit::Fit;
 use crate::goal::{Goal, Source, huber};
@@ -21,7 +21,7 @@ use crate::readings::Group;
 use crate::scales::root_mean_square;
 use crate::statement::Statement;
 use crate::term::{Term, output};
-use crate::{Random, knob, normal};
+use crate::{Random, normal};
 
 /// The least and the greatest precision of the physics, over that of all the readings.
 const STRICTNESS: [f64; 2] = [0.1, 1e3];
@@ -35,6 +35,9 @@ pub(crate) struct Inverse<'a> {
     settings: &'a Neural,
     pub noise: Noise<'a>,
     pub net: Net,
+    /// The centre of the weights' prior. About zero, the neurons that the mode does not need would
+    /// vanish, and with them every shape that the posterior allows beside it.
+    start: Net,
     /// Which of the ladder's widths the network has.
     pub rung: usize,
     strictness: f64,
@@ -86,13 +89,14 @@ impl<'a> Inverse<'a> {
         );
         let mut net = Net::new(frame, &ladder[rung], &start, &mut random);
         let noise = Noise::new(statement, groups, &net);
-        let guesses = Vec::from_iter(noise.sizes.iter().map(|size| knob("SD0", 0.1) * size));
+        let guesses = Vec::from_iter(noise.sizes.iter().map(|size| 0.1 * size));
         let information = noise.learn(&mut net, &guesses, &vec![0.0; guesses.len()]);
         Self {
             statement,
             groups,
             settings,
             noise,
+            start: net.clone(),
             net,
             rung,
             strictness: 0.01,
@@ -126,12 +130,13 @@ impl<'a> Inverse<'a> {
                 .map(|(term, points)| Goal { term, source: Source::Fixed(points) }),
         );
         // A sharp solution needs large weights, and the prior gives way to it.
-        let of_weights = knob("ALPHA", 0.2) / root_mean_square(self.net.weights()).max(1.0).powi(2);
+        let of_weights = 0.2 / root_mean_square(self.net.weights()).max(1.0).powi(2);
         let of_unknowns =
             self.statement.priors.iter().map(|&has_prior| if has_prior { 1.0 } else { 1e-6 });
+        let of_weights = self.start.weights().iter().map(|&centre| [centre, of_weights]);
         Loss {
             goals,
-            precisions: self.net.weights().iter().map(|_| of_weights).chain(of_unknowns).collect(),
+            priors: of_weights.chain(of_unknowns.map(|precision| [0.0, precision])).collect(),
         }
     }
 
@@ -141,7 +146,7 @@ impl<'a> Inverse<'a> {
         let mut loss = self.loss(&sds);
         for (&(coordinate, _), information) in self.noise.coordinates.iter().zip(&self.information)
         {
-            loss.precisions[self.net.mlp.size() + coordinate] += information.max(0.25);
+            loss.priors[self.net.mlp.size() + coordinate][1] += information.max(0.25);
         }
         let (net, mut jacobian) = (&self.net, Jacobian::default());
         let pools = loss.pools(net, &mut self.random);
@@ -233,9 +238,9 @@ impl<'a> Inverse<'a> {
     /// The strictness at which the network's errors in the physics would cost a fair share of
     /// what the readings do.
     fn affordable(&self, linear: &Linear) -> f64 {
-        let share = knob("SHARE", 1.0) * linear.sds.len().max(50) as f64;
+        let share = linear.sds.len().max(50) as f64;
         // A larger error is not the network's: it is bending the physics to suit the readings.
-        let error = linear.physics.min(knob("BEND", 0.005));
+        let error = linear.physics.min(0.005);
         let strictness = share / (error * error * self.precision_of(&self.noise.sds(&self.net)));
         strictness.clamp(STRICTNESS[0], STRICTNESS[1]).min(30.0 * self.strictness)
     }
@@ -250,19 +255,17 @@ impl<'a> Inverse<'a> {
             return Fit::new(self, None);
         }
         let (ladder, readings) = (ladder(self.settings, &self.net.frame), self.noise.sizes.len());
-        let (mut budget, mut moved, mut is_wider) =
-            (Budget::new(knob("IBUDGET", 2e12)), None, false);
+        let (mut budget, mut moved, mut is_wider) = (Budget::new(2e12), None, false);
         let mut last = f64::INFINITY;
         for round in 0..MOST_ROUNDS {
             let before = self.net.clone();
-            let iterations =
-                budget.iterations(&self.net, readings).clamp(20, knob("IITS", 200.0) as usize);
+            let iterations = budget.iterations(&self.net, readings).clamp(20, 200);
             let (linear, taken) = self.round(
                 trainer,
                 Stop {
                     iterations,
                     loss: 0.0,
-                    gain: knob("IGAIN", 0.15),
+                    gain: 0.15,
                     patience: 12,
                     noise: Some(readings as f64),
                 },
@@ -270,17 +273,6 @@ impl<'a> Inverse<'a> {
             budget.spend(&self.net, readings, taken);
             let (shift, strictness) =
                 (self.shift(&before, &linear.factor), self.affordable(&linear));
-            if knob("LOG", 0.0) > 0.0 {
-                eprintln!(
-                    "  k {:.1e} physics {:.1e} sd {:.2e} spare {:.1} shift {shift:.2} w {:.1} {:.3?}",
-                    self.strictness,
-                    linear.physics,
-                    self.noise.sds(&self.net)[0],
-                    linear.spare(),
-                    root_mean_square(self.net.weights()),
-                    &self.net.unknowns()[..self.net.unknowns().len().min(4)]
-                );
-            }
             let is_steady = strictness < 3.0 * self.strictness;
             self.strictness = strictness;
             if is_wider {
@@ -297,22 +289,21 @@ impl<'a> Inverse<'a> {
                 break;
             }
             if round == 0
-                && let Some(levels) = self.net.better_levels(&mut self.random)
+                && let Some(levels) = self.net.better_levels(0.15, &mut self.random)
             {
                 self.net.relevel(levels);
                 self.noise = Noise::new(self.statement, self.groups, &self.net);
             }
             is_wider = is_steady && self.rung + 1 < ladder.len();
             if is_wider {
-                let wider = self.net.grown(
-                    self.net.frame.clone(),
-                    &ladder[self.rung + 1],
-                    &mut self.random,
-                );
-                if budget.iterations(&wider, readings) < 30 {
+                let grown = |net: &Net| {
+                    net.grown(net.frame.clone(), &ladder[self.rung + 1], &mut self.random.clone())
+                };
+                let (wider, start) = (grown(&self.net), grown(&self.start));
+                if budget.iterations(&wider, readings) < FEWEST_ITERATIONS {
                     break;
                 }
-                (self.net, self.rung) = (wider, self.rung + 1);
+                (self.net, self.start, self.rung) = (wider, start, self.rung + 1);
             } else if budget.iterations(&self.net, readings) < 20 {
                 break;
             }

@@ -90,8 +90,7 @@ impl Jacobian {
     pub fn gram(&self) -> Mat<f64> {
         let size = self.columns;
         let (mut gram, mut bands) = (Mat::zeros(size, size), vec![]);
-        let (count, mut rest, mut first) =
-            (2 * size.div_ceil(crate::knob("BAND", 700.0) as usize), gram.as_mut(), 0);
+        let (count, mut rest, mut first) = (2 * size.div_ceil(700), gram.as_mut(), 0);
         for left in (0..count).rev() {
             // Equal areas of the triangle.
             let end = size - (size as f64 * (left as f64 / count as f64).sqrt()) as usize;

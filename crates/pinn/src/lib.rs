@@ -6,16 +6,18 @@
 
 mod adversarial;
 mod complete;
+mod conditions;
 mod density;
 mod descent;
+mod draws;
 mod error;
 mod fit;
 mod goal;
 mod inverse;
 mod jacobian;
 mod journal;
-mod lessons;
 mod march;
+mod marginal;
 mod net;
 mod noise;
 mod points;
@@ -30,23 +32,16 @@ mod train;
 
 pub use adversarial::Losses;
 pub use density::Density;
+pub use draws::{Draws, Expected};
 pub use error::{Error, Fault};
 pub use journal::{Journal, Watcher};
 pub use net::Net;
 pub use readings::Reading;
-pub use solution::{Diagnostics, Draws, Expected, Solution, Uncertainty};
+pub use solution::{Diagnostics, Solution, Uncertainty};
 pub use train::{Chains, Plan, Task};
 
 type Random = rand_xoshiro::Xoshiro256PlusPlus;
 
 fn normal(random: &mut Random) -> f64 {
     rand::RngExt::sample(random, rand_distr::StandardNormal)
-}
-fn knob(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
 }

@@ -3,7 +3,8 @@
 
 use latentfem_lang::schema::Neural;
 
-use crate::descent::{Budget, Loss, Stop};
+use crate::Random;
+use crate::descent::{Budget, FEWEST_ITERATIONS, Loss, Stop};
 use crate::error::Result;
 use crate::goal::{Goal, Source, Target};
 use crate::journal::Trainer;
@@ -12,15 +13,16 @@ use crate::points::Region;
 use crate::scales::root_mean_square;
 use crate::statement::Statement;
 use crate::term::{Term, output};
-use crate::{Random, knob};
 
 /// Of the hidden layers, in turn.
 const WIDTHS: [usize; 5] = [8, 12, 17, 24, 32];
+/// In operations: a minute or two on two cores.
+const BUDGET: f64 = 2.5e12;
 const MOST_WINDOWS: f64 = 64.0;
 
 /// The hidden layers to try in turn.
 pub(crate) fn ladder(settings: &Neural, frame: &Frame) -> Vec<Vec<usize>> {
-    let depth = if frame.variables.len() > 1 { knob("DEPTH", 4.0) as usize } else { 3 };
+    let depth = if frame.variables.len() > 1 { 4 } else { 3 };
     // Each output and each few latents need some neurons of their own.
     let more = (frame.levels.len().saturating_sub(1) * 2 + frame.latents / 3).min(16);
     match &settings.hidden {
@@ -55,7 +57,7 @@ impl Statement<'_> {
         }
         let inside = formulas.iter().filter(|own| own.1 == Region::Inside).count().max(1);
         let sides = (formulas.len() - inside.min(formulas.len())).max(3);
-        let all = (knob("ROWS", 2.0) * net.parameters.len() as f64) as usize;
+        let all = (2.0 * net.parameters.len() as f64) as usize;
         let all = if frame.variables.len() + frame.latents == 1 { all / 2 } else { all };
         let goal = |(formula, region, slack, target): (
             latentfem_lang::Expr,
@@ -69,7 +71,7 @@ impl Statement<'_> {
                     let rows = settings.collocation.map_or(all / inside, |count| count.0);
                     (rows, settings.physics_weight.map_or(1.0, |weight| weight.0.sqrt()))
                 }
-                _ => (all * 3 / 8 / sides, knob("EDGE", 10.0)),
+                _ => (all * 3 / 8 / sides, 10.0),
             };
             let mut weight = weight * emphasis / term.size(net, region, random);
             if let Some(slack) = slack {
@@ -127,29 +129,22 @@ impl March<'_, '_> {
     fn train(&mut self, net: &mut Net, before: Option<&Net>, stop: Stop) -> Result<(f64, usize)> {
         let goals = self.statement.goals(net, 1.0, before, self.settings, &mut self.random);
         let (loss, iterations) =
-            self.trainer.descend(&Loss { goals, precisions: vec![] }, net, stop)?;
+            self.trainer.descend(&Loss { goals, priors: vec![] }, net, stop)?;
         Ok((loss.sqrt(), iterations))
     }
 
     /// A rough solution by the smallest network.
-    fn probe(&mut self, mut frame: Frame, before: Option<&Net>) -> Result<(Net, f64)> {
-        let stop = Stop {
-            iterations: knob("PROBE", 200.0) as usize,
-            loss: 1e-8,
-            gain: 0.2,
-            patience: 15,
-            noise: None,
-        };
-        for tries in (0..3).rev() {
-            let unknowns = vec![0.0; self.statement.priors.len()];
-            let mut net = Net::new(frame.clone(), &self.ladder[0], &unknowns, &mut self.random);
-            let error = self.train(&mut net, before, stop)?.0;
-            match net.better_levels(&mut self.random).filter(|_| tries > 0) {
-                Some(levels) => frame.levels = levels,
-                None => return Ok((net, error)),
-            }
+    fn probe(&mut self, frame: Frame, before: Option<&Net>) -> Result<(Net, f64)> {
+        let stop = Stop { iterations: 200, loss: 1e-8, gain: 0.2, patience: 15, noise: None };
+        let unknowns = vec![0.0; self.statement.priors.len()];
+        let mut net = Net::new(frame, &self.ladder[0], &unknowns, &mut self.random);
+        let mut error = self.train(&mut net, before, stop)?.0;
+        for _ in 0..2 {
+            let Some(levels) = net.better_levels(1e-3, &mut self.random) else { break };
+            net.relevel(levels);
+            error = self.train(&mut net, before, stop)?.0;
         }
-        unreachable!("the last try is kept")
+        Ok((net, error))
     }
 
     /// Rough solutions that cover the span of time.
@@ -168,15 +163,13 @@ impl March<'_, '_> {
             let (mut net, mut error) = self.probe(frame.during([from, until]), nets.last())?;
             length = 2.0 * (until - from);
             // A network that has lost its way disagrees with one that has half as far to go.
-            while error > knob("TRUST", 1e-3) && length > 4.0 * span.half() / MOST_WINDOWS {
+            while error > 1e-3 && length > 4.0 * span.half() / MOST_WINDOWS {
                 let (shorter, own) =
                     self.probe(frame.during([from, from + length / 4.0]), nets.last())?;
                 // What they make of the same start shows how closely they could agree.
                 let [inside, noise] = [Region::Inside, Region::start(frame)]
                     .map(|region| difference(&shorter, &net, region, &mut self.random));
-                if inside < knob("AGREE", 0.01) + knob("NOISE", 2.0) * noise
-                    && error < 0.03f64.max(2.0 * own)
-                {
+                if inside < 0.01 + 2.0 * noise && error < 0.03f64.max(2.0 * own) {
                     break;
                 }
                 (net, error, length) = (shorter, own, length / 2.0);
@@ -204,6 +197,45 @@ pub(crate) fn difference(a: &Net, b: &Net, region: Region, random: &mut Random) 
     a.frame.levels.iter().enumerate().map(one).fold(0.0, f64::max)
 }
 
+impl March<'_, '_> {
+    /// Widens the networks, and gives them the statement's latents.
+    fn refine(&mut self, mut nets: Vec<Net>) -> Result<Marched> {
+        let (latents, ladder) = (self.statement.frame.latents, self.ladder.clone());
+        // Draws hide an error that a single solution would show.
+        let tolerance: f64 = if latents > 0 { 3e-4 } else { 1e-6 };
+        let (mut budget, mut change) = (Budget::new(BUDGET), None);
+        for hidden in &ladder[usize::from(ladder.len() > 1)..] {
+            let (mut largest, mut worst) = (0.0f64, 0.0f64);
+            for index in 0..nets.len() {
+                let frame = Frame { latents, ..nets[index].frame.clone() };
+                let mut net = nets[index].grown(frame, hidden, &mut self.random);
+                let affordable = budget.iterations(&net, 0) / (nets.len() - index);
+                if affordable < FEWEST_ITERATIONS && index == 0 && change.is_some() {
+                    return Ok(Marched { nets, change });
+                }
+                let iterations = affordable.clamp(FEWEST_ITERATIONS, 1000);
+                let stop = Stop {
+                    iterations,
+                    loss: tolerance.powi(2),
+                    gain: 0.2,
+                    patience: 25,
+                    noise: None,
+                };
+                let (error, taken) = self.train(&mut net, nets[..index].last(), stop)?;
+                budget.spend(&net, 0, taken);
+                largest =
+                    largest.max(difference(&net, &nets[index], Region::Inside, &mut self.random));
+                (nets[index], worst) = (net, worst.max(error));
+            }
+            change = Some(largest);
+            if worst < 2.0 * tolerance || largest < 20.0 * tolerance {
+                break;
+            }
+        }
+        Ok(Marched { nets, change })
+    }
+}
+
 impl Trainer<'_> {
     pub(crate) fn march(
         &mut self,
@@ -212,70 +244,19 @@ impl Trainer<'_> {
         settings: &Neural,
     ) -> Result<Marched> {
         let (ladder, random) = (ladder(settings, frame), self.random());
-        // The stretches of time are found on the central realisation, which a small network can hold.
-        let central = (frame.latents > 0 && frame.time().is_some()).then(|| statement.central());
-        let mut march =
-            March { trainer: self, statement, settings, ladder: ladder.clone(), random };
-        if let Some(iterations) = settings
-            .iterations
-            .map(|count| count.0)
-            .or(statement.conditions.is_empty().then_some(0))
-        {
-            let unknowns = vec![0.0; statement.priors.len()];
-            let mut net =
-                Net::new(frame.clone(), &ladder[ladder.len() / 2], &unknowns, &mut march.random);
+        // Stretches of time are found on the central realisation, which a small network can hold.
+        let first = &if frame.time().is_some() { statement.central() } else { statement.clone() };
+        let mut march = March { trainer: self, statement, settings, ladder, random };
+        let stated = settings.iterations.map(|count| count.0);
+        if let Some(iterations) = stated.or(statement.conditions.is_empty().then_some(0)) {
+            let (unknowns, hidden) =
+                (vec![0.0; statement.priors.len()], &march.ladder[march.ladder.len() / 2]);
+            let mut net = Net::new(frame.clone(), hidden, &unknowns, &mut march.random);
             march.train(&mut net, None, Stop::after(iterations))?;
             return Ok(Marched { nets: vec![net], change: None });
         }
-        march.statement = central.as_ref().unwrap_or(statement);
-        let first = Frame { latents: march.statement.frame.latents, ..frame.clone() };
-        let (mut nets, mut change) = (march.explore(&first)?, None);
-        march.statement = statement;
-        // Draws hide an error that a single solution would show.
-        let tolerance: f64 = if frame.latents > 0 { knob("TOLZ", 3e-4) } else { knob("TOL", 1e-6) };
-        let mut budget = Budget::new(knob("BUDGET", 5e12));
-        for hidden in &ladder[usize::from(ladder.len() > 1)..] {
-            let (mut largest, mut worst, mut is_affordable) = (0.0f64, 0.0f64, true);
-            for index in 0..nets.len() {
-                let mut net = nets[index].grown(
-                    Frame { latents: frame.latents, ..nets[index].frame.clone() },
-                    hidden,
-                    &mut march.random,
-                );
-                let affordable = budget.iterations(&net, 0) / (nets.len() - index);
-                if affordable < 30 && index == 0 && change.is_some() {
-                    is_affordable = false;
-                    break;
-                }
-                let iterations = affordable.clamp(30, knob("ITS", 1000.0) as usize);
-                let stop = Stop {
-                    iterations,
-                    loss: tolerance.powi(2),
-                    gain: knob("STALL", 0.2),
-                    patience: 25,
-                    noise: None,
-                };
-                let (error, taken) = march.train(
-                    &mut net,
-                    index.checked_sub(1).map(|before| &nets[before]),
-                    stop,
-                )?;
-                budget.spend(&net, 0, taken);
-                largest =
-                    largest.max(difference(&net, &nets[index], Region::Inside, &mut march.random));
-                (nets[index], worst) = (net, worst.max(error));
-            }
-            if !is_affordable {
-                break;
-            }
-            change = Some(largest);
-            if knob("LOG", 0.0) > 0.0 {
-                eprintln!("change {largest:.2e}");
-            }
-            if worst < 2.0 * tolerance || largest < 20.0 * tolerance {
-                break;
-            }
-        }
-        Ok(Marched { nets, change })
+        march.statement = first;
+        let nets = march.explore(&Frame { latents: first.frame.latents, ..frame.clone() })?;
+        March { statement, ..march }.refine(nets)
     }
 }

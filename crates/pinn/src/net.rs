@@ -6,6 +6,7 @@ use latentfem_nn::jet::{Combination, Mlp};
 use serde::{Deserialize, Serialize};
 
 use crate::Random;
+use crate::points::Points;
 
 /// An axis, or time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +96,12 @@ impl Frame {
 }
 
 impl Feature {
+    pub fn values(self, points: &Points) -> Vec<f64> {
+        let mut column = vec![0.0; points.len()];
+        self.stream(&vec![([0; 4], 1.0)], &points.coordinates[self.coordinate], &mut column);
+        column
+    }
+
     /// Sets one stream at these values of the coordinate, unless it is zero. Derivatives are by
     /// the variables scaled to [-1, 1].
     pub fn stream(self, stream: &Combination, values: &[f64], out: &mut [f64]) -> bool {
@@ -132,12 +139,12 @@ impl Net {
         random: &mut Random,
     ) -> Self {
         let mlp = frame.mlp(hidden);
-        let mut parameters = mlp.start(crate::knob("BIAS", 0.3), random);
+        let mut parameters = mlp.start(0.3, random);
         let layers: Vec<_> = mlp.layers().collect();
         let first = &layers[0];
         // Glorot's rule would leave the first layer almost linear, since it has few inputs.
-        let gain = crate::knob("GAIN", 1.0)
-            * ((first.inputs + first.outputs) as f64 / 2.0 / frame.variables.len().max(1) as f64)
+        let gain =
+            ((first.inputs + first.outputs) as f64 / 2.0 / frame.variables.len().max(1) as f64)
                 .sqrt();
         parameters[first.matrix.clone()].iter_mut().for_each(|weight| *weight *= gain);
         parameters[layers[layers.len() - 1].matrix.clone()]

@@ -74,11 +74,7 @@ impl<'a> Noise<'a> {
                     .filter(|other| other.0 <= reach)
                     .map(|other| square(first + other.1));
                 let ratio = mean(&Vec::from_iter(near));
-                if (0.3..2.0).contains(&ratio) {
-                    1.0
-                } else {
-                    ratio.sqrt().max(crate::knob("LEAST", 0.1))
-                }
+                if (0.3..2.0).contains(&ratio) { 1.0 } else { ratio.sqrt().max(0.1) }
             };
             let own = &mut self.profile[first..][..points.len()];
             own.fill(1.0);

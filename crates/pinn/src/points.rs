@@ -119,7 +119,7 @@ impl Region {
 
     /// A neighbour of a point, at any of several scales. Evenly spread points stay so.
     pub fn jitter(self, frame: &Frame, point: &mut [f64], random: &mut Random) {
-        let reach = (random.random_range(crate::knob("JIT", 1e-3).ln()..0.1f64.ln())).exp();
+        let reach = (random.random_range(1e-3f64.ln()..0.1f64.ln())).exp();
         for (coordinate, x) in point.iter_mut().enumerate() {
             let step = reach * normal(random);
             match (self.held(frame, coordinate), frame.variables.get(coordinate)) {

@@ -11,12 +11,17 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use crate::density::Density;
+use crate::descent::squares;
 use crate::error::{Error, Result};
 use crate::journal::Trainer;
-use crate::{Random, knob, normal};
+use crate::{Random, normal};
 
 const BATCH: usize = 16;
 const STEPS: usize = 5000;
+const PAIRS: usize = 4;
+const WIDTH: usize = 48;
+/// Draws begin well inside the Laplace approximation, whose edges may be far off a curved ridge.
+const START: f64 = 0.2;
 
 /// A column for each coordinate, and a row for each draw.
 type Batch = Mat<f64>;
@@ -35,11 +40,7 @@ struct Coupling {
 
 impl Coupling {
     fn new(read: &[usize], moved: &[usize], random: &mut Random) -> Self {
-        let mlp = Mlp::new(
-            read.len().max(1),
-            &vec![knob("FW", 48.0) as usize; knob("FD", 1.0) as usize],
-            2 * moved.len(),
-        );
+        let mlp = Mlp::new(read.len().max(1), &[WIDTH], 2 * moved.len());
         let mut weights =
             Vec::from_iter(mlp.start(0.3, random).into_iter().map(|weight| weight as f32));
         mlp.layers().last().into_iter().for_each(|last| weights[last.matrix].fill(0.0));
@@ -108,7 +109,7 @@ fn draw(
 ) -> Vec<Vec<f64>> {
     let mut values = Mat::from_fn(BATCH, size, |_, _| normal(random));
     couplings.iter_mut().for_each(|coupling| coupling.forward(&mut values, plain));
-    values.row_iter().map(|row| row.iter().map(|value| knob("FS", 0.2) * value).collect()).collect()
+    values.row_iter().map(|row| row.iter().map(|value| START * value).collect()).collect()
 }
 
 impl Trainer<'_> {
@@ -121,25 +122,20 @@ impl Trainer<'_> {
     ) -> Result<Vec<Vec<f64>>> {
         let (random, size, plain) = (&mut self.random(), density.size(), &Jets::none());
         let (mut order, mut couplings) = (Vec::from_iter(0..size), vec![]);
-        for _ in 0..knob("FL", 4.0) as usize {
+        for _ in 0..PAIRS {
             order.shuffle(random);
             let (a, b) = order.split_at(size / 2);
             let pairs = [(a, b), (b, a)].into_iter().filter(|pair| !pair.1.is_empty());
             couplings.extend(pairs.map(|(read, moved)| Coupling::new(read, moved, random)));
         }
-        let steps = steps.unwrap_or(knob("STEPS", STEPS as f64) as usize);
+        let steps = steps.unwrap_or(STEPS);
         for step in 0..steps {
             let slope = |position: &Vec<f64>| {
                 let slopes = density.log(position).1;
                 // A draw on a cliff would otherwise undo all that was learned.
-                let excess = crate::descent::squares(&slopes).sqrt()
-                    / (knob("CLIP", 100.0) * (size as f64).sqrt());
+                let excess = squares(&slopes).sqrt() / (100.0 * (size as f64).sqrt());
                 Vec::from_iter(slopes.iter().map(|slope| {
-                    if excess.is_finite() {
-                        -knob("FS", 0.2) * slope / excess.max(1.0)
-                    } else {
-                        0.0
-                    }
+                    if excess.is_finite() { -START * slope / excess.max(1.0) } else { 0.0 }
                 }))
             };
             let slopes: Vec<_> = draw(&mut couplings, size, plain, random)
@@ -148,8 +144,7 @@ impl Trainer<'_> {
                 .map(slope)
                 .collect();
             let mut slopes = Mat::from_fn(BATCH, size, |draw, index| slopes[draw][index]);
-            let rate = knob("RATE", 2e-3) as f32
-                * (1.0 - step as f32 / steps as f32).min(step as f32 / 100.0);
+            let rate = 2e-3 * (1.0 - step as f32 / steps as f32).min(step as f32 / 100.0);
             couplings
                 .iter_mut()
                 .rev()

@@ -19,13 +19,17 @@ pub(crate) fn root_mean_square(values: &[f64]) -> f64 {
     (squares(values) / values.len().max(1) as f64).sqrt()
 }
 
+pub(crate) fn sd(values: &[f64]) -> f64 {
+    let centre = mean(values);
+    root_mean_square(&Vec::from_iter(values.iter().map(|value| value - centre)))
+}
+
 impl Level {
     /// `None` if the values are all the same.
     pub(crate) fn of(values: &[f64]) -> Option<Self> {
-        let centre = mean(values);
-        let scale = root_mean_square(&Vec::from_iter(values.iter().map(|value| value - centre)));
+        let (centre, scale) = (mean(values), sd(values));
         (scale > 1e-10 * centre.abs() && scale.is_finite())
-            .then_some(Self { centre, scale: crate::knob("LEVEL", 1.5) * scale })
+            .then_some(Self { centre, scale: 1.5 * scale })
     }
 }
 
@@ -37,14 +41,15 @@ impl Net {
         net
     }
 
-    /// The levels that its fields have come to, if some are far from those that it has.
-    pub(crate) fn better_levels(&self, random: &mut Random) -> Option<Vec<Level>> {
+    /// The levels that its fields have come to, if some are far from those that it has. No scale
+    /// falls below the share `least` of what it was.
+    pub(crate) fn better_levels(&self, least: f64, random: &mut Random) -> Option<Vec<Level>> {
         let points = Region::Inside.draw(&self.frame, 4 * POINTS, random);
         let level = |(index, old): (usize, &Level)| {
             let values = self.values(&output(index, 0), &points);
             // A field that is all but constant shows only the network's errors.
             Level::of(&values)
-                .map_or(*old, |new| Level { scale: new.scale.max(1e-3 * old.scale), ..new })
+                .map_or(*old, |new| Level { scale: new.scale.max(least * old.scale), ..new })
         };
         let levels = Vec::from_iter(self.frame.levels.iter().enumerate().map(level));
         let mut ratios =

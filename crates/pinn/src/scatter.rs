@@ -6,50 +6,36 @@
 //! `u(x_i, z) = mean_i + Q_i(a_i · z)`.
 //!
 //! Q_i turns a standard normal variable into the residuals near reading i. The unit vectors a_i
-//! say which readings move together: those that the equation ties, and those seen to do so within
-//! a run. With b_i the row of reading i in the hat matrix's root, both follow from Σ b_i r_i.
+//! say which readings move together.
 
-use std::collections::BTreeMap;
+use std::f64::consts::FRAC_PI_2;
 
-use faer::{Mat, MatRef, Side};
+use faer::{Col, ColRef, Mat, MatRef, RowRef, Side};
 use latentfem_lang::schema::Neural;
-use latentfem_lang::{Expr, Function, normal_quantile};
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
-use crate::descent::{Budget, Loss, Stop, squares};
+use crate::Random;
+use crate::descent::{Budget, FEWEST_ITERATIONS, Loss, Stop, squares};
 use crate::error::Result;
 use crate::goal::{Goal, Source};
 use crate::inverse::{Inverse, Linear};
 use crate::journal::Trainer;
 use crate::march::{Marched, difference, ladder};
+use crate::marginal::{Marginal, distribution, smooth_steps};
 use crate::net::Net;
 use crate::points::{Region, spread_normals};
 use crate::readings::{Group, Reading};
-use crate::scales::{mean, root_mean_square};
+use crate::scales::sd;
 use crate::statement::Statement;
 use crate::term::Term;
-use crate::{Random, knob};
 
 const MOST_LATENTS: usize = 4;
-/// The directions of the hat matrix that are kept, and the readings that each one is compared with.
-const DIRECTIONS: usize = 64;
+/// The most readings that each one is compared with.
 const NEIGHBOURS: usize = 2000;
-/// A distribution is held as the means of so many equally likely parts.
-const PARTS: usize = 32;
-/// Q is tabulated at so many values, from -REACH to REACH.
-const KNOTS: usize = 81;
-const REACH: f64 = 5.0;
-
-/// What the generator should give at one reading.
-#[derive(Clone)]
-struct Marginal {
-    mean: f64,
-    sd: f64,
-    /// Q, for an sd of one.
-    shape: [f32; KNOTS],
-    direction: Vec<f64>,
-}
+/// Readings this near each other, in halves of the domain, speak for the points between them too.
+const CLOSE: f64 = 0.25;
 
 pub(crate) struct Scatter {
     /// For all readings, group after group.
@@ -70,103 +56,77 @@ fn unit(vector: Vec<f64>) -> Vec<f64> {
     vector.into_iter().map(|entry| entry / length).collect()
 }
 
-fn knot(index: usize) -> f64 {
-    REACH * (2.0 * index as f64 / (KNOTS - 1) as f64 - 1.0)
+/// As many leading eigenvectors of XᵀX as hold nearly all of it, with their eigenvalues.
+fn leading(x: MatRef<f64>) -> Option<(Vec<f64>, Mat<f64>)> {
+    let (mut variances, modes) = principal(x)?;
+    let total: f64 = variances.iter().sum();
+    let is_enough = |&count: &usize| variances[..count].iter().sum::<f64>() > 0.95 * total;
+    variances
+        .truncate((1..MOST_LATENTS.min(variances.len())).find(is_enough).unwrap_or(MOST_LATENTS));
+    let modes = modes.subcols(0, variances.len()).to_owned();
+    Some((variances, modes))
 }
 
-/// For each knot, how far it has climbed the step between each part and the next.
-fn smooth_steps() -> Vec<Vec<f64>> {
-    let climbed = |knot: f64, part: usize| {
-        let beyond = (knot - normal_quantile(part as f64 / PARTS as f64)) / 0.3;
-        Expr::from(beyond).call(Function::Erf).number().unwrap_or(0.0)
-    };
-    (0..KNOTS).map(|index| (1..PARTS).map(|part| climbed(knot(index), part)).collect()).collect()
-}
-
-/// Shifts and scales values at the knots to a mean of zero and a variance of one.
-fn standardised(values: Vec<f64>) -> Vec<f64> {
-    let densities = Vec::from_iter((0..KNOTS).map(|index| (-0.5 * knot(index).powi(2)).exp()));
-    let expect = |of: &dyn Fn(f64) -> f64| {
-        values.iter().zip(&densities).map(|(&value, density)| of(value) * density).sum::<f64>()
-            / densities.iter().sum::<f64>()
-    };
-    let centre = expect(&|value| value);
-    let sd = expect(&|value| (value - centre).powi(2)).sqrt().max(f64::MIN_POSITIVE);
-    values.iter().map(|value| (value - centre) / sd).collect()
-}
-
-/// The sd and the shape of weighted residuals, which are in ascending order. The fewer they are,
-/// the closer the shape keeps to a normal distribution.
-fn distribution(residuals: &[f64], weights: &[f64], steps: &[Vec<f64>]) -> (f64, [f32; KNOTS]) {
-    let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-    let (mut parts, mut below, mut variance) = ([0.0; PARTS], 0.0, 0.0);
-    for (residual, weight) in residuals.iter().zip(weights) {
-        let above = below + weight / total * PARTS as f64;
-        for (index, part) in
-            parts.iter_mut().enumerate().take(above as usize + 1).skip(below as usize)
-        {
-            *part += residual * (above.min(index as f64 + 1.0) - below.max(index as f64));
-        }
-        (below, variance) = (above, variance + weight / total * residual * residual);
+/// With b_i the row of a reading in the hat matrix's root, each run's departure from the mean is
+/// Σ b_i r_i, in the shapes that the equation allows.
+fn loadings_of_runs(rows: MatRef<f64>, standardised: &[f64], runs: &[usize]) -> Option<Mat<f64>> {
+    let mut sums = Mat::zeros(runs.iter().max()? + 1, rows.ncols());
+    for (i, &run) in runs.iter().enumerate() {
+        let mut sum = sums.row_mut(run);
+        sum += rows.row(i) * standardised[i];
     }
-    let seen = |steps: &Vec<f64>| {
-        parts.array_windows().zip(steps).map(|([a, b], step)| (b - a) * step).sum()
-    };
-    let seen = standardised(steps.iter().map(seen).collect());
-    let count = total * total / squares(weights).max(f64::MIN_POSITIVE);
-    let normal = (20.0 / count.max(20.0)).max(0.05);
-    let shape = standardised(
-        (0..KNOTS).map(|index| normal * knot(index) + (1.0 - normal) * seen[index]).collect(),
-    );
-    (variance.sqrt(), std::array::from_fn(|index| shape[index] as f32))
+    let (variances, modes) = leading(sums.as_ref())?;
+    Some(rows * modes * Col::from_iter(variances.iter().map(|own| own.sqrt())).as_diagonal())
 }
 
-impl Marginal {
-    fn target(&self, latents: impl Iterator<Item = f64>) -> f64 {
-        let along: f64 = latents.zip(&self.direction).map(|(z, a)| z * a).sum();
-        let place = (along / REACH + 1.0) / 2.0 * (KNOTS - 1) as f64;
-        let below = (place as usize).min(KNOTS - 2);
-        let [low, high] = [below, below + 1].map(|index| f64::from(self.shape[index]));
-        self.mean + self.sd * (low + (place - below as f64) * (high - low))
+/// Without runs, nothing shows what moves together. Neighbours are taken to, which errs on the
+/// wide side, while opposite ends of the domain are independent.
+fn loadings_of_waves(fit: &Inverse, deviations: &[f64], random: &mut Random) -> Option<Mat<f64>> {
+    const WAVES: usize = 128;
+    /// Of the correlation, in halves of the domain.
+    const LENGTH: f64 = 0.75;
+    let features = fit.net.frame.features();
+    let rates = spread_normals(features.len(), WAVES, random);
+    let mut angles = Mat::<f64>::zeros(deviations.len(), WAVES);
+    for (feature, rates) in features.iter().zip(&rates) {
+        let inputs =
+            Col::from_iter(fit.groups.iter().flat_map(|group| feature.values(&group.points)));
+        angles += inputs * RowRef::from_slice(rates) / LENGTH;
     }
+    let wave = |i, k: usize| (angles[(i, k / 2)] + FRAC_PI_2 * (k % 2) as f64).sin();
+    let waves = Mat::from_fn(deviations.len(), 2 * WAVES, wave);
+    let modes = leading((ColRef::from_slice(deviations).as_diagonal() * &waves).as_ref())?.1;
+    Some(waves * modes)
 }
 
 impl Scatter {
     /// `None` if the equation and its conditions leave the fields no freedom to scatter.
-    pub fn new(fit: &Inverse, linear: &Linear, readings: &[Reading]) -> Option<Self> {
+    pub fn new(
+        fit: &Inverse,
+        linear: &Linear,
+        readings: &[Reading],
+        random: &mut Random,
+    ) -> Option<Self> {
         // The factor's leading block is the posterior with the unknowns held.
         let weights = fit.net.mlp.size();
         let rows = fit.whitened(&linear.factor, &linear.sds, weights, |rows| {
             rows.subcols(0, weights).to_owned()
         });
-        let (shares, directions) = principal(rows.as_ref())?;
-        let free = shares.iter().take(DIRECTIONS).take_while(|&&share| share > 0.02).count();
-        if shares[0] < 0.5 {
-            return None;
-        }
-        let rows = rows * directions.subcols(0, free);
-        let members = fit.groups.iter().flat_map(|group| &group.indices);
-        let members = Vec::from_iter(members.map(|&index| readings[index]));
+        let (shares, directions) =
+            principal(rows.as_ref()).filter(|(shares, _)| shares[0] > 0.5)?;
+        let free = shares.iter().take_while(|&&share| share > 0.02).count();
+        let runs = Vec::from_iter(
+            fit.groups.iter().flat_map(|group| &group.indices).map(|&index| readings[index].run),
+        );
         let deviation =
             |i: usize| -linear.residuals[i] / (1.0 - linear.leverages[i]).max(0.05).sqrt();
-
-        // Readings with no runs are each a run of their own.
-        let has_runs = members.iter().any(|reading| reading.run != members[0].run);
-        let mut sums = BTreeMap::<usize, faer::Row<f64>>::new();
-        for (i, reading) in members.iter().enumerate() {
-            let sum = sums
-                .entry(if has_runs { reading.run } else { i })
-                .or_insert_with(|| faer::Row::zeros(free));
-            *sum += rows.row(i) * (deviation(i) / linear.sds[i]);
-        }
-        let sums = Vec::from_iter(sums.into_values());
-        let (variances, modes) =
-            principal(Mat::from_fn(sums.len(), free, |run, k| sums[run][k]).as_ref())?;
-        let total: f64 = variances.iter().sum();
-        let is_enough = |&count: &usize| variances[..count].iter().sum::<f64>() > 0.95 * total;
-        let latents =
-            (1..free).find(is_enough).unwrap_or(free).min(knob("ML", MOST_LATENTS as f64) as usize);
-        let loadings = &rows * modes.subcols(0, latents);
+        let loadings = if runs.iter().any(|&run| run != runs[0]) {
+            let standardised =
+                Vec::from_iter((0..runs.len()).map(|i| deviation(i) / linear.sds[i]));
+            loadings_of_runs((rows * directions.subcols(0, free)).as_ref(), &standardised, &runs)
+        } else {
+            loadings_of_waves(fit, &Vec::from_iter((0..runs.len()).map(deviation)), random)
+        }?;
 
         let (steps, mut marginals) = (smooth_steps(), vec![]);
         for group in fit.groups {
@@ -174,16 +134,23 @@ impl Scatter {
             let mut others = Vec::from_iter(own.clone().step_by(own.len().div_ceil(NEIGHBOURS)));
             others.sort_by(|&a, &b| deviation(a).total_cmp(&deviation(b)));
             let deviations = Vec::from_iter(others.iter().map(|&j| deviation(j)));
-            let others = Mat::from_fn(others.len(), free, |j, k| {
-                rows[(others[j], k)] * linear.sds[others[j]]
-            });
+            let (first, nearest) =
+                (own.start, ((others.len() as f64).sqrt() as usize).max(12).min(others.len() - 1));
             let marginal = |i: usize| {
-                let nearness =
-                    Vec::from_iter((&others * rows.row(i).transpose()).iter().map(|hat| hat * hat));
+                let distances = others
+                    .iter()
+                    .map(|j| group.points.distance(&fit.net.frame, [i - first, j - first]));
+                let mut nearness = Vec::from_iter(distances);
+                let reach =
+                    *nearness.clone().select_nth_unstable_by(nearest, f64::total_cmp).1 + 1e-12;
+                let close =
+                    others.iter().zip(&nearness).filter(|own| *own.1 <= reach.min(CLOSE * CLOSE));
+                let neighbours =
+                    close.map(|own| own.0 - first).take(nearest).chain([i - first]).collect();
+                nearness.iter_mut().for_each(|own| *own = (-1.5 * *own / reach).exp());
                 let (sd, shape) = distribution(&deviations, &nearness, &steps);
-                let direction =
-                    unit((0..latents).map(|k| loadings[(i, k)] * variances[k].sqrt()).collect());
-                Marginal { mean: members[i].value + linear.residuals[i], sd, shape, direction }
+                let direction = unit(loadings.row(i).iter().copied().collect());
+                Marginal { sd, shape, direction, neighbours }
             };
             marginals.par_extend(own.into_par_iter().map(marginal));
         }
@@ -195,61 +162,68 @@ impl Scatter {
     }
 
     /// Its own latents are the network's last.
-    fn goals<'a>(&'a self, groups: &'a [Group], net: &Net, emphasis: f64) -> Vec<Goal<'a>> {
+    fn goals<'a>(
+        &'a self,
+        fit: &'a Inverse,
+        groups: &'a [Group],
+        net: &Net,
+        emphasis: f64,
+    ) -> Vec<Goal<'a>> {
         let mut rest = &self.marginals[..];
-        let goal = |group: &'a Group| {
+        let goal = |(group, of_fit): (&'a Group, &Group)| {
             let marginals =
                 rest.split_off(..group.points.len()).expect("each reading has a marginal");
             let (term, frame) = (Term::new(&group.formula, &net.frame), net.frame.clone());
-            let weight = emphasis / term.size_at(net, &group.points);
+            let (weight, mean) = (
+                emphasis / term.size_at(net, &group.points),
+                Term::new(&of_fit.formula, &fit.net.frame),
+            );
             let draw = move |count, random: &mut Random| {
                 let mut points = Region::Inside.draw(&frame, count, random);
                 let own = points.coordinates.len() - self.latents();
                 for point in 0..count {
-                    let reading = random.random_range(0..marginals.len());
-                    for variable in 0..frame.variables.len() {
-                        points.coordinates[variable][point] =
-                            group.points.coordinates[variable][reading];
+                    // Held at the readings alone, a generator would wave about between them.
+                    let (a, share) =
+                        (random.random_range(0..marginals.len()), random.random::<f64>());
+                    let b = *marginals[a].neighbours.choose(random).unwrap_or(&a);
+                    let between =
+                        |value: &dyn Fn(usize) -> f64| value(a) + share * (value(b) - value(a));
+                    for (variable, read) in
+                        group.points.coordinates[..frame.variables.len()].iter().enumerate()
+                    {
+                        points.coordinates[variable][point] = between(&|reading| read[reading]);
                     }
-                    points.targets[point] =
-                        marginals[reading].target(points.point(point).skip(own));
+                    points.targets[point] = between(&|reading| {
+                        marginals[reading].deviation(points.point(point).skip(own))
+                    });
                     points.weights[point] *= weight;
                 }
+                let means = mean.values(&fit.net.mlp, &fit.net.parameters, &points);
+                points.targets.iter_mut().zip(means).for_each(|(target, mean)| *target += mean);
                 points
             };
             let rows = (net.parameters.len() / groups.len()).max(64);
             Goal { term, source: Source::Drawn { rows, draw: Box::new(draw) } }
         };
-        groups.iter().map(goal).collect()
+        groups.iter().zip(fit.groups).map(goal).collect()
     }
 
-    /// Turns each direction to the one in which the generator moves, since the equation may not
-    /// allow the first guess. Returns the share of the scatter's sd that the generator has.
-    fn follow(&mut self, groups: &[Group], net: &Net, random: &mut Random) -> f64 {
+    /// The share of the scatter's sd that the generator has.
+    fn kept(&self, groups: &[Group], net: &Net, random: &mut Random) -> f64 {
         const DRAWS: usize = 64;
-        let (latents, first) =
-            (spread_normals(net.frame.latents, DRAWS, random), net.frame.latents - self.latents());
-        let (mut marginals, mut kept, mut wanted) = (self.marginals.iter_mut(), 0.0, 0.0);
-        for group in groups {
-            let values =
-                net.values(&group.formula, &group.points.with_latents(&net.frame, &latents));
-            for (values, marginal) in values.chunks(DRAWS).zip(marginals.by_ref()) {
-                let deviations = Vec::from_iter(values.iter().map(|value| value - mean(values)));
-                let slope =
-                    |latent: &Vec<f64>| latent.iter().zip(&deviations).map(|(z, d)| z * d).sum();
-                let sd = root_mean_square(&deviations);
-                if sd > 0.3 * marginal.sd {
-                    marginal.direction = unit(latents[first..].iter().map(slope).collect());
-                }
-                (kept, wanted) = (kept + sd * marginal.sd, wanted + marginal.sd.powi(2));
-            }
-        }
-        kept / wanted
+        let latents = spread_normals(net.frame.latents, DRAWS, random);
+        let values = groups.iter().flat_map(|own| {
+            net.values(&own.formula, &own.points.with_latents(&net.frame, &latents))
+        });
+        let (values, sds) =
+            (Vec::from_iter(values), Vec::from_iter(self.marginals.iter().map(|own| own.sd)));
+        values.chunks(DRAWS).zip(&sds).map(|(values, wanted)| sd(values) * wanted).sum::<f64>()
+            / squares(&sds)
     }
 
     /// Grows the fit's network into a generator. `statement` has room for the latents.
     pub fn generate(
-        mut self,
+        self,
         trainer: &mut Trainer,
         fit: &Inverse,
         statement: &Statement,
@@ -262,36 +236,21 @@ impl Scatter {
         // A network no narrower than the fit's can take it over whole.
         let mut rung = fit.rung;
         let mut net = fit.net.grown(frame, &ladder[rung], random);
-        let (mut budget, mut emphasis, mut change) =
-            (Budget::new(knob("SBUDGET", 3e12)), knob("EMPH", 1.0), None);
+        let (mut budget, mut emphasis, mut change) = (Budget::new(1.5e12), 1.0, None);
         for round in 0..8 {
             let before = net.clone();
             let mut goals = statement.goals(&net, 1.0, None, settings, random);
-            goals.extend(self.goals(groups, &net, emphasis));
-            let iterations = budget.iterations(&net, 0).clamp(30, 200);
-            let usual = Stop {
-                iterations,
-                loss: 1e-8,
-                gain: knob("SGAIN", 0.1),
-                patience: 15,
-                noise: None,
-            };
+            goals.extend(self.goals(fit, groups, &net, emphasis));
+            let iterations = budget.iterations(&net, 0).clamp(FEWEST_ITERATIONS, 200);
+            let usual = Stop { iterations, loss: 1e-8, gain: 0.05, patience: 20, noise: None };
             let stop = settings.iterations.map_or(usual, |count| Stop::after(count.0));
-            let (loss, taken) =
-                trainer.descend(&Loss { goals, precisions: vec![] }, &mut net, stop)?;
+            let (loss, taken) = trainer.descend(&Loss { goals, priors: vec![] }, &mut net, stop)?;
             budget.spend(&net, 0, taken);
             let (kept, moved) = (
-                self.follow(groups, &net, random),
+                self.kept(groups, &net, random),
                 difference(&net, &before, Region::Inside, random),
             );
             change = (round > 0).then_some(moved);
-            if knob("LOG", 0.0) > 0.0 {
-                eprintln!(
-                    "  latents {} kept {kept:.3} moved {moved:.1e} loss {:.1e}",
-                    self.latents(),
-                    loss.sqrt()
-                );
-            }
             // Too little spread is a collapse: the physics is easier to meet with none.
             let has_collapsed = kept < 0.95 && emphasis < 10.0;
             if settings.iterations.is_some() || !has_collapsed && (moved < 2e-3 || loss < 1e-7) {
@@ -301,11 +260,11 @@ impl Scatter {
                 emphasis *= 3.2;
             } else if let Some(hidden) = ladder.get(rung + 1) {
                 let wider = net.grown(net.frame.clone(), hidden, random);
-                if budget.iterations(&wider, 0) < 30 {
+                if budget.iterations(&wider, 0) < FEWEST_ITERATIONS {
                     break;
                 }
                 (net, rung) = (wider, rung + 1);
-            } else if budget.iterations(&net, 0) < 30 {
+            } else if budget.iterations(&net, 0) < FEWEST_ITERATIONS {
                 break;
             }
         }

@@ -1,22 +1,17 @@
 //! A problem restated for a network: formulas of its outputs, of standard normal latents and of
 //! the unknowns' coordinates, each with the region where it must vanish.
 
-use std::f64::consts::TAU;
-
-use latentfem_lang::{Expr, Formula, Kernel, Kinds, Place, Prior, Problem, Symbol, fourier_modes};
+use latentfem_lang::{Expr, Formula, Kinds, Place, Prior, Problem, Symbol};
 
 use crate::Task;
 use crate::error::{Fault, Result};
 use crate::net::{Frame, Level, Variable};
 use crate::points::Region;
 use crate::readings::is_exact;
-use crate::term::{derivatives, latent, output};
+use crate::term::{latent, output};
 
 const MOST_OUTPUTS: usize = 64;
 const MOST_VARIABLES: usize = 1000;
-const MOST_MODES: usize = 128;
-/// Noise that is new at each point or instant counts as so many independent values.
-const ROUGH_VALUES: f64 = 100.0;
 
 /// What becomes of the quantities that have a distribution.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -64,7 +59,7 @@ pub(crate) fn quiet(formula: &Expr) -> Expr {
 }
 
 /// The total derivative along an axis or time.
-fn derive(formula: &Expr, along: Symbol) -> Expr {
+pub(crate) fn derive(formula: &Expr, along: Symbol) -> Expr {
     formula.differentiate(&mut |symbol| match (symbol, along) {
         (Symbol::Field(mut own), _) => {
             *if let Symbol::Axis(axis) = along { &mut own.space[axis] } else { &mut own.time } += 1;
@@ -152,8 +147,7 @@ impl<'a> Statement<'a> {
     /// Further latents, on which no formula depends.
     pub fn add_latents(&mut self, count: usize) {
         self.frame.latents += count;
-        self.frame.latent_scale =
-            crate::knob("LATENT", 0.4) / (self.frame.latents.max(1) as f64).sqrt();
+        self.frame.latent_scale = 0.4 / (self.frame.latents.max(1) as f64).sqrt();
     }
 
     fn variable(&mut self, is_latent: bool, has_prior: bool) -> Expr {
@@ -166,11 +160,11 @@ impl<'a> Statement<'a> {
     }
 
     /// A standard normal variable that each run draws afresh.
-    fn random(&mut self) -> Expr {
+    pub fn random(&mut self) -> Expr {
         self.variable(self.mode != Mode::Inverse, true)
     }
 
-    fn new_output(&mut self) -> Expr {
+    pub fn new_output(&mut self) -> Expr {
         self.frame.levels.push(Level { centre: 0.0, scale: 1.0 });
         output(self.frame.levels.len() - 1, 0)
     }
@@ -180,12 +174,12 @@ impl<'a> Statement<'a> {
         self.translate_with(formula, run, &|index| self.flux(index, run), &|_| Expr::ZERO)
     }
 
-    fn flux(&self, index: usize, run: usize) -> Expr {
+    pub fn flux(&self, index: usize, run: usize) -> Expr {
         let flux = &self.problem.fluxes[index];
         derive(&self.translate(&flux.inside, run), Symbol::Axis(flux.axis))
     }
 
-    fn translate_with(
+    pub fn translate_with(
         &self,
         formula: &Expr,
         run: usize,
@@ -277,123 +271,5 @@ impl<'a> Statement<'a> {
     pub fn side(&self, name: &str) -> Region {
         let variable = self.problem.axes.iter().position(|axis| name.starts_with(&axis.name));
         Region::Side { variable: variable.unwrap_or(0), high: name.ends_with("max") }
-    }
-
-    fn add_condition(
-        &mut self,
-        Formula { expr, place }: &Formula,
-        region: Region,
-        run: usize,
-    ) -> Result<()> {
-        let is_start = region == Region::start(&self.frame);
-        if derivatives(&self.problem.expand(expr)).iter().any(|own| own.site.is_some()) {
-            return Err(Fault::NeedsElements("a field's value from another place").at(place));
-        }
-        let (mut noises, mut variance) = (vec![], Expr::ZERO);
-        for symbol in expr.symbols().into_iter().filter(is_noise) {
-            let sd = quiet(&expr.derivative(symbol));
-            let is_learned = |own| matches!(own, Symbol::Unknown(i) if self.problem.unknowns[i].prior.is_noise());
-            let is_learned = sd.symbols().into_iter().any(is_learned);
-            if is_learned && is_start {
-                // A start that may be wrong by any amount says nothing.
-                return Ok(());
-            }
-            match self.modes(symbol, region).filter(|_| !is_learned) {
-                Some(modes) => noises.push((
-                    symbol,
-                    modes.into_iter().map(|mode| mode * self.random()).sum::<Expr>(),
-                )),
-                None if self.mode == Mode::Forward => return Err(Fault::RoughNoise.at(place)),
-                None if sd.has(Kinds::UNKNOWN) => {}
-                None => {
-                    variance +=
-                        self.translate(&sd, run).pow(2.0) / self.independent_values(symbol, region)
-                }
-            }
-        }
-        let mut fluxes = vec![];
-        for symbol in expr.symbols() {
-            let Symbol::Flux(index) = symbol else { continue };
-            let flux = &self.problem.fluxes[index];
-            if flux.inside.has(Kinds::JUMP) {
-                // The flux is continuous where its factors jump, so it is an output of its own.
-                let own = self.new_output();
-                let formula = &own - self.translate(&flux.inside, run);
-                self.conditions.push(Condition {
-                    formula,
-                    region,
-                    slack: None,
-                    place: place.clone(),
-                });
-                fluxes.push((index, derive(&own, Symbol::Axis(flux.axis))));
-            }
-        }
-        let flux = |index| {
-            fluxes
-                .iter()
-                .find(|own| own.0 == index)
-                .map_or_else(|| self.flux(index, run), |own| own.1.clone())
-        };
-        let noise = |symbol| {
-            noises.iter().find(|own| own.0 == symbol).map_or(Expr::ZERO, |own| own.1.clone())
-        };
-        let formula = self.translate_with(expr, run, &flux, &noise).substitute(
-            Kinds::NORMAL,
-            &mut |symbol| {
-                let Region::Side { variable, high } = region else { return None };
-                Some(
-                    (f64::from(symbol == Symbol::Normal(variable)) * if high { 1.0 } else { -1.0 })
-                        .into(),
-                )
-            },
-        );
-        self.check_orders(&formula, place)?;
-        let slack = (!variance.is_zero()).then(|| variance.pow(0.5));
-        self.conditions.push(Condition { formula, region, slack, place: place.clone() });
-        Ok(())
-    }
-
-    pub fn check_orders(&self, formula: &Expr, place: &Place) -> Result<()> {
-        match derivatives(formula).iter().any(|own| own.order() + own.time > 4) {
-            true => Err(Fault::TooLarge("fourth derivatives").at(place)),
-            false => Ok(()),
-        }
-    }
-
-    pub fn kernel(&self, noise: Symbol) -> &Kernel {
-        let Symbol::Noise { source, .. } = noise else { unreachable!("it is a noise") };
-        &self.problem.noises[source]
-    }
-
-    /// A few functions that span a noise over a region, if so few do.
-    fn modes(&self, noise: Symbol, region: Region) -> Option<Vec<Expr>> {
-        let lasts = self.frame.time().is_some() && region != Region::start(&self.frame);
-        let kernel = match self.kernel(noise) {
-            _ if region.dimensions(&self.frame) == self.frame.latents => {
-                return Some(vec![Expr::ONE]);
-            }
-            Kernel::SquaredExponential { length } if !lasts => (length.number()?, None),
-            Kernel::Matern { length, order } if !lasts => (length.number()?, Some(*order)),
-            _ => return None,
-        };
-        let axes = Vec::from_iter((0..self.frame.axes).map(|axis| self.problem.argument(axis)));
-        fourier_modes(&axes, kernel, if kernel.1.is_some() { 0.01 } else { 1e-3 }, MOST_MODES)
-    }
-
-    /// By how much the variance of a unit noise falls when it is averaged over a region.
-    fn independent_values(&self, noise: Symbol, region: Region) -> f64 {
-        let extents = self.frame.variables.iter().map(|variable| 2.0 * variable.half());
-        let space = extents.clone().take(self.frame.axes);
-        let in_space = match self.kernel(noise) {
-            Kernel::White => space.product(),
-            Kernel::SquaredExponential { length } | Kernel::Matern { length, .. } => {
-                let reach = TAU.sqrt() * length.number().unwrap_or(f64::INFINITY);
-                space.map(|extent| (extent / reach).max(1.0)).product()
-            }
-            _ if region == Region::Inside => 1.0,
-            _ => return ROUGH_VALUES,
-        };
-        in_space
-            * extents.skip(self.frame.axes).filter(|_| region == Region::Inside).product::<f64>()
     }
 }

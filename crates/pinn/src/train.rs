@@ -304,7 +304,9 @@ impl Plan<'_> {
             let frame = Frame { levels: fit.net.frame.levels.clone(), ..statement.frame.clone() };
             trainer.march(&statement, &frame, settings)?
         } else {
-            let Some(scatter) = Scatter::new(fit, linear, readings) else { return Ok(None) };
+            let Some(scatter) = Scatter::new(fit, linear, readings, &mut trainer.random()) else {
+                return Ok(None);
+            };
             statement.add_latents(scatter.latents());
             let groups = self.groups_given(&statement, &unknowns)?;
             scatter.generate(trainer, fit, &statement, &groups, settings)?

@@ -8,6 +8,7 @@ mod faults;
 mod filters;
 mod long;
 mod meshes;
+mod neural;
 mod parameters;
 mod refusals;
 mod saved;

@@ -5,6 +5,10 @@
 //!   of the ratio of the two densities, and its loss is ln 4 when they are the same;
 //! - u and e: `mean T(x, u) + (λ - 1) mean |z - e(x, u)|² + β mean residual²`.
 
+mod lessons;
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 
 use latentfem_lang::schema::Neural;
@@ -16,10 +20,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Fault, Result};
 use crate::journal::Trainer;
-use crate::lessons::Lesson;
 use crate::net::{Frame, Net};
 use crate::term::{Parameters, Work, pieces};
 use crate::{Random, normal};
+use lessons::Lesson;
 
 pub(crate) const ROUNDS: usize = 30_000;
 const GENERATOR_STEPS: usize = 5;
@@ -219,8 +223,31 @@ struct Arena<'a> {
     plain: Jets,
 }
 
-impl Arena<'_> {
-    fn step(&mut self, contest: &mut Contest, networks: &[usize]) {
+impl<'a> Arena<'a> {
+    fn new(
+        lessons: Vec<Lesson>,
+        mlps: &[Mlp; 3],
+        frame: &'a Frame,
+        unknowns: &'a [f64],
+        entropy_weight: f64,
+    ) -> Self {
+        let mut shares = vec![];
+        for (lesson, own) in lessons.iter().enumerate() {
+            shares.extend(shrinking(own.points.len()).map(|points| Share {
+                lesson,
+                points,
+                generator: Work::new(&mlps[GENERATOR]),
+                encoder: Pass::new(&mlps[ENCODER]),
+                discriminator: Pass::new(&mlps[DISCRIMINATOR]),
+                gradients: mlps.each_ref().map(|mlp| vec![0.0; mlp.size()]),
+                losses: Losses::default(),
+            }));
+        }
+        Self { lessons, shares, frame, unknowns, entropy_weight, plain: Jets::none() }
+    }
+
+    /// For the generator and the encoder, or for the discriminator.
+    fn gradients(&mut self, weights: &[Vec<f32>; 3], networks: &[usize]) -> Vec<Vec<f32>> {
         let is_judged = |lesson: &Lesson| lesson.penalty.is_none();
         let judged = self
             .lessons
@@ -229,7 +256,7 @@ impl Arena<'_> {
             .map(|own| own.points.len())
             .sum::<usize>();
         let step = &Step {
-            weights: &contest.weights,
+            weights,
             unknowns: self.unknowns,
             lessons: &self.lessons,
             judged: judged as f64,
@@ -256,7 +283,11 @@ impl Arena<'_> {
             }
             total
         });
-        for (&network, total) in networks.iter().zip(Vec::from_iter(totals)) {
+        totals.collect()
+    }
+
+    fn step(&mut self, contest: &mut Contest, networks: &[usize]) {
+        for (&network, total) in networks.iter().zip(self.gradients(&contest.weights, networks)) {
             contest.optimisers[network].step(
                 &mut contest.weights[network],
                 &total,
@@ -316,22 +347,7 @@ impl Trainer<'_> {
             Mlp::new(inputs, &hidden, frame.latents),
             Mlp::new(inputs, &hidden[..shallower], 1),
         ];
-        let share = |lesson, points| Share {
-            lesson,
-            points,
-            generator: Work::new(&mlps[GENERATOR]),
-            encoder: Pass::new(&mlps[ENCODER]),
-            discriminator: Pass::new(&mlps[DISCRIMINATOR]),
-            gradients: mlps.each_ref().map(|mlp| vec![0.0; mlp.size()]),
-            losses: Losses::default(),
-        };
-        let shares = lessons.iter().enumerate().flat_map(|(index, own)| {
-            shrinking(own.points.len()).map(move |points| (index, points))
-        });
-        let shares = shares.map(|(lesson, points)| share(lesson, points)).collect();
-        let mut arena =
-            Arena { lessons, shares, frame: &frame, unknowns, entropy_weight, plain: Jets::none() };
-
+        let mut arena = Arena::new(lessons, &mlps, &frame, unknowns, entropy_weight);
         let random = &mut self.random();
         let weights = mlps
             .each_ref()

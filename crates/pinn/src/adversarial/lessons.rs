@@ -104,18 +104,9 @@ impl Statement<'_> {
         }
         let count = kinds.len();
         let lesson = |(index, (formula, points)): (usize, (Expr, Points))| {
-            let mut context = vec![];
-            for feature in
-                frame.features().into_iter().filter(|own| own.coordinate < frame.variables.len())
-            {
-                let mut column = vec![0.0; points.len()];
-                feature.stream(
-                    &vec![([0; 4], 1.0)],
-                    &points.coordinates[feature.coordinate],
-                    &mut column,
-                );
-                context.push(column);
-            }
+            let features =
+                frame.features().into_iter().filter(|own| own.coordinate < frame.variables.len());
+            let mut context = Vec::from_iter(features.map(|own| own.values(&points)));
             context.extend((1..count).map(|kind| vec![f64::from(kind == index); points.len()]));
             let term = Term::new(&formula, frame);
             let level = Level {

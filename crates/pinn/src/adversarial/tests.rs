@@ -1,0 +1,80 @@
+//! Each network's gradient against central differences of the losses, written out plainly.
+
+use latentfem_lang::{Derivative, Expr, Symbol};
+
+use super::*;
+use crate::net::{Level, Variable};
+use crate::points::Region;
+use crate::term::{Term, output};
+
+fn perceptron(mlp: &Mlp, weights: &[f64], inputs: &[f64]) -> f64 {
+    let outputs = mlp.layers().fold(inputs.to_vec(), |below, layer| {
+        let rows = weights[layer.matrix].chunks(layer.inputs).zip(&weights[layer.biases]);
+        let sums =
+            rows.map(|(row, bias)| row.iter().zip(&below).map(|(w, x)| w * x).sum::<f64>() + bias);
+        sums.map(|sum| if layer.outputs == 1 { sum } else { sum.tanh() }).collect()
+    });
+    outputs[0]
+}
+
+#[test]
+fn the_gradients_are_those_of_the_published_losses() {
+    let (random, level) = (&mut Random::seed_from_u64(1), Level { centre: 0.5, scale: 2.0 });
+    let variables = vec![Variable { low: -1.0, high: 1.0, periodic: false }];
+    let frame = Frame { variables, axes: 1, latents: 1, latent_scale: 1.0, levels: vec![level] };
+    let mlps = [(); 3].map(|()| Mlp::new(2, &[5, 4], 1));
+    let weights = mlps.each_ref().map(|mlp| mlp.start(0.5, random));
+    let [mut read, inside] = [70, 90].map(|count| Region::Inside.draw(&frame, count, random));
+    read.targets.fill_with(|| normal(random));
+    let slope = Expr::from(Symbol::Field(Derivative { space: [1, 0, 0], ..Derivative::default() }));
+    let lesson = |formula, points: &crate::points::Points, penalty| Lesson {
+        term: Term::new(&formula, &frame),
+        context: vec![points.coordinates[0].clone()],
+        points: points.clone(),
+        penalty,
+        level,
+    };
+    let lessons =
+        vec![lesson(output(0, 0), &read, None), lesson(slope * output(0, 0), &inside, Some(3.0))];
+
+    let losses = |weights: &[Vec<f64>; 3]| {
+        let u = |x, z| 0.5 + 2.0 * perceptron(&mlps[0], &weights[0], &[x, z]);
+        let see = |which: usize, x, u: f64| {
+            perceptron(&mlps[which], &weights[which], &[(u - 0.5) / 2.0, x])
+        };
+        let [mut generator, mut discriminator] = [0.0; 2];
+        for (i, &reading) in read.targets.iter().enumerate() {
+            let [x, z] = [0, 1].map(|column| read.coordinates[column][i]);
+            let (made, real) = (see(DISCRIMINATOR, x, u(x, z)), see(DISCRIMINATOR, x, reading));
+            discriminator += ((1.0 + (-made).exp()) * (1.0 + real.exp())).ln() / 70.0;
+            generator += (made + 0.7 * (z - see(ENCODER, x, u(x, z))).powi(2)) / 70.0;
+        }
+        for (&x, &z) in inside.coordinates[0].iter().zip(&inside.coordinates[1]) {
+            generator +=
+                3.0 * (u(x, z) * (u(x + 1e-4, z) - u(x - 1e-4, z)) / 2e-4 / 2.0).powi(2) / 90.0;
+        }
+        [generator, generator, discriminator]
+    };
+
+    let mut arena = Arena::new(lessons, &mlps, &frame, &[], 1.7);
+    let single = weights.each_ref().map(|own| own.iter().map(|&weight| weight as f32).collect());
+    let found = [
+        arena.gradients(&single, &[GENERATOR, ENCODER]),
+        arena.gradients(&single, &[DISCRIMINATOR]),
+    ]
+    .concat();
+    for (network, gradient) in found.iter().enumerate() {
+        for (index, &found) in gradient.iter().enumerate() {
+            let [above, below] = [1e-5, -1e-5].map(|step| {
+                let mut moved = weights.clone();
+                moved[network][index] += step;
+                losses(&moved)[network]
+            });
+            let expected = (above - below) / 2e-5;
+            assert!(
+                (f64::from(found) - expected).abs() < 1e-4 * (1.0 + expected.abs()),
+                "{network} {index}"
+            );
+        }
+    }
+}
