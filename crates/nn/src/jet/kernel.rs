@@ -24,9 +24,12 @@ impl<'a, T: Real> Checked<'a, T> {
     /// # Safety
     /// A whole vector must lie within the reach at this offset.
     #[inline(always)]
+    #[expect(useless_ptr_null_checks, reason = "the optimiser loses sight of it in a loop")]
     unsafe fn vector<S: Simd>(self, simd: S, offset: usize) -> Vector<T, S> {
         // SAFETY: the caller's promise.
         let values = unsafe { self.0.get_unchecked(offset..offset + Vector::<T, S>::LEN) };
+        // SAFETY: a reference is not null. Told so, the compiler drops a test from each load.
+        unsafe { std::hint::assert_unchecked(!values.as_ptr().is_null()) };
         Vector::<T, S>::from_slice(simd, values)
     }
 }
