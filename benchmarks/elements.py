@@ -4,17 +4,17 @@ SOLUTIONS holds burgers_shock.mat and AC.mat of github.com/maziarraissi/PINNs. M
 of .msh files, on each of which a linear field is recovered from its slopes on the boundary.
 """
 
-import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from program import latentfem
+from program import latentfem, run_on_folders
 from scipy.io import loadmat
 
 BURGERS = """
 domain = { x = [-1, 1], t = [0, 1] }
-fields.u = { equation = "u_t + u*u_x = 0.01/pi*u_xx", initial = "-sin(pi*x)", boundary.all = "u = 0" }
+fields.u.equation = "u_t + u*u_x = 0.01/pi*u_xx"
+fields.u.initial = "-sin(pi*x)"
+fields.u.boundary.all = "u = 0"
 """
 ALLEN_CAHN = """
 domain = { x = [-1, 1], t = [0, 1], periodic = ["x"] }
@@ -50,16 +50,5 @@ def meshes(source: Path, folder: Path) -> None:
         print(f"{path.name}: {len(fields['x'])} nodes, largest error {miss:.0e}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--solutions", type=Path)
-    parser.add_argument("--meshes", type=Path)
-    arguments = parser.parse_args()
-    for source, run in [(arguments.solutions, solutions), (arguments.meshes, meshes)]:
-        if source:
-            with tempfile.TemporaryDirectory() as folder:
-                run(source, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_on_folders(__doc__, solutions, meshes)

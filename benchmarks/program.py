@@ -1,10 +1,13 @@
 """Runs the release build of latentfem, for the benchmarks."""
 
+import argparse
 import functools
 import json
 import os
 import subprocess
+import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,3 +33,15 @@ def latentfem(*arguments: object, out: Path, settings: tuple[str, ...] = ()) -> 
     spent = {"megabytes": usage.ru_maxrss * 1024 / 1e6, "wall": time.perf_counter() - began}
     spent["cpu"] = usage.ru_utime + usage.ru_stime
     return {**json.loads((out / "summary.json").read_text()), **spent}
+
+
+def run_on_folders(description: str | None, *studies: Callable[[Path, Path], None]) -> None:
+    """Runs each study whose name is given as an option, on that folder and a scratch one."""
+    parser = argparse.ArgumentParser(description=description)
+    for study in studies:
+        parser.add_argument(f"--{study.__name__}", type=Path)
+    sources = vars(parser.parse_args())
+    for study in studies:
+        if sources[study.__name__]:
+            with tempfile.TemporaryDirectory() as folder:
+                study(sources[study.__name__], Path(folder))

@@ -45,6 +45,12 @@ pub enum Fault {
          as boundary.{side} = [\"{field} = 0\", \"{field}_x = 0\"], or else \"free\" among them"
     )]
     FewConditions { field: String, side: String, order: u8, count: usize },
+    #[error(
+        "this constraint does not hold `{0}`, which these elements then cannot determine; relax it, \
+         as in div(u) = a*lap({0}) with a near (cell size)^2/(12*viscosity), and make `{0}` \"free\" \
+         on the boundary"
+    )]
+    Constraint(String),
     #[error("this lies inside the mesh, where a condition can give a value but not a flux")]
     InnerFlux,
     #[error("the mesh's nodes at {0}min and {0}max do not match, so it cannot be periodic there")]

@@ -64,13 +64,9 @@ impl Operators {
         if let Some((row, _)) = entries.chain(pushes).find(|own| !is_finite(own.1)) {
             return Err(Fault::NotFinite.at(&system.equations[space.component(row)].place));
         }
-        let means = Vec::from_iter(system.each_start().map(|own| own.2.form.constant.clone()));
+        let means = system.start_means();
         let start_mean = assembler.start(&means, &means, &mut Symbolic);
-        if let Some(row) = start_mean.iter().position(|mean| !is_finite(mean)) {
-            let component = space.component(row);
-            let level = (row - space.index(component, 0, 0)) % space.width.max(1);
-            return Err(Fault::NotFinite.at(&system.starts[component][level].place));
-        }
+        assembler.check_start(start_mean.iter().map(is_finite))?;
         let noises =
             Laws::both(assembler)?.map(|own| own.assemble(assembler, &mut Symbolic, scales));
         Ok(Self {

@@ -92,6 +92,7 @@ impl System {
             is_affine,
             jumps,
         };
+        system.check_constraints()?;
         if let Some(mesh) = &system.file {
             system.check_seams(mesh)?;
             system.census = mesh.census(system.periodic());
@@ -258,6 +259,11 @@ impl System {
         all.flat_map(|(component, own)| {
             own.iter().enumerate().map(move |(level, start)| (component, level, start))
         })
+    }
+
+    /// The mean of each of those.
+    pub(crate) fn start_means(&self) -> Vec<Expr> {
+        self.each_start().map(|own| own.2.form.constant.clone()).collect()
     }
 
     /// The law of a `[random]` variable, which is zero.

@@ -23,6 +23,7 @@ use sites::Sites;
 use table::Table;
 
 use crate::Space;
+use crate::error::{Fault, Result};
 use crate::form::VALUE;
 
 #[derive(Debug)]
@@ -301,6 +302,16 @@ impl Assembler {
             }
         }
         state
+    }
+
+    /// Blames the start of the first state that is not finite.
+    pub fn check_start(&self, mut finite: impl Iterator<Item = bool>) -> Result<()> {
+        let (space, Some(row)) = (&self.space, finite.position(|is_finite| !is_finite)) else {
+            return Ok(());
+        };
+        let component = space.component(row);
+        let level = (row - space.index(component, 0, 0)) % space.width.max(1);
+        Err(Fault::NotFinite.at(&space.system.starts[component][level].place))
     }
 
     /// How many of the interpolant's entries a component takes.

@@ -50,6 +50,21 @@ impl System {
         Ok(())
     }
 
+    /// Refuses a field that only enforces a constraint such as div(u) = 0. On the element of the
+    /// field that it constrains, it would come out as a chequerboard.
+    pub(crate) fn check_constraints(&self) -> Result<()> {
+        for (component, equation) in
+            self.equations.iter().enumerate().filter(|_| self.problem.axes.len() > 1)
+        {
+            let is_absent = derivatives(&equation.strong).all(|own| own.component != component);
+            if is_absent && equation.order == 1 {
+                let name = self.problem.components[component].name.clone();
+                return Err(Fault::Constraint(name).at(&equation.place));
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the derivatives in space in an equation are all of its own field.
     fn is_alone(&self, component: usize) -> bool {
         let mut all = derivatives(&self.equations[component].strong);

@@ -81,7 +81,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<Listing> {
             ("Entities", Some(true)) => reader.entities()?,
             ("PartitionedEntities", _) => return Err(MeshFault::Partitioned),
             ("Nodes", Some(true)) => reader.nodes()?,
-            ("Nodes", Some(false)) => reader.old_nodes()?,
+            ("Nodes", Some(false)) => reader.old_nodes(false)?,
+            ("ParametricNodes", Some(false)) => reader.old_nodes(true)?,
             ("Elements", Some(true)) => reader.elements()?,
             ("Elements", Some(false)) => reader.old_elements()?,
             _ => {}
@@ -216,8 +217,14 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn old_nodes(&mut self) -> Result<()> {
-        (0..self.heading()?).try_for_each(|_| self.size().and_then(|tag| self.node(tag)))
+    fn old_nodes(&mut self, parametric: bool) -> Result<()> {
+        for _ in 0..self.heading()? {
+            self.size().and_then(|tag| self.node(tag))?;
+            // The dimension and tag of its entity, then its place on a curve or a surface.
+            let entity = self.list(if parametric { 2 } else { 0 }, Self::size)?;
+            self.list(entity.first().map_or(0, |dimension| dimension % 3), Self::real)?;
+        }
+        Ok(())
     }
 
     fn element(&mut self, code: i32, groups: Vec<i32>) -> Result<()> {

@@ -183,8 +183,18 @@ impl Mesh {
     pub fn outline(&self) -> Outline {
         let names = self.pieces.iter().flat_map(|piece| &piece.names).cloned();
         let boundaries: indexmap::IndexSet<String> = names.collect();
+        let curves = self.bends.iter().flat_map(|&(ends, bend)| {
+            let [a, b] = ends.map(|end| self.points[end as usize]);
+            // Each coordinate of a parabola may turn once on the way.
+            let turns = [0, 1, 2]
+                .map(|axis| (0.5 + (b[axis] - a[axis]) / (8.0 * bend[axis])).clamp(0.0, 1.0));
+            turns
+                .into_iter()
+                .filter(|s| !s.is_nan())
+                .map(move |s| blend([(1.0 - s, a), (s, b), (4.0 * s * (1.0 - s), bend)]))
+        });
         Outline {
-            bounds: bounds(self.points.iter().copied())[..self.dimension()].into(),
+            bounds: bounds(self.points.iter().copied().chain(curves))[..self.dimension()].into(),
             boundaries: boundaries.into_iter().collect(),
             regions: self.regions.clone(),
         }

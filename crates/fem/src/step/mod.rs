@@ -61,14 +61,26 @@ impl Dynamics {
         let mut entries =
             forms.iter().flat_map(|form| &form.jacobian.formulas.exprs).chain(&system.scales);
         let is_wide = system.problem.axes.len() > 1 && space.width > 0;
-        Ok(Self {
+        let dynamics = Self {
             sources: sources.collect(),
             order: is_wide.then(|| Dissection::new(&assembler.pattern, &space.basis.sites)),
             modes: Store::default(),
             is_constant: system.is_affine && !entries.any(|own: &Expr| own.has(Kinds::TIME)),
             noises: Laws::both(&assembler)?,
             assembler,
-        })
+        };
+        let mut means = system.start_means();
+        means
+            .iter_mut()
+            .filter(|mean| mean.has(Kinds::ANY.except(Kinds::SPACE)))
+            .for_each(|mean| *mean = Expr::ZERO);
+        let known = dynamics.assembler.start(
+            &means,
+            &means,
+            &mut Equations::new(&dynamics, &[], 0).at(0.0, &[], &[]),
+        );
+        dynamics.assembler.check_start(known.into_iter().map(f64::is_finite))?;
+        Ok(dynamics)
     }
 
     pub fn space(&self) -> &Space {

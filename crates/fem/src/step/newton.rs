@@ -122,11 +122,11 @@ impl Stepper<'_> {
     }
 
     /// Where there is no step to cut. A field that starts flat at zero may have no derivative
-    /// there, so other guesses follow.
+    /// there, or one that sends it far astray, as radiation does; so other guesses follow.
     fn search(&mut self) -> Result<()> {
         let (mut found, assembler) = (self.descend(), &self.dynamics.assembler);
         let space = &assembler.space;
-        for tilt in [0.0, 1.0] {
+        for (level, tilt) in [(1.0, 0.0), (1.0, 1.0), (1e3, 0.0)] {
             if found.is_err() && self.equations.tick.kind == Kind::Settle {
                 let slope = |state| {
                     space.place(state).map_or(0.0, |place| {
@@ -144,7 +144,7 @@ impl Stepper<'_> {
                 self.equations.end.clone_from(&self.equations.begin);
                 (0..space.size)
                     .filter(is_open)
-                    .for_each(|state| self.equations.end[state] += 1.0 + tilt * slope(state));
+                    .for_each(|state| self.equations.end[state] += level + tilt * slope(state));
                 self.equations.moved();
                 found = self
                     .descend()

@@ -106,9 +106,7 @@ impl Stepper<'_> {
     pub fn start(&mut self, time: f64, most: usize) -> Result<(Vec<f64>, Root), Failure> {
         let (assembler, evaluator) =
             (&self.dynamics.assembler, &mut self.equations.at(time, &[], &[]));
-        let means = Vec::from_iter(
-            assembler.space.system.each_start().map(|own| own.2.form.constant.clone()),
-        );
+        let means = assembler.space.system.start_means();
         let mean = assembler.start(&means, &means, evaluator);
         let noises = if most > 0 { noise::of_start(assembler, evaluator) } else { Noises::new() };
         let columns = self.columns(noises, most);
@@ -198,7 +196,8 @@ impl Stepper<'_> {
             return Root { values: room, ..*root };
         }
         let (equations, problem) = (&self.equations, &self.dynamics.space().system.problem);
-        let state = if problem.evolves() { &equations.begin } else { &equations.end };
+        let state =
+            if self.dynamics.space().system.evolves() { &equations.begin } else { &equations.end };
         let (columns, size) = (self.columns(self.noises(tick, state), most), state.len());
         room.resize(size * columns.width, 0.0);
         let mut root = Root { values: room, width: columns.width, kept: columns.kept };

@@ -2,7 +2,7 @@
 
 use latentfem_fem::{Mesh, Shape};
 
-use crate::meshes::unit;
+use crate::meshes::{disc, unit};
 use crate::system;
 
 const FORMATS: [(&str, bool); 4] = [("2.2", false), ("2.2", true), ("4.1", false), ("4.1", true)];
@@ -18,6 +18,18 @@ fn every_format_gives_the_same_mesh() {
         assert_eq!(outline.boundaries, ["inlet", "xmax", "xmin", "ymax", "ymin"]);
         assert_eq!(outline.regions, ["near", "far"]);
     }
+}
+
+#[test]
+fn a_curved_side_reaches_beyond_its_vertices() {
+    // No vertex of a hexagon with one at (1, 0) lies at the circle's top.
+    let dynamics = crate::dynamics(
+        "method.element = 'quadratic'\nfields.u.equation = 'u = y'",
+        Some(disc(6)),
+        1,
+    );
+    let state = crate::solve(&dynamics, 0.0, 1).unwrap();
+    assert!((crate::value(&dynamics, &state, 0, [0.0, 0.99, 0.0]) - 0.99).abs() < 1e-9);
 }
 
 #[test]
@@ -67,6 +79,10 @@ fn a_missing_or_surplus_condition_is_named() {
             "enters at ymin",
         ),
         ("[fields.u]\nequation = 'lap(lap(u)) = 1'".into(), "write a system"),
+        (
+            "fields.u = { size = 2, equation = 'lap(u) = grad(p)' }\nfields.p.equation = 'div(u) = 0'".into(),
+            "div(u) = a*lap(p)",
+        ),
         (format!("{kdv}boundary.all = 'u = 0'"), "needs 2 conditions at xmax"),
         (format!("{kdv}boundary.all = ['u = 0', 'u_x = 0']"), "one condition too many"),
     ] {

@@ -244,6 +244,14 @@ fn a_steady_problem_is_solved_from_a_guess_at_which_it_has_no_derivative() {
 }
 
 #[test]
+fn a_heated_slab_radiates_what_it_gains() {
+    let text = "domain.x = [0, 0.1]\n[fields.u]\nequation = '50*u_xx = -1e6'
+        boundary.all = '50*u_n = 5.67e-8*(300^4 - u^4)'";
+    let state = solve(&dynamics(text, None, 10), 0.0, 1).unwrap();
+    assert!((5.67e-8 * (state[0].powi(4) - 300f64.powi(4)) / 5e4 - 1.0).abs() < 1e-9);
+}
+
+#[test]
 fn a_failure_gives_its_time_and_its_cause() {
     let failure = |text: &str, end| solve(&dynamics(text, None, 12), end, 200).unwrap_err();
     let blown = failure("fields.u = { equation = 'u_t = u^2', initial = 1 }", 2.0);
