@@ -49,6 +49,7 @@ def expected(run: Path, distance: int) -> np.ndarray:
     """The mean and sd of each reading at one gauge."""
     with (run / "predictions.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if float(row["t"]) == distance]
+    rows.sort(key=lambda row: float(row["s"]))
     return np.array([[float(row["mean"]), float(row["sd"])] for row in rows]).T
 
 

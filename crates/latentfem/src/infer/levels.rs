@@ -35,6 +35,7 @@ pub(crate) fn levels(
     let horizon = HORIZONS[usize::from(choice != Choice::Exact)];
     let mut unread = longest.stretch(0..longest.times.len().min(horizon));
     unread.values.fill(f64::NAN);
+    let unseen = longest.times.len().min(HORIZONS[0]) as f64 / unread.times.len() as f64;
     let space = StateSpace::under(choice, study, channels, &[unread], resolution)?;
     let spread = |noisy: Option<(usize, f64)>| {
         let mut values = Coordinates::typical(study.problem());
@@ -57,6 +58,8 @@ pub(crate) fn levels(
         let added =
             spread(Some((index, LOUD)))?.into_iter().zip(&quiet).map(|(loud, quiet)| loud - quiet);
         let added = mean(added.filter(|&added| added > 0.0));
+        // A noise in the equations builds up as a random walk does, over the stops that were left out.
+        let added = added * if unknowns[index].is_in_equation() { unseen } else { 1.0 };
         levels[index] = if added > 0.0 { sd * LOUD / added.sqrt() } else { sd };
     }
     Ok(levels)

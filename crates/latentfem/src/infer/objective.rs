@@ -37,13 +37,26 @@ impl Objective<'_> {
 
     pub fn gradient(&self, point: &[f64]) -> Result<(f64, Vec<f64>)> {
         let Some(exact) = self.space.exact() else {
-            let sensitivity = self.sensitivity(point)?;
-            let value = sensitivity.log_likelihood + self.coordinates.log_prior(point);
-            return Ok((value, self.slopes(point, &sensitivity)));
+            return self.gradient_beside(point, &self.sensitivity(point)?);
         };
         let score = exact.score(&self.coordinates.values(point), &self.space.all())?;
         let value = score.log_likelihood + self.coordinates.log_prior(point);
         Ok((value, self.coordinates.gradient(point, &score.by_unknown, 1.0)))
+    }
+
+    /// The same, where the sensitivity is at hand. It spares the passes of a filter with no gradient.
+    pub fn gradient_beside(
+        &self,
+        point: &[f64],
+        sensitivity: &Sensitivity,
+    ) -> Result<(f64, Vec<f64>)> {
+        if self.space.exact().is_some() {
+            return self.gradient(point);
+        }
+        Ok((
+            sensitivity.log_likelihood + self.coordinates.log_prior(point),
+            self.slopes(point, sensitivity),
+        ))
     }
 
     /// The gradient, from the innovations' own.

@@ -216,8 +216,7 @@ impl Approximate {
         keep: Keep,
     ) -> Result<Moments> {
         let work = |flow: &mut Flow, task: &Task| approximate::stream(flow, task, wanted, keep);
-        let (mut found, mut reading_noises) = self.pass(unknowns, record, None, work)?;
-        reading_noises.truncate(found.reading_variances.len());
+        let (mut found, reading_noises) = self.pass(unknowns, record, None, work)?;
 
         Ok(Moments {
             residuals: residuals(&found.innovations, &found.innovation_variances),

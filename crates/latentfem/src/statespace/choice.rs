@@ -208,7 +208,7 @@ impl Choice {
             Some(Kind::Ensemble { .. }) if axes > 0 => 0.3 * newton * width,
             _ => newton + solve * width,
         };
-        size * steps * step + 2e-10 * width * width * (size * stops + readings)
+        size * steps * step + 2e-10 * width * width * (size * (stops + steps) + 2.0 * readings)
     }
 
     pub fn name(self) -> &'static str {

@@ -270,7 +270,7 @@ impl Exact {
     fn moments(&self, unknowns: &[f64], batch: &Batch, found: Estimates) -> Vec<Moments> {
         let Estimates { log_likelihood, means, variances, reading_means, reading_variances, end } =
             found;
-        let noises = batch.schedule.sensors.iter().take(reading_variances.len());
+        let noises = batch.schedule.sensors.iter();
         let reading_noises =
             noises.map(|&sensor| batch.model.sensors[sensor as usize & !1].variance).collect();
         let shared = Moments { variances, reading_variances, reading_noises, ..Moments::default() };

@@ -44,7 +44,7 @@ pub(super) fn affordable(
 ) -> Vec<Record> {
     const FEWEST_READ: usize = 32;
     /// Where even one clip is dear, the budgets are this much larger.
-    const PATIENCE: f64 = 30.0;
+    const PATIENCE: f64 = 10.0;
     let budget = budget * if is_dear(study, resolution.cells) { PATIENCE } else { 1.0 };
     let mut records = Vec::from_iter(records);
     records.sort_by_cached_key(|record| std::cmp::Reverse(record.count()));

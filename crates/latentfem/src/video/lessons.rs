@@ -2,7 +2,7 @@
 //!
 //! For any smoothed field u, log p(x) ≥ E log p(x | u) + const, with equality at the codes x that u
 //! was smoothed from. So the filter runs once a round, and the networks climb that bound in between:
-//! expectation-maximisation. The unknowns take one step of Fisher scoring each round.
+//! expectation-maximisation. The unknowns take a step of Fisher scoring between rounds.
 
 use latentfem_kalman::Wanted;
 
@@ -16,7 +16,7 @@ use crate::statespace::{Score, StateSpace, is_dear};
 
 const MOST_WINDOWS: usize = 48;
 /// The cost of the windows that are trained on, and of those that move the unknowns.
-const BUDGETS: [f64; 2] = [1.5, 0.25];
+const BUDGETS: [f64; 2] = [0.6, 0.1];
 
 pub(super) struct Lessons {
     /// The first few windows.
@@ -61,13 +61,15 @@ impl Lessons {
             };
             costs.iter().take_while(is_within).count()
         });
+        // One held-out clip stays, for the record of the bound.
         let test = (pool..windows.len()).find(|&i| windows[i].held_out && !records[i].continues);
-        windows[pool - 1].leads_on = false;
-        let [mut a, mut b] = [0..windows.len(), 0..windows.len()]
-            .map(|all| all.map(|i| i < pool || Some(i) == test));
-        windows.retain(|_| a.next() == Some(true));
-        records.retain(|_| b.next() == Some(true));
-        windows.last_mut().expect("there is a window").leads_on = false;
+        if let Some(test) = test {
+            windows.swap(pool, test);
+            records.swap(pool, test);
+        }
+        windows.truncate(pool + usize::from(test.is_some()));
+        records.truncate(windows.len());
+        windows[pool - 1..].iter_mut().for_each(|window| window.leads_on = false);
         let few = &records
             [..few.min(windows.iter().rposition(|own| !own.held_out).map_or(1, |last| last + 1))];
         let sample = StateSpace::new(study, &study.evidence.channels, few, resolution)?;
@@ -105,7 +107,7 @@ impl Lessons {
     /// Smooths the readings that `space` holds. Gives the state at the end of each window.
     pub fn prepare(&mut self, space: &mut StateSpace, unknowns: &[f64]) -> Result<Vec<Carried>> {
         let all =
-            space.estimate(unknowns, &Wanted { probes: &[], smoothed: true, variances: true })?;
+            space.estimate(unknowns, &Wanted { probes: &[], smoothed: true, variances: false })?;
         self.lessons.clear();
         let mut ends = vec![];
         for (window, moments) in all.into_iter().enumerate() {

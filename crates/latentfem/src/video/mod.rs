@@ -216,8 +216,13 @@ impl Trained {
                     "its sign, its scale and its offset, and under advection any monotone remapping of its values"
                 }
             };
+            let unless = if study.system().is_linear() {
+                ""
+            } else {
+                ", unless the equation's non-linear terms fix them"
+            };
             let message = format!(
-                "nothing anchors the field, so the video leaves undetermined {left}; the bands hold for that remapped field, and speeds and periods are not affected. A known start or a point sensor fixes it"
+                "nothing anchors the field, so the video leaves undetermined {left}{unless}; the bands hold for that remapped field, and speeds and periods are not affected. A known start or a point sensor fixes it"
             );
             warnings.push(Warning::new("unanchored", message));
         }

@@ -3,7 +3,9 @@
 use super::gauge::Gauge;
 use crate::error::Result;
 use crate::infer::{Axes, covariance};
+use crate::linalg::moved;
 use crate::resolution::{Direction, Resolution};
+use crate::statespace::is_dear;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Aim {
@@ -40,11 +42,12 @@ pub(super) fn refine(
     loop {
         let space = gauge.space(resolution)?;
         let objective = gauge.objective(&space);
-        let (sensitivity, (value, gradient)) =
-            (objective.sensitivity(&point)?, objective.gradient(&point)?);
+        let sensitivity = objective.sensitivity(&point)?;
+        let (value, gradient) = objective.gradient_beside(&point, &sensitivity)?;
         let curvature = objective.axes(&point, &sensitivity, 1e-6);
         let (mut axes, mut errors, mut finer) =
             (sensitivity.widened(&curvature, BLOCKS), vec![], resolution);
+        let mut better = point.clone();
         for direction in Resolution::directions(&gauge.study).into_iter().rev() {
             let may_refine = open.contains(&direction)
                 && (aim == Aim::Intervals || direction == Direction::Time);
@@ -53,6 +56,7 @@ pub(super) fn refine(
             }
             let halved = resolution.refined(direction, 2);
             let shift = gauge.shift(&point, &curvature, &gradient, halved)?;
+            better = moved(&better, &gauge.of_constants(&shift), 1.0);
             let matters = |&coordinate: &usize| {
                 let (size, slope) = gauge.coordinates.free[coordinate].1.value(point[coordinate]);
                 let sd = covariance(&axes, coordinate, coordinate).sqrt();
@@ -78,6 +82,9 @@ pub(super) fn refine(
         }
         if finer == resolution {
             axes.extend(errors);
+            // Dear passes stop the refining early, so the constants take the move that it would bring.
+            let is_moved = aim == Aim::Intervals && is_dear(&gauge.study, resolution.cells);
+            let point = if is_moved { better } else { point };
             return Ok(Refined { point, resolution, axes, curvature });
         }
         resolution = finer;

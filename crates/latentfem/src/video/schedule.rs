@@ -27,7 +27,7 @@ impl Schedule {
 
     /// Where each round costs a pass of a dear filter.
     pub fn in_rounds(network: Network) -> Self {
-        Self { round: if network == Network::Objects { 15 } else { 50 }, ..Self::exactly(1200) }
+        Self { round: if network == Network::Objects { 15 } else { 25 }, ..Self::exactly(1200) }
     }
 
     /// At most as many steps of this cost as are worth waiting for.

@@ -29,6 +29,8 @@ const FRAMES_IN_A_BATCH: f64 = 160.0;
 /// How much the pixels count against the physics, for each latent value. More bends the field to
 /// suit the decoder; less leaves the codes too noisy to learn from.
 const EMPHASIS: f64 = 0.7;
+/// Each round of lessons goes only a little of the way, so this share of its move is made again.
+const MOMENTUM: f64 = 0.6;
 /// The frames on which the final bounds are measured.
 const FRAMES_SCORED: usize = 2000;
 
@@ -57,9 +59,11 @@ struct Course {
     walker: Walker,
     /// A running mean of the pixels' loss for each frame.
     pixels: Option<f64>,
-    /// The mean and covariance at which a window starts, if it carries on from another.
+    /// Where each window starts, if it carries on from another.
     starts: BTreeMap<usize, Carried>,
     history: History,
+    /// The encoder's weights a round ago.
+    before: Vec<f32>,
 }
 
 struct Trainer<'a> {
@@ -132,7 +136,9 @@ impl<'a> Trainer<'a> {
         }
         let length = mean(order.iter().map(|&window| windows[window].frames.len() as f64));
         let usual_batch = if study.is_timed() {
-            (FRAMES_IN_A_BATCH / length).round().max(1.0) as usize
+            // A frame of a plane holds many times the places of one of a line.
+            let frames = FRAMES_IN_A_BATCH / if design.ordinates.is_empty() { 1.0 } else { 4.0 };
+            (frames / length).round().max(1.0) as usize
         } else {
             64
         };
@@ -158,6 +164,7 @@ impl<'a> Trainer<'a> {
             pixels: None,
             starts: BTreeMap::new(),
             history: History::default(),
+            before: vec![],
         };
         let mut elbo = Elbo::new(coder, &film.frames, windows, space);
         elbo.lessons = lessons;
@@ -243,12 +250,21 @@ impl<'a> Trainer<'a> {
     /// Draws every window's codes, moves the unknowns toward them, and smooths them.
     fn prepare_lessons(&mut self) -> Result<()> {
         let step = self.course.step;
+        let (weights, before) = (self.coder.networks[0].weights_mut(), &mut self.course.before);
+        let momentum = (MOMENTUM * self.course.schedule.rate(step)) as f32;
+        let earlier = std::mem::replace(before, weights.to_vec());
+        weights
+            .iter_mut()
+            .zip(earlier)
+            .for_each(|(weight, earlier)| *weight += momentum * (*weight - earlier));
         for window in self.elbo.space.all() {
             self.visit(&[window], None, (1 + step) << 20 | window)?;
         }
         let Elbo { lessons: Some(lessons), space, .. } = &mut self.elbo else { return Ok(()) };
         let (point, strict) = (&mut self.course.walker.point, self.course.schedule.is_strict(step));
-        lessons.climb(self.study, space, self.coordinates, point, strict)?;
+        if strict || (step / self.course.schedule.round).is_multiple_of(2) {
+            lessons.climb(self.study, space, self.coordinates, point, strict)?;
+        }
         let ends = lessons.prepare(space, &self.coordinates.values(point))?;
         self.hand_on(ends.into_iter().enumerate().collect());
         Ok(())

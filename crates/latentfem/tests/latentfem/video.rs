@@ -87,6 +87,37 @@ const RING: &str = r#"
 "#;
 
 #[test]
+fn solitons_give_the_constants_of_their_equation() {
+    let folder = Folder::new();
+    let fitted = example(&folder, "kdv-video", &["method.video.epochs=150"]);
+    assert_found(&fitted, "a", 6.0, 0.03);
+    assert_found(&fitted, "b", 0.025, 0.03);
+}
+
+#[test]
+fn a_plate_is_read_from_above() {
+    let folder = Folder::new();
+    let settings = [
+        "method.video.epochs=10",
+        "method.cells=10",
+        "output.x=[0.25]",
+        "output.y=[0.25]",
+        "output.t=[1]",
+    ];
+    let fitted = example(&folder, "heat-above", &settings);
+    let estimate = fitted.summary.parameters["D"].estimate.as_f64().unwrap();
+    assert!((estimate / 0.02 - 1.0).abs() < 0.03, "D is {estimate}");
+    let starts = std::fs::read_to_string(folder.path("starts.csv")).unwrap();
+    let heat = |line: &str| {
+        let row = Vec::from_iter(line.split(',').map(|cell| cell.parse::<f64>().unwrap()));
+        let decay = |modes: f64| (-0.005 * TAU * TAU * modes).exp();
+        row[1] / 2.0 * decay(2.0) + (row[2] + row[3]) / 2f64.sqrt() * decay(5.0)
+    };
+    let (error, _) = score(&fitted, &Vec::from_iter(starts.lines().skip(1).map(heat)));
+    assert!(error < 0.06, "{error}");
+}
+
+#[test]
 fn a_trained_encoder_reads_new_shapes_with_no_start_and_forecasts_them() {
     let folder = Folder::new();
     let fitted = example(&folder, "wave", &[]);
