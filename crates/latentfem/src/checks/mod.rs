@@ -26,7 +26,7 @@ const MOST_STOPS: usize = 5000;
 /// As stops × states².
 const MOST_WORK: f64 = 5e7;
 /// The seconds that a dear pass should take, and the fewest stops that it then keeps.
-const PASS: f64 = 0.5;
+const PASS: f64 = 0.25;
 const FEWEST_STOPS: usize = 40;
 /// A model with structured errors does not fit if they exceed this share of the signal.
 const TOLERABLE: f64 = 1.0 / 6.0;

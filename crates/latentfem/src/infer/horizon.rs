@@ -25,7 +25,7 @@ const MOST_SLOPES: f64 = 5e7;
 /// The seconds that a pass over the first rung should take, and the fewest stops that it then keeps.
 const SEARCHED: (f64, usize) = (0.15, 40);
 /// The same for any rung.
-const CLIMBED: (f64, usize) = (10.0, 200);
+const CLIMBED: (f64, usize) = (5.0, 200);
 
 /// Sets of records, each with more of a study's readings than the one before.
 pub(crate) struct Ladder<'a> {

@@ -74,17 +74,17 @@ pub(super) fn aim(coder: &mut Coder, frames: &Frames, random: &mut Random) -> Re
     Ok(trunk)
 }
 
-/// Trains an encoder of one value to give these codes, in any units, for these frames.
+/// Trains the encoder to give these codes, in the networks' units, for these frames. NaN is any.
 pub(super) fn imitate(
     coder: &mut Coder,
     frames: &Frames,
-    list: &[usize],
-    codes: &[f64],
+    (list, codes): (&[usize], &[f64]),
+    rate: f32,
     random: &mut Random,
 ) {
     const STEPS: usize = 600;
     const BATCH: usize = 16;
-    let (centre, sd) = (mean(codes.iter().copied()), variance(codes.iter().copied()).sqrt());
+    let (latent, group) = (coder.design.latent(), coder.design.code().channels);
     let mut gradient = vec![0.0; coder.networks[0].weights().len()];
     let (mut adam, mut trace) = (Adam::new(gradient.len()), Trace::default());
     for step in 0..STEPS {
@@ -92,17 +92,20 @@ pub(super) fn imitate(
         let batch = chosen.map(|index| list[index]);
         let (encoder, input) = (&coder.networks[0], coder.input(frames, &batch));
         let mut outputs = encoder.forward_traced(BATCH, input, &mut trace);
-        for (output, index) in outputs.chunks_mut(2).zip(chosen) {
-            output.copy_from_slice(&[
-                (output[0] - ((codes[index] - centre) / sd) as f32).clamp(-1.0, 1.0),
-                0.0,
-            ]);
+        let targets =
+            chosen.iter().flat_map(|index| codes[index * latent..][..latent].chunks(group));
+        for (place, targets) in outputs.chunks_mut(2 * group).zip(targets) {
+            for (output, &target) in place.iter_mut().zip(targets) {
+                *output =
+                    if target.is_nan() { 0.0 } else { (*output - target as f32).clamp(-1.0, 1.0) };
+            }
+            place[group..].fill(0.0);
         }
         encoder.backward(&mut trace, input, &outputs, &mut gradient);
         adam.step(
             coder.networks[0].weights_mut(),
             &gradient,
-            0.01 * (1.0 - step as f32 / STEPS as f32),
+            rate * (1.0 - step as f32 / STEPS as f32),
         );
     }
 }

@@ -23,7 +23,7 @@ use crate::statespace::{Moments, StateSpace};
 const BUDGET: f64 = 0.5;
 const MOST_RUNS: usize = 48;
 /// A start is known if its sd is below this share of the field's spread.
-const KNOWN: f64 = 0.15;
+pub(super) const KNOWN: f64 = 0.15;
 const FEWEST_ANCHORS: usize = 16;
 /// Some values are read better than others, so the anchors are sorted into levels by their value.
 const MOST_LEVELS: usize = 16;
@@ -95,8 +95,8 @@ pub(super) fn encoder_error(
     let Footage { study, reel, .. } = footage;
     // The last runs are those that training left out.
     let (all, channels) = (&study.evidence.records, &study.evidence.channels);
-    let runs =
-        cost::affordable(study, &all[all.len().saturating_sub(MOST_RUNS)..], resolution, BUDGET);
+    let most = if study.problem().axes.len() > 1 { MOST_RUNS / 8 } else { MOST_RUNS };
+    let runs = cost::affordable(study, &all[all.len().saturating_sub(most)..], resolution, BUDGET);
     let openings = runs
         .iter()
         .map(|record| record.stretch(0..record.times.len().div_ceil(4)).hiding(|_, _| true));

@@ -45,9 +45,16 @@ pub(super) fn affordable(
     const FEWEST_READ: usize = 32;
     /// Where even one clip is dear, the budgets are this much larger.
     const PATIENCE: f64 = 10.0;
-    let budget = budget * if is_dear(study, resolution.cells) { PATIENCE } else { 1.0 };
     let mut records = Vec::from_iter(records);
     records.sort_by_cached_key(|record| std::cmp::Reverse(record.count()));
+    let budget = match gradients(study, records.first().copied(), resolution).next() {
+        // Further clips that share the first one's covariances cost little.
+        Some(first) if is_dear(study, resolution.cells) => {
+            let is_short = records[0].times.len() <= 2 * FEWEST_READ;
+            (PATIENCE * budget).max(if is_short { 1.2 * first } else { 0.0 })
+        }
+        _ => budget,
+    };
     let (mut left, mut chosen) = (budget, vec![]);
     for (record, cost) in records.iter().zip(gradients(study, records.iter().copied(), resolution))
     {

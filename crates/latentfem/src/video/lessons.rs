@@ -5,6 +5,7 @@
 //! expectation-maximisation. The unknowns take a step of Fisher scoring between rounds.
 
 use latentfem_kalman::Wanted;
+use latentfem_lang::Prior;
 
 use super::windows::Window;
 use super::{cost, is_model_noise};
@@ -95,12 +96,25 @@ impl Lessons {
         for window in self.sample.all() {
             self.sample.readings_mut(window).copy_from_slice(space.readings_mut(window));
         }
-        let (unknowns, values) = (&study.problem().unknowns, coordinates.values(point));
-        let is_held = |index: usize| strict && is_model_noise(&unknowns[index]);
-        let open = coordinates.clone().fixing(|index| is_held(index).then_some(values[index]));
-        let objective = Objective { space: &self.sample, coordinates: &open };
-        let (peak, _) = objective.approach(objective.at(open.point(&values))?, 1, |_, _| true);
-        *point = coordinates.point(&open.values(&peak.point));
+        let (unknowns, first) =
+            (&study.problem().unknowns, coordinates.values(&vec![0.0; point.len()]));
+        let values = coordinates.values(point);
+        let step = |open: &Coordinates| {
+            let objective = Objective { space: &self.sample, coordinates: open };
+            let (peak, _) = objective.approach(objective.at(open.point(&values))?, 1, |_, _| true);
+            Ok::<_, crate::Error>(open.values(&peak.point))
+        };
+        let mut found = step(coordinates)?;
+        let is_loose = |index: usize| {
+            let is_level =
+                unknowns[index].prior == Prior::NoiseLevel && is_model_noise(&unknowns[index]);
+            strict && is_level && found[index] > first[index]
+        };
+        let held = coordinates.fixing(|index| is_loose(index).then_some(first[index]));
+        if held.len() < coordinates.len() {
+            found = step(&held)?;
+        }
+        *point = coordinates.point(&found);
         Ok(())
     }
 

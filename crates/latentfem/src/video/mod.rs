@@ -11,6 +11,7 @@ mod elbo;
 mod excerpt;
 mod gauge;
 mod holdout;
+mod known;
 mod lessons;
 mod modes;
 mod orient;

@@ -10,7 +10,7 @@ use super::aim::{aim, imitate};
 use super::coder::{Coder, Scale};
 use super::gauge::Gauge;
 use super::orient::orient;
-use super::{Design, Footage, Guess, cost, is_model_noise, modes, refine};
+use super::{Design, Footage, Guess, cost, is_model_noise, known, modes, refine};
 use crate::Options;
 use crate::error::Result;
 use crate::infer::{Coordinates, levels};
@@ -122,7 +122,13 @@ pub(super) fn start(
                     modes::unrelated(coder.pixels(&footage.film.frames), &frames, &codes);
                 coder.scene.ignore(&unrelated);
             }
-            imitate(coder, &footage.film.frames, &frames, &codes, random);
+            let (centre, sd) =
+                (mean(codes.iter().copied()), variance(codes.iter().copied()).sqrt());
+            let codes = Vec::from_iter(codes.iter().map(|code| (code - centre) / sd));
+            imitate(coder, &footage.film.frames, (&frames, &codes), 0.01, random);
+        }
+        if coder.design.network == Network::Mesh && is_dear(study, resolution.cells) {
+            known::teach(footage, coder, &guess, random)?;
         }
         if coder.design.network == Network::Objects && !is_linear(study) {
             let few = cost::affordable(study, &records, resolution, BUDGET / 4.0);

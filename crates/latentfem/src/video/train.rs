@@ -262,7 +262,8 @@ impl<'a> Trainer<'a> {
         }
         let Elbo { lessons: Some(lessons), space, .. } = &mut self.elbo else { return Ok(()) };
         let (point, strict) = (&mut self.course.walker.point, self.course.schedule.is_strict(step));
-        if strict || (step / self.course.schedule.round).is_multiple_of(2) {
+        let round = step / self.course.schedule.round;
+        if round < 8 || round.is_multiple_of(2) {
             lessons.climb(self.study, space, self.coordinates, point, strict)?;
         }
         let ends = lessons.prepare(space, &self.coordinates.values(point))?;

@@ -90,8 +90,13 @@ const RING: &str = r#"
 fn solitons_give_the_constants_of_their_equation() {
     let folder = Folder::new();
     let fitted = example(&folder, "kdv-video", &["method.video.epochs=150"]);
-    assert_found(&fitted, "a", 6.0, 0.03);
-    assert_found(&fitted, "b", 0.025, 0.03);
+    for (name, truth) in [("a", 6.0), ("b", 0.025)] {
+        let [low, estimate, high] = crate::support::interval(&fitted, name);
+        assert!(
+            (estimate / truth - 1.0).abs() < 0.03 && (low..high).contains(&truth),
+            "{name} is {estimate}"
+        );
+    }
 }
 
 #[test]
