@@ -100,7 +100,9 @@ def write(system: System, stops: int, seed: int, folder: Path) -> Array:
 def ours(folder: Path, truth: Array, *method: str) -> list[float]:
     """The filter's error, the smoother's, and the seconds."""
     settings = tuple(f"method.{setting}" for setting in method)
-    seconds = latentfem("fit", folder / "problem.toml", out=folder / "fit", settings=settings)["wall"]
+    seconds = latentfem("fit", folder / "problem.toml", out=folder / "fit", settings=settings)[
+        "wall"
+    ]
     fields = np.load(folder / "fit/fields.npz")
     errors = [fields[name] - truth for name in ("x_filtered_mean", "x_mean")]
     return [*(np.sqrt((error**2).mean(1))[BURN_IN:].mean() for error in errors), seconds]

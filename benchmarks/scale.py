@@ -42,7 +42,9 @@ def draw(sensors: Array, random: np.random.Generator) -> tuple[Array, Array]:
 
 def on_coarse_grid(x: Array, y: Array, values: Array) -> Array:
     side = round(len(x) ** 0.5)
-    return values[np.lexsort((y.round(6), x.round(6)))].reshape(side, side)[:: side // 64, :: side // 64]
+    return values[np.lexsort((y.round(6), x.round(6)))].reshape(side, side)[
+        :: side // 64, :: side // 64
+    ]
 
 
 def main() -> None:
@@ -60,9 +62,14 @@ def main() -> None:
         (folder / "problem.toml").write_text(PROBLEM)
         for cells in arguments.cells:
             settings: tuple[str, ...] = (f"method.cells={cells}",)
-            summary = latentfem("fit", folder / "problem.toml", "--threads", 2, out=out, settings=settings)
+            summary = latentfem(
+                "fit", folder / "problem.toml", "--threads", 2, out=out, settings=settings
+            )
             fields = dict(np.load(out / "fields.npz"))
-            mean, sd = (on_coarse_grid(fields["x"], fields["y"], fields[key][-1]) for key in ("u_mean", "u_sd"))
+            mean, sd = (
+                on_coarse_grid(fields["x"], fields["y"], fields[key][-1])
+                for key in ("u_mean", "u_sd")
+            )
             print(
                 f"{cells} cells a side: the whole fit {summary['wall'] / STEPS:.2f} s a step, "
                 f"{summary['megabytes'] / 1e3:.1f} GB; "
@@ -73,12 +80,16 @@ def main() -> None:
             )
         settings += ("output.filtered=true",)
         both = latentfem("fit", folder / "problem.toml", "--threads", 2, out=out, settings=settings)
-    print(f"latentfem's filter: {(both['timing']['smooth'] - summary['timing']['smooth']) / STEPS:.2f} s a step")
+    print(
+        f"latentfem's filter: {(both['timing']['smooth'] - summary['timing']['smooth']) / STEPS:.2f} s a step"
+    )
     if arguments.scipy_steps:
         model = Model(cells, sensors)
         began = time.perf_counter()
         list(filtered(model, readings[: arguments.scipy_steps]))
-        print(f"SciPy's filter alone: {(time.perf_counter() - began) / arguments.scipy_steps:.2f} s a step")
+        print(
+            f"SciPy's filter alone: {(time.perf_counter() - began) / arguments.scipy_steps:.2f} s a step"
+        )
 
 
 if __name__ == "__main__":

@@ -44,7 +44,9 @@ COLUMNS, CENTRES = 8 * np.arange(64) / 64, (np.arange(32) + 0.5) / 32
 Clips = Callable[[dict[str, float], int, np.random.Generator], tuple[Array, Array, Array]]
 
 
-def waves(constants: dict[str, float], count: int, random: np.random.Generator) -> tuple[Array, Array, Array]:
+def waves(
+    constants: dict[str, float], count: int, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
     """Humps that steepen into a soliton and a tail, white below the curve."""
     starts = random.uniform([0.4, 0, 0.7], [0.7, 8, 1.1], (count, 3))
     (h, m, w), x, k = starts.T[:, :, None], np.arange(256) / 32, np.pi / 4 * np.arange(129)
@@ -63,7 +65,9 @@ def waves(constants: dict[str, float], count: int, random: np.random.Generator) 
     return starts, field, np.uint8(255) * (field[:, :, None, :] > heights[:, None])
 
 
-def spots(constants: dict[str, float], count: int, random: np.random.Generator) -> tuple[Array, Array, Array]:
+def spots(
+    constants: dict[str, float], count: int, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
     """Hot spots that spread, in a palette that is no straight scale, with pixel noise."""
     starts = random.uniform([0.6, 0.25, 0.25, 0.18], [1, 0.75, 0.75, 0.3], (count, 4))
     (h, p, q, w), k = starts.T[:, :, None], np.pi * np.arange(32)
