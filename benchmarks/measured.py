@@ -1,14 +1,16 @@
 """Fit non-linear equations to two real experiments.
 
-FLUME holds Fig2{a..e}Fixed.out of github.com/WaterWavesModels/WaterWaves1D.jl (Hammack and Segur),
+FLUME holds Fig2{a..e}Fixed.out of github.com/WaterWavesModels/WaterWaves1D.jl (Hammack and Segur).
 CELLS holds datat{0,16,32,48}.txt of github.com/ProfMJSimpson/Identifiability (Vittadello et al).
 """
 
+import argparse
 import csv
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from program import latentfem, run_on_folders
+from program import latentfem
 
 # KdV for waves that are recorded at fixed gauges. It steps along the flume, so `t` is the distance
 # in depths, and `s` is the time since the front would have passed. `f` is 3/2 the height in depths.
@@ -92,5 +94,16 @@ def cells(source: Path, folder: Path) -> None:
     print(f"{summary['wall']:.0f} s")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--flume", type=Path)
+    parser.add_argument("--cells", type=Path)
+    arguments = parser.parse_args()
+    for source, run in [(arguments.flume, flume), (arguments.cells, cells)]:
+        if source:
+            with tempfile.TemporaryDirectory() as folder:
+                run(source, Path(folder))
+
+
 if __name__ == "__main__":
-    run_on_folders(__doc__, flume, cells)
+    main()

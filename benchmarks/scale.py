@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from program import latentfem
-from scale_scipy import DT, NOISE_SD, RANK, SENSOR_SD, SIDE, START_SD, Model, filtered
+from scale_scipy import DT, RANK, SENSOR_SD, SIDE, START_SD, Model, filtered
 from waves import Array
 
 STEPS, SENSORS = 20, 512
@@ -80,16 +80,14 @@ def main() -> None:
             )
         settings += ("output.filtered=true",)
         both = latentfem("fit", folder / "problem.toml", "--threads", 2, out=out, settings=settings)
-    print(
-        f"latentfem's filter: {(both['timing']['smooth'] - summary['timing']['smooth']) / STEPS:.2f} s a step"
-    )
+    ours = (both["timing"]["smooth"] - summary["timing"]["smooth"]) / STEPS
+    print(f"latentfem's filter: {ours:.2f} s a step", flush=True)
     if arguments.scipy_steps:
         model = Model(cells, sensors)
         began = time.perf_counter()
         list(filtered(model, readings[: arguments.scipy_steps]))
-        print(
-            f"SciPy's filter alone: {(time.perf_counter() - began) / arguments.scipy_steps:.2f} s a step"
-        )
+        theirs = (time.perf_counter() - began) / arguments.scipy_steps
+        print(f"SciPy's filter: {theirs:.2f} s a step, {theirs / ours:.1f} times as long")
 
 
 if __name__ == "__main__":
