@@ -63,7 +63,7 @@ LORENZ_63 = System(
 )
 # Each with its members, iterations, tuned inflation and published score.
 CASES = {
-    "Lorenz-96": (LORENZ_96, 24, 1, 1.013, 0.18),
+    "Lorenz-96": (LORENZ_96, 24, 1, 1.018, 0.18),
     "Lorenz-63": (LORENZ_63, 10, 1, 1.02, 0.60),
     "Lorenz-63, iterated": (LORENZ_63, 10, 10, 1.02, 0.31),
 }

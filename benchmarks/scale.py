@@ -33,7 +33,7 @@ boundary.all = "v_n = 0"
 def draw(sensors: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """The readings, and the last true u by rows of x."""
     model, rows = Model(128, sensors), []
-    state = model.start() + model.root(START_SD) @ random.normal(size=RANK)
+    state: Array = model.start() + model.root(START_SD) @ random.normal(size=RANK)
     for _ in range(STEPS):
         state = model.step(state, model.forcing @ random.normal(size=RANK))[0]
         rows.append(model.sensors @ state + SENSOR_SD * random.normal(size=SENSORS))

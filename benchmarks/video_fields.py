@@ -41,19 +41,19 @@ data.clips = {{ file = "new.npy", dt = 0.05, observe.frames = "decode(u)" }}
 """
 COLUMNS, CENTRES = 8 * np.arange(64) / 64, (np.arange(32) + 0.5) / 32
 # From constants and a count: the clips' starts, their fields and their frames.
-Clips = Callable[[dict[str, float], int, np.random.Generator], tuple[Array, Array, Array]]
+Clips = Callable[[dict[str, float], int, np.random.Generator], tuple[Array, Array, np.ndarray]]
 
 
 def waves(
     constants: dict[str, float], count: int, random: np.random.Generator
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, np.ndarray]:
     """Humps that steepen into a soliton and a tail, white below the curve."""
     starts = random.uniform([0.4, 0, 0.7], [0.7, 8, 1.1], (count, 3))
     (h, m, w), x, k = starts.T[:, :, None], np.arange(256) / 32, np.pi / 4 * np.arange(129)
     modes, dt, fields = np.fft.rfft(h * np.exp(-((((x - m + 4) % 8 - 4) / w) ** 2))), 0.001, []
     turn = np.exp(0.5j * constants["b"] * k**3 * dt)
 
-    def rate(modes: Array) -> Array:
+    def rate(modes: np.ndarray) -> np.ndarray:
         return -0.5j * constants["a"] * k * np.fft.rfft(np.fft.irfft(modes) ** 2)
 
     for step in range(50 * FRAMES):
@@ -67,7 +67,7 @@ def waves(
 
 def spots(
     constants: dict[str, float], count: int, random: np.random.Generator
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, np.ndarray]:
     """Hot spots that spread, in a palette that is no straight scale, with pixel noise."""
     starts = random.uniform([0.6, 0.25, 0.25, 0.18], [1, 0.75, 0.75, 0.3], (count, 4))
     (h, p, q, w), k = starts.T[:, :, None], np.pi * np.arange(32)

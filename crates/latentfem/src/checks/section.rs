@@ -11,6 +11,7 @@ use crate::guard::is_added;
 use crate::infer::{Inference, Role, roles};
 use crate::input::Study;
 use crate::output::band;
+use crate::statespace::Choice;
 
 const MOST_ROWS: usize = 24;
 
@@ -132,6 +133,19 @@ impl Findings<'_> {
             "The fit's errors in predicting the next reading are {spread:.2} times the size that it expects, and {} (correlation {correlation:.2} from one to the next).",
             if white { "white" } else { "not white" },
         ));
+        let choice = Choice::of(self.study, inference.resolution.cells);
+        if choice != Choice::Exact {
+            let kept =
+                inference.checks["filter"]["variance_kept"].as_f64().filter(|&kept| kept < 1.0);
+            let kept = kept.map(|kept| {
+                format!(" No truncation kept less than {:.2}% of a variance.", 100.0 * kept)
+            });
+            lines.push(format!(
+                "The estimates come from {}.{}",
+                choice.describe(self.study),
+                kept.unwrap_or_default()
+            ));
+        }
         let added = self.additions(inference);
         if !added.is_empty() && self.verdict == Verdict::Fits {
             lines.push(format!(
@@ -144,7 +158,7 @@ impl Findings<'_> {
             self.study.evidence.readings(),
         );
         if let Some(used) = used.filter(|&used| 3 * used < 2 * all as u64) {
-            lines.push(format!("The parameters come from {used} of the {all} readings, spaced at the pace of the signal. The fields use them all."));
+            lines.push(format!("The parameters come from {used} of the {all} readings, spaced at the pace of the signal or cut short for time. The fields use them all."));
         }
         if inference.checks.contains_key("constants_from") {
             lines.push("Noise in the equation could hide wrong constants, so they are those with which the equation, solved alone, best follows the readings. Their intervals allow for how far the sensors disagree.".into());

@@ -204,7 +204,7 @@ impl Choice {
         let (readings, width, size) = (record.count() as f64, self.width(size) as f64, size as f64);
         let (solve, newton) = [(4e-9, 5e-8), (8e-9, 1.5e-6), (2e-8, 4e-6), (1e-7, 2e-5)][axes];
         let step = match self.kind() {
-            None => return 2e-10 * size * size * (readings + steps * solve / 8e-10),
+            None => return 5e-10 * size * size * (readings + steps * solve / 8e-10),
             Some(Kind::Ensemble { .. }) if axes > 0 => 0.3 * newton * width,
             _ => newton + solve * width,
         };
