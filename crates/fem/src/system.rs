@@ -20,6 +20,8 @@ pub struct Choices {
     pub mesh: Option<Arc<Mesh>>,
     pub element: Option<Element>,
     pub stabilise: Option<bool>,
+    /// Whether the number of cells is left to refinement.
+    pub is_refined: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -53,7 +55,10 @@ impl System {
         if choices.element == Some(Element::Smooth) && !is_line {
             return Err(Fault::SmoothAxes.at(&Place::of(&["method", "element"])));
         }
-        let first = choices.element.filter(|_| !problem.axes.is_empty()).unwrap_or(Element::Linear);
+        let is_small = choices.mesh.as_ref().is_none_or(|mesh| mesh.points.len() < 5000);
+        let bends = choices.is_refined && is_small && is_solid(&problem);
+        let usual = if bends { Element::Quadratic } else { Element::Linear };
+        let first = choices.element.filter(|_| !problem.axes.is_empty()).unwrap_or(usual);
         let is_open = is_line && choices.element.is_none();
         let mut readings = problem.observations.iter().flat_map(|own| &own.values);
         let is_bent = is_open && readings.any(|value| order(&problem.expand(value)) > 1);
@@ -295,6 +300,19 @@ impl System {
         }
         Some(rates)
     }
+}
+
+/// Whether an equation holds a mixed second derivative of another component, as those of an elastic
+/// solid do. Linear elements make one far too stiff in bending.
+fn is_solid(problem: &Problem) -> bool {
+    problem.components.iter().enumerate().any(|(component, own)| {
+        let is_shear = |other: Derivative| {
+            other.component != component && other.order() == 2 && !other.space.contains(&2)
+        };
+        own.equation
+            .iter()
+            .any(|equation| derivatives(&problem.expand(&equation.expr)).any(is_shear))
+    })
 }
 
 /// The order in time of each component.

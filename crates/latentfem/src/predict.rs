@@ -17,7 +17,7 @@ impl SavedRun {
     /// The run's study with its inputs carried on, if the problem's tables state only those.
     fn with_future_inputs(&self, problem: &Problem) -> Result<Option<Study>> {
         let (saved, names) = (self.evidence()?, problem.tables()?);
-        let problem = problem.with_defaults(self.table()?);
+        let problem = problem.following(self.table()?, self);
         let read = Study::read(&problem, Needs::Sequel(saved, &names))?;
         let is_read = |input: &crate::input::Input| names.iter().any(|name| name == input.table());
         if read.film.is_some() || read.evidence.readings() > 0 || !read.drivers().any(is_read) {
@@ -77,10 +77,14 @@ pub fn predict(
         (_, Some(study)) => study,
         (Some(data), _) => {
             let framing = trained.as_ref().map(Trained::framing);
-            Study::read(&problem.with_defaults(run.defaults(data)?), Needs::Readings(framing))?
+            Study::read(&problem.following(run.defaults(data)?, run), Needs::Readings(framing))?
                 .adding(&run.ending.recent.additions)?
         }
-        _ => run.study(problem.with_defaults(run.table()?).table()?, run.evidence()?.clone())?,
+        _ => {
+            let problem = problem.following(run.table()?, run);
+            let mesh = problem.mesh()?.map(|mesh| mesh.0);
+            run.study(problem.table()?, Evidence { mesh, ..run.evidence()?.clone() })?
+        }
     };
     study.refuse_networks()?;
     let mut warnings = run.warnings.clone();

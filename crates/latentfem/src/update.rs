@@ -25,7 +25,7 @@ pub fn update(
     let (timer, recent) = (Timer::start(), &run.ending.recent);
     let names = Some(problem.tables()?).filter(|names| !names.is_empty());
     let names = names.unwrap_or_else(|| recent.files.keys().cloned().collect());
-    let problem = problem.with_defaults(run.open_ended()?);
+    let problem = problem.following(run.open_ended()?, run);
     let study = Study::read(&problem, Needs::Sequel(recent, &names))?;
     study.refuse_networks()?;
     let Study { table, evidence, hashes, .. } = study;

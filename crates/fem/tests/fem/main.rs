@@ -18,8 +18,12 @@ fn system(text: &str, mesh: Option<Mesh>) -> Result<Arc<System>, Box<Error>> {
         Ok((lower(&file, &mut |_, _| Ok(Symbol::Time.into()))?, file.method))
     });
     let (problem, method) = problem.unwrap_or_else(|error| panic!("{error} in {text}"));
-    let choices =
-        Choices { mesh: mesh.map(Arc::new), element: method.element, stabilise: method.stabilise };
+    let choices = Choices {
+        mesh: mesh.map(Arc::new),
+        element: method.element,
+        stabilise: method.stabilise,
+        is_refined: false,
+    };
     let system = System::new(problem, &choices)?;
     system.check_inflow(&[1.0; 4], 0.0)?;
     Ok(system.into())

@@ -50,7 +50,9 @@ impl Model {
         mesh: &Option<Arc<Mesh>>,
         problem: latentfem_lang::Problem,
     ) -> Result<Self> {
-        let Method { element, stabilise, .. } = file.method;
+        let Method { element, stabilise, cells, .. } = file.method;
+        let choices =
+            Choices { mesh: mesh.clone(), element, stabilise, is_refined: cells.is_none() };
         Ok(match file.method.engine {
             Some(Engine::Neural) if mesh.is_some() => {
                 let remedy =
@@ -58,9 +60,7 @@ impl Model {
                 return Err(Fault::Unsuited(remedy).at_key(&["domain", "mesh"]));
             }
             Some(Engine::Neural) => Self::Neural(problem.into()),
-            _ => Self::Elements(
-                System::new(problem, &Choices { mesh: mesh.clone(), element, stabilise })?.into(),
-            ),
+            _ => Self::Elements(System::new(problem, &choices)?.into()),
         })
     }
 
@@ -91,7 +91,7 @@ impl Study {
             let remedy = "add a table such as [fields.u] with an `equation`";
             return Err(Fault::from(latentfem_lang::Fault::Missing("fields", remedy)).at_key(&[]));
         }
-        let (mesh, hash) = mesh::read(&file, problem.folder())?.unzip();
+        let (mesh, hash) = problem.mesh()?.unzip();
         file.outline = mesh.as_deref().map(Mesh::outline);
         // A first pass finds the mistakes in the text, and which files are needed, at no cost.
         let mut inputs = vec![];
@@ -117,7 +117,7 @@ impl Study {
         let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
         let model = Model::new(&file, &mesh, lowered)?;
         let mut hashes = tables.hashes()?;
-        hashes.extend(hash.map(|hash| ("domain.mesh".into(), hash)));
+        hashes.extend(hash.map(|hash| (mesh::MESH.into(), hash)));
         let evidence =
             Evidence { mesh, ..records::gather(model.problem(), tables, film.as_ref())? };
         let film = film.filter(|film| model.problem().observations[film.observation].decoded);

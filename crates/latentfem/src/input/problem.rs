@@ -1,12 +1,15 @@
 //! A problem as its user states it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use latentfem_fem::Mesh;
 use latentfem_lang::Source;
 use toml::{Table, Value};
 
-use crate::Error;
+use super::mesh;
 use crate::error::Result;
+use crate::{Error, SavedRun};
 
 /// The text of a problem file, and the folder that its data files are relative to.
 #[derive(Clone, Debug)]
@@ -15,6 +18,8 @@ pub struct Problem {
     folder: PathBuf,
     /// Keys that hold where the text is silent.
     defaults: Table,
+    /// Likewise a mesh, with its SHA-256.
+    mesh: Option<(Arc<Mesh>, String)>,
 }
 
 impl Problem {
@@ -26,7 +31,12 @@ impl Problem {
     }
 
     pub fn from_text(text: impl Into<String>, folder: impl Into<PathBuf>) -> Self {
-        Self { source: Source::new("problem", text), folder: folder.into(), defaults: Table::new() }
+        Self {
+            source: Source::new("problem", text),
+            folder: folder.into(),
+            defaults: Table::new(),
+            mesh: None,
+        }
     }
 
     /// Overrides any key of the file, given as `KEY=VALUE` with a dotted key.
@@ -55,6 +65,22 @@ impl Problem {
 
     pub(crate) fn with_defaults(&self, defaults: Table) -> Self {
         Self { defaults, ..self.clone() }
+    }
+
+    /// With these defaults, and with a run's mesh as one too.
+    pub(crate) fn following(&self, defaults: Table, run: &SavedRun) -> Self {
+        let hash = run.hashes.get(mesh::MESH).cloned().unwrap_or_default();
+        let mesh = run.ending.recent.mesh.clone().map(|mesh| (mesh, hash));
+        Self { mesh, ..self.with_defaults(defaults) }
+    }
+
+    /// The mesh and its SHA-256, if there is one.
+    pub(crate) fn mesh(&self) -> Result<Option<(Arc<Mesh>, String)>> {
+        let table = self.source.table()?;
+        match table.get("domain").and_then(|domain| domain.get("mesh")) {
+            Some(name) => mesh::read(name, &self.folder).map(Some),
+            None => Ok(self.mesh.clone()),
+        }
     }
 
     pub(crate) fn table(&self) -> Result<Table> {

@@ -46,6 +46,11 @@ fn a_plate_is_fitted_and_carried_on_without_its_mesh_file() {
     let (fitted, later) = (folder.array("run", "T_mean"), folder.array("later", "T_mean"));
     assert_eq!((fitted.len(), later.len()), (15 * 624, 17 * 624));
     assert_close(&later[..fitted.len()], &fitted, 1e-6);
+    folder.table("more.csv", "t,x,y,T", [[320.0, 0.03, 0.0, 55.0]]);
+    folder.succeed("update run --set data.log.file=more.csv --set domain.t=[0,400] --out more");
+    assert_close(&folder.array("more", "T_mean"), &later[15 * 624..16 * 624], 2e-3);
+    folder.succeed("predict run --set data.log.file=log.csv --set domain.t=[0,300] --out again");
+    assert_close(&folder.array("again", "T_mean"), &fitted, 1e-9);
 }
 
 #[test]
@@ -61,6 +66,22 @@ fn strain_gauges_give_a_beams_loads_and_deflection() {
 fn a_reaction_rate_is_found_from_one_of_two_chemicals() {
     let fit = example("reaction-diffusion", &["method.cells=4", "method.checks=false"]);
     assert_found(interval(&fit, "b"), 2.5, 0.02);
+}
+
+#[test]
+fn a_slender_solid_bends_as_a_beam_does() {
+    let folder = Folder::new();
+    // With no Poisson effect, the fibre on top stretches by 6 P (L - x) / (E h²).
+    folder.table("log.csv", "x,strain", [0.3, 0.5, 0.7].map(|x| [x, 6.0 * 0.1 * (1.0 - x) / 0.7]));
+    let fit = folder.fit(
+        "domain = { x = [0, 1], y = [0, 0.1] }\nparameters.E = 'loguniform(10, 300)'
+         data.log = { file = 'log.csv', observe.strain = 'u_x(y=0.1)[0] + noise(0.002)' }
+         [fields.u]\nsize = 2\nequation = 'div(E/2*(grad(u) + transpose(grad(u)))) = 0'
+         boundary.xmin = 'u = 0'\nboundary.all = 'free'
+         boundary.xmax = 'E/2*(grad(u) + transpose(grad(u)))@n = [0, -1]'",
+    );
+    assert_found(interval(&fit, "E"), 70.0, 0.01);
+    assert!(fit.summary.warnings.is_empty(), "{:?}", fit.summary.warnings);
 }
 
 const RAMP: &str = "domain = { mesh = 'plate.msh', t = [0, 1] }\noutput.t = [0.25, 0.5, 1]
