@@ -1,5 +1,5 @@
 //! An equation, start or boundary as a residual. Its noise becomes a few standard normal variables
-//! if so few span it, and otherwise loosens it.
+//! if so few span it, and otherwise loosens a start or a boundary.
 
 use std::f64::consts::TAU;
 
@@ -39,11 +39,12 @@ impl Statement<'_> {
                     symbol,
                     modes.into_iter().map(|mode| mode * self.random()).sum::<Expr>(),
                 )),
-                None if self.mode == Mode::Forward => return Err(Fault::RoughNoise.at(place)),
+                None if self.mode == Mode::Forward || region == Region::Inside && !is_learned => {
+                    return Err(Fault::RoughNoise.at(place));
+                }
                 None if sd.has(Kinds::UNKNOWN) => {}
                 None => {
-                    variance +=
-                        self.translate(&sd, run).pow(2.0) / self.independent_values(symbol, region)
+                    variance += self.translate(&sd, run).pow(2.0) / self.independent_values(symbol)
                 }
             }
         }
@@ -116,20 +117,17 @@ impl Statement<'_> {
         fourier_modes(&axes, kernel, if kernel.1.is_some() { 0.01 } else { 1e-3 }, MOST_MODES)
     }
 
-    /// By how much the variance of a unit noise falls when it is averaged over a region.
-    fn independent_values(&self, noise: Symbol, region: Region) -> f64 {
-        let extents = self.frame.variables.iter().map(|variable| 2.0 * variable.half());
-        let space = extents.clone().take(self.frame.axes);
-        let in_space = match self.kernel(noise) {
-            Kernel::White => space.product(),
+    /// By how much the variance of a unit noise falls when it is averaged over a side.
+    fn independent_values(&self, noise: Symbol) -> f64 {
+        let extents =
+            self.frame.variables[..self.frame.axes].iter().map(|variable| 2.0 * variable.half());
+        match self.kernel(noise) {
+            Kernel::White => extents.product(),
             Kernel::SquaredExponential { length } | Kernel::Matern { length, .. } => {
                 let reach = TAU.sqrt() * length.number().unwrap_or(f64::INFINITY);
-                space.map(|extent| (extent / reach).max(1.0)).product()
+                extents.map(|extent| (extent / reach).max(1.0)).product()
             }
-            _ if region == Region::Inside => 1.0,
-            _ => return ROUGH_VALUES,
-        };
-        in_space
-            * extents.skip(self.frame.axes).filter(|_| region == Region::Inside).product::<f64>()
+            _ => ROUGH_VALUES,
+        }
     }
 }

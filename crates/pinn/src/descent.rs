@@ -8,7 +8,7 @@ use faer::{ColRef, Mat};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::goal::{Goal, Rows, huber};
 use crate::jacobian::{Factor, Jacobian};
 use crate::journal::Trainer;
@@ -204,7 +204,7 @@ impl Descent {
         let gram = jacobian.gram();
         let diagonal = gram.diagonal().column_vector().sum() / gram.nrows() as f64;
         let damping =
-            self.damping.unwrap_or(1e-3 * diagonal).clamp(1e-15 * diagonal, 1e6 * diagonal);
+            self.damping.unwrap_or(1e-3 * diagonal).max(1e-15 * diagonal).min(1e6 * diagonal);
         let linearised = Linearised { loss, net, rows, jacobian, gram };
         let measure = |parameters: &[f64], pools: &[Points]| {
             let parts = loss.residuals(net, parameters, pools).into_iter().zip(pools).zip(&knees);
@@ -267,6 +267,9 @@ impl Trainer<'_> {
             self.report(format!("{} weights, step {iteration}, loss {loss:.2e}", net.mlp.size()))?;
         }
         let descent = &mut self.journal.descents[stage];
+        if descent.history.last().is_some_and(|loss| loss.is_nan()) {
+            return Err(Error::Diverged);
+        }
         descent.pools.clear();
         self.iterations += descent.history.len();
         Ok((descent.loss(), descent.history.len()))

@@ -6,7 +6,10 @@ use latentfem_lang::Place;
 pub enum Error {
     #[error("{place}: {fault}")]
     At { place: Place, fault: Fault },
-    #[error("training diverged, and again at each lower rate; lower method.neural.physics_weight")]
+    #[error(
+        "training led to numbers that are not finite; look for a solution that blows up or leaves \
+         a function's range, or lower method.neural.physics_weight"
+    )]
     Diverged,
     /// The watcher asked for it.
     #[error("training was stopped")]
@@ -19,7 +22,7 @@ pub enum Fault {
     NeedsElements(&'static str),
     #[error(
         "a network cannot carry noise that is new at every instant or point; state it as \
-         [random] variables or give it a `length`, or use method.engine = \"fem\""
+         [random] variables, or use method.engine = \"fem\""
     )]
     RoughNoise,
     #[error(

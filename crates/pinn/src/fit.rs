@@ -3,6 +3,7 @@
 use crate::descent::squares;
 use crate::error::Result;
 use crate::inverse::{Inverse, Linear};
+use crate::journal::Trainer;
 use crate::scales::root_mean_square;
 use crate::solution::Spread;
 
@@ -36,11 +37,14 @@ impl<'a> Fit<'a> {
         (excess * alike.min(spare)).sqrt()
     }
 
-    pub fn gaussian(&mut self) -> Result<Spread> {
+    pub fn gaussian(&mut self, trainer: &mut Trainer) -> Result<Spread> {
         // A noise level that is itself estimated gives Student's intervals.
         let spare = self.linear.spare().max(1.0);
         let student = 1.0
             + f64::from(!self.inverse.noise.coordinates.is_empty()) * (1.2 + 1.6 / spare) / spare;
-        Ok(Spread::Gaussian(self.inverse.linearise(self.inflation() * student)?.factor.rows()))
+        let stretch = self.inverse.stretch(trainer, &self.linear)?;
+        Ok(Spread::Gaussian(
+            self.inverse.linearise(self.inflation() * student * stretch)?.factor.rows(),
+        ))
     }
 }

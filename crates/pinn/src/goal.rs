@@ -23,13 +23,15 @@ pub(crate) struct Goal<'a> {
     pub source: Source<'a>,
 }
 
+type Draw<'a> = Box<dyn Fn(usize, &mut Random) -> Points + Sync + 'a>;
+
 pub(crate) enum Source<'a> {
     /// The loss is `weight² × mean (formula - target)²`.
-    Region { region: Region, weight: f64, rows: usize, target: Option<Target<'a>> },
+    Region { region: Region, weight: f64, rows: usize, target: Option<Box<Target<'a>>> },
     /// All of these, every time.
     Fixed(Points),
     /// So many points, afresh each time.
-    Drawn { rows: usize, draw: Box<dyn Fn(usize, &mut Random) -> Points + Sync + 'a> },
+    Drawn { rows: usize, draw: Draw<'a> },
 }
 
 /// The points at which a goal is linearised.
@@ -55,11 +57,17 @@ fn shares(values: impl Iterator<Item = f64>) -> Vec<f64> {
 
 impl Goal<'_> {
     pub fn residuals(&self, mlp: &Mlp, parameters: &[f64], points: &Points) -> Vec<f64> {
-        let values = self.term.values(mlp, parameters, points).into_iter().zip(&points.targets);
-        values
-            .zip(&points.weights)
-            .map(|((value, target), weight)| weight * (value - target))
-            .collect()
+        let mut errors = self.term.values(mlp, parameters, points);
+        errors.iter_mut().zip(&points.targets).for_each(|(value, target)| *value -= target);
+        if !errors.iter().all(|error| error.is_finite()) {
+            // A field has strayed where the formula has no value, as below zero in a root.
+            let sizes = Vec::from_iter(
+                errors.iter().map(|error| error.abs()).filter(|size| size.is_finite()),
+            );
+            let penalty = 10.0 * sizes.iter().sum::<f64>() / sizes.len() as f64;
+            errors.iter_mut().filter(|error| !error.is_finite()).for_each(|error| *error = penalty);
+        }
+        errors.iter().zip(&points.weights).map(|(error, weight)| weight * error).collect()
     }
 
     /// The residual beyond which the loss grows like its size, and not its square. A kink or a
@@ -113,7 +121,7 @@ impl Goal<'_> {
                 }
             }
         }
-        if let Some(Target { net, term }) = target {
+        if let Some(Target { net, term }) = target.as_deref() {
             pool.targets = term.values(&net.mlp, &net.parameters, &pool);
         }
         pool

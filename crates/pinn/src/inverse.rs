@@ -82,8 +82,8 @@ impl<'a> Inverse<'a> {
     ) -> Self {
         let ladder = ladder(settings, &frame);
         let rung = if settings.iterations.is_some() { ladder.len() / 2 } else { 0 };
-        // With no network to break it, a symmetry among the unknowns would hold them at a saddle.
-        let reach = f64::from(frame.levels.is_empty());
+        // A symmetry among the unknowns would hold them at a saddle. A regression has many.
+        let reach = if frame.levels.is_empty() { 1.0 } else { 0.1 };
         let start = Vec::from_iter(
             statement.priors.iter().map(|&prior| reach * f64::from(prior) * normal(&mut random)),
         );
@@ -233,6 +233,52 @@ impl<'a> Inverse<'a> {
         self.information = self.noise.learn(&mut self.net, &residuals, &linear.leverages);
         self.noise.localise(&self.net, &linear.residuals, &linear.leverages);
         Ok((linear, iterations))
+    }
+
+    /// How much further the readings let an unknown go than the Gaussian says. Each that they hold
+    /// loosely is pinned two sds to either side, where all else is fitted anew and χ² should rise by 4.
+    pub fn stretch(&mut self, trainer: &mut Trainer, linear: &Linear) -> Result<f64> {
+        const MOST_PINNED: usize = 4;
+        let (first, priors) = (self.net.mlp.size(), &self.statement.priors);
+        let is_level = |index: usize| self.noise.coordinates.iter().any(|own| own.0 == index);
+        let pinned =
+            Vec::from_iter((0..priors.len()).filter(|&index| priors[index] && !is_level(index)));
+        if pinned.len() > MOST_PINNED
+            || self.statement.conditions.is_empty()
+            || self.settings.iterations.is_some()
+        {
+            return Ok(1.0);
+        }
+        let (mut loss, mut stretch) = (self.loss(&linear.sds), 1.0f64);
+        let misfit = |loss: &Loss, net: &Net, random: &mut Random| {
+            let residuals = loss.residuals(net, &net.parameters, &loss.pools(net, random));
+            let of_readings = residuals[residuals.len() - self.groups.len()..].concat();
+            squares(&of_readings) + squares(pinned.iter().map(|&index| &net.unknowns()[index]))
+        };
+        let least = misfit(&loss, &self.net, &mut self.random);
+        for at in pinned.iter().map(|index| first + index) {
+            let mut covariances =
+                Mat::from_fn(self.net.parameters.len(), 1, |row, _| f64::from(row == at));
+            linear.factor.whiten(covariances.as_mut());
+            linear.factor.colour(covariances.as_mut());
+            let (sd, prior) = (covariances[(at, 0)].sqrt(), loss.priors[at]);
+            for side in [-2.0, 2.0].into_iter().filter(|_| (0.05..0.95).contains(&sd)) {
+                let mut net = self.net.clone();
+                loss.priors[at] = [net.parameters[at] + side * sd, 1e4 / (sd * sd)];
+                let stop = Stop {
+                    iterations: 40,
+                    loss: 0.0,
+                    gain: 0.15,
+                    patience: 10,
+                    noise: Some(least),
+                };
+                trainer.descend(&loss, &mut net, stop)?;
+                stretch = stretch
+                    .max((4.0 / (misfit(&loss, &net, &mut self.random) - least).max(0.04)).sqrt());
+            }
+            loss.priors[at] = prior;
+        }
+        Ok(stretch)
     }
 
     /// The strictness at which the network's errors in the physics would cost a fair share of

@@ -2,15 +2,16 @@
 //! cannot find all of it at once, and are then widened for as long as that is worth its cost.
 
 use latentfem_lang::schema::Neural;
+use latentfem_lang::{Expr, Symbol};
 
 use crate::Random;
-use crate::descent::{Budget, FEWEST_ITERATIONS, Loss, Stop};
+use crate::descent::{Budget, FEWEST_ITERATIONS, Loss, Stop, squares};
 use crate::error::Result;
 use crate::goal::{Goal, Source, Target};
 use crate::journal::Trainer;
 use crate::net::{Frame, Net};
 use crate::points::Region;
-use crate::scales::root_mean_square;
+use crate::scales::{mean, root_mean_square};
 use crate::statement::Statement;
 use crate::term::{Term, output};
 
@@ -52,19 +53,14 @@ impl Statement<'_> {
                 .map(|order| output(index, order))
             {
                 let target = Target { net, term: Term::new(&formula, &net.frame) };
-                formulas.push((formula, start, None, Some(target)));
+                formulas.push((formula, start, None, Some(target.into())));
             }
         }
         let inside = formulas.iter().filter(|own| own.1 == Region::Inside).count().max(1);
         let sides = (formulas.len() - inside.min(formulas.len())).max(3);
         let all = (2.0 * net.parameters.len() as f64) as usize;
         let all = if frame.variables.len() + frame.latents == 1 { all / 2 } else { all };
-        let goal = |(formula, region, slack, target): (
-            latentfem_lang::Expr,
-            Region,
-            Option<&latentfem_lang::Expr>,
-            _,
-        )| {
+        let goal = |(formula, region, slack, target): (Expr, Region, Option<&Expr>, _)| {
             let term = Term::new(&formula, frame);
             let (rows, emphasis) = match region {
                 Region::Inside => {
@@ -87,24 +83,41 @@ impl Statement<'_> {
     pub fn residual(&self, nets: &[Net]) -> f64 {
         let (random, mut worst) = (&mut rand::SeedableRng::seed_from_u64(0), 0.0f64);
         for net in nets {
-            for own in self
-                .conditions
-                .iter()
-                .filter(|own| own.region == Region::Inside && own.slack.is_none())
-            {
+            for own in self.conditions.iter().filter(|own| own.region == Region::Inside) {
                 let (term, points) = (
                     Term::new(&own.formula, &net.frame),
-                    own.region.draw(&net.frame, 2048, random),
+                    own.region.draw(&net.frame, 8192, random),
                 );
-                let total: f64 = term
-                    .values(&net.mlp, &net.parameters, &points)
-                    .iter()
-                    .map(|value| value.abs())
-                    .sum();
-                worst = worst.max(total / points.len() as f64 / term.size_at(net, &points));
+                let (size, columns) = (term.size_at(net, &points), term.linearise(net, &points));
+                let values = Vec::from_iter(
+                    columns[0].iter().map(|&value| if value.is_finite() { value } else { size }),
+                );
+                // A brief source that was missed is small on average, but it all adds up in the field.
+                let slopes =
+                    Vec::from_iter(columns[1..].iter().map(|column| root_mean_square(column)));
+                let drift = 3.0 * mean(&values).abs() / squares(&slopes).sqrt();
+                worst =
+                    worst.max(mean(&Vec::from_iter(values.iter().map(|value| value.abs()))) / size);
+                worst = worst.max(if net.frame.time().is_some() && drift.is_finite() {
+                    drift
+                } else {
+                    0.0
+                });
             }
         }
         worst
+    }
+
+    /// The times at which a formula jumps, ascending.
+    fn jumps(&self) -> Vec<f64> {
+        let arguments = self.conditions.iter().flat_map(|own| own.formula.jumps());
+        let root = |own: &Expr| {
+            Some(-own.at(Symbol::Time, 0.0).number()? / own.derivative(Symbol::Time).number()?)
+        };
+        let mut times = Vec::from_iter(arguments.filter_map(root).filter(|time| time.is_finite()));
+        times.sort_by(f64::total_cmp);
+        times.truncate(MOST_WINDOWS as usize);
+        times
     }
 }
 
@@ -151,16 +164,20 @@ impl March<'_, '_> {
     fn explore(&mut self, frame: &Frame) -> Result<Vec<Net>> {
         let statement = self.statement;
         let has_start = statement.conditions.iter().any(|own| own.region == Region::start(frame));
-        // An unknown that the conditions settle must be the same at all times.
-        let Some(span) = frame.time().filter(|_| has_start && !statement.has_free_unknowns())
-        else {
+        let Some(span) = frame.time().filter(|_| has_start) else {
             return Ok(vec![self.probe(frame.clone(), None)?.0]);
         };
         let (mut nets, mut from, mut length) = (Vec::<Net>::new(), span.low, span.high - span.low);
+        let jumps = statement.jumps();
         while from < span.high {
-            let until = if from + 1.3 * length > span.high { span.high } else { from + length };
+            let end = jumps
+                .iter()
+                .find(|&&time| time > from + 1e-9 * span.half())
+                .map_or(span.high, |time| time.min(span.high));
+            let until = if from + 1.3 * length > end { end } else { from + length };
             let frame = nets.last().map_or(frame, |net| &net.frame);
             let (mut net, mut error) = self.probe(frame.during([from, until]), nets.last())?;
+            let planned = length;
             length = 2.0 * (until - from);
             // A network that has lost its way disagrees with one that has half as far to go.
             while error > 1e-3 && length > 4.0 * span.half() / MOST_WINDOWS {
@@ -175,15 +192,12 @@ impl March<'_, '_> {
                 (net, error, length) = (shorter, own, length / 2.0);
             }
             from = net.frame.variables[frame.axes].high;
+            if from == end {
+                length = length.max(planned);
+            }
             nets.push(net);
         }
         Ok(nets)
-    }
-}
-
-impl Statement<'_> {
-    pub fn has_free_unknowns(&self) -> bool {
-        self.conditions.iter().any(|own| own.formula.has(latentfem_lang::Kinds::UNKNOWN))
     }
 }
 
@@ -204,13 +218,14 @@ impl March<'_, '_> {
         // Draws hide an error that a single solution would show.
         let tolerance: f64 = if latents > 0 { 3e-4 } else { 1e-6 };
         let (mut budget, mut change) = (Budget::new(BUDGET), None);
-        for hidden in &ladder[usize::from(ladder.len() > 1)..] {
+        for (rung, hidden) in ladder[usize::from(ladder.len() > 1)..].iter().enumerate() {
+            let is_alike = nets[0].frame.latents == latents;
             let (mut largest, mut worst) = (0.0f64, 0.0f64);
             for index in 0..nets.len() {
                 let frame = Frame { latents, ..nets[index].frame.clone() };
                 let mut net = nets[index].grown(frame, hidden, &mut self.random);
                 let affordable = budget.iterations(&net, 0) / (nets.len() - index);
-                if affordable < FEWEST_ITERATIONS && index == 0 && change.is_some() {
+                if affordable < FEWEST_ITERATIONS && index == 0 && rung > 0 {
                     return Ok(Marched { nets, change });
                 }
                 let iterations = affordable.clamp(FEWEST_ITERATIONS, 1000);
@@ -227,7 +242,7 @@ impl March<'_, '_> {
                     largest.max(difference(&net, &nets[index], Region::Inside, &mut self.random));
                 (nets[index], worst) = (net, worst.max(error));
             }
-            change = Some(largest);
+            change = is_alike.then_some(largest);
             if worst < 2.0 * tolerance || largest < 20.0 * tolerance {
                 break;
             }

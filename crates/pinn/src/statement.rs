@@ -102,7 +102,10 @@ impl<'a> Statement<'a> {
             }
             let has_prior =
                 !unknown.prior.is_noise() && !matches!(unknown.prior, Prior::Learn { .. });
-            let standard = statement.variable(has_prior && mode == Mode::Forward, has_prior);
+            let standard = match mode {
+                Mode::Forward if !has_prior => Expr::ZERO,
+                _ => statement.variable(mode == Mode::Forward, has_prior),
+            };
             statement.unknowns.push(unknown.prior.of_standard(standard));
         }
         for run in 0..if mode == Mode::Population { 1 } else { task.runs } {

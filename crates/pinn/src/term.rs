@@ -213,6 +213,9 @@ impl Term {
         let column = &mut [0.0; TILE][..work.count];
         for (index, slopes) in work.results.chunks(work.count).skip(1).enumerate() {
             column.iter_mut().zip(slopes).zip(factors).for_each(|((out, a), b)| *out = a * b);
+            for (out, value) in column.iter_mut().zip(&work.results) {
+                *out = if (*out + value).is_finite() { *out } else { 0.0 };
+            }
             match self.slots.get(index) {
                 Some(&[output, stream]) => work.pass.set_adjoint(output, stream, column),
                 None => by_unknown(self.unknowns[index - self.slots.len()], column),

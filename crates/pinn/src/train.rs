@@ -85,6 +85,13 @@ impl<'a> Task<'a> {
             )
             .at(&Place::of(&["data"])));
         }
+        if self.settings.hidden.as_ref().is_some_and(Vec::is_empty) {
+            return Err(
+                Fault::Unsuited("give the width of at least one layer").at_setting("hidden")
+            );
+        } else if self.samples < 2 {
+            return Err(Fault::Unsuited("a spread needs at least 2 samples").at_setting("samples"));
+        }
         let task = Self { runs: if self.pools_runs() { 1 } else { self.runs }, ..self };
         if task.is_adversarial() && task.runs > 1 {
             return Err(Fault::Unsuited(
@@ -118,12 +125,6 @@ impl<'a> Task<'a> {
         if rows * if task.is_adversarial() { 100.0 } else { weights as f64 } > MOST_ROWS {
             return Err(Fault::TooLarge("500 million for the points times the weights")
                 .at_setting("collocation"));
-        }
-        if task.is_adversarial() && task.readings.is_empty() && plan.statement.has_free_unknowns() {
-            return Err(Fault::Unsuited(
-                "adam learns no constants without readings; leave this unset",
-            )
-            .at_setting("optimiser"));
         }
         Ok(plan)
     }
@@ -254,7 +255,7 @@ impl Plan<'_> {
         let misfit = fit.inflation() > 1.5 && fit.error() > 5e-3;
         let spread =
             if has_network || self.task.is_exact() || !(1..=MOST_SAMPLED).contains(&priors.len()) {
-                fit.gaussian()?
+                fit.gaussian(trainer)?
             } else {
                 let density =
                     Density::new(&fit.inverse.net, priors, &self.groups, &fit.linear.factor);
@@ -323,7 +324,7 @@ impl Plan<'_> {
         let (usual, mut doubt) = (Neural::default(), None);
         if self.fits_first() {
             let mut fit = self.fit(trainer, &usual)?;
-            doubt = Some(Doubt { spread: fit.gaussian()?, net: fit.inverse.net });
+            doubt = Some(Doubt { spread: fit.gaussian(trainer)?, net: fit.inverse.net });
         }
         let (mut statement, unknowns) = self.population(doubt.as_ref().map(|doubt| &doubt.net))?;
         let is_stated = statement.frame.latents > 0;

@@ -51,6 +51,15 @@ impl<'a> Setting<'a> {
             }));
         }
         let start = evidence.records.iter().map(|record| record.start).fold(f64::MAX, f64::min);
+        let has_start = study
+            .problem()
+            .components
+            .iter()
+            .any(|own| own.equation.is_some() && own.initial[0].is_some());
+        if has_start && evidence.records.iter().any(|record| record.start != start) {
+            let message = "the neural engine needs the runs to start together; count each one's times from its own start, or set domain.t";
+            return Err(Fault::Unsuited(message).at_key(&["data"]));
+        }
         let ends = evidence.records.iter().map(|record| record.end()).chain(until);
         let ends = ends
             .chain(study.problem().span.map(|span| span[1]))
@@ -192,7 +201,11 @@ pub(crate) fn predict(
     let setting = Setting::new(&study, until)?;
     let goes_on =
         setting.span.zip(solution.span()).is_some_and(|(wanted, known)| wanted[1] > known[1]);
-    let same_sensors = study.names() == (run.unknowns.clone(), run.sensors.clone());
+    let models = |table: &toml::Table| {
+        let tables = table.get("data").and_then(toml::Value::as_table).into_iter().flatten();
+        Vec::from_iter(tables.map(|(_, own)| own.get("observe").cloned()))
+    };
+    let same_sensors = models(&study.table) == models(&saved);
     if has_data
         && (goes_on || !same_sensors || !study.evidence.inputs.is_empty() || solution.runs() > 1)
     {

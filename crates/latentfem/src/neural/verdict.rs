@@ -55,13 +55,18 @@ pub(super) fn checks(
         "discriminator_loss": mean(late.iter().map(|own| own.discriminator)),
     });
     let mut warnings = vec![];
-    if found.residual > 0.03
-        || found.change.is_some_and(|change| change > 0.05)
-        || found.shift.is_some_and(|shift| shift > 5.0)
-    {
+    let signs = [
+        (Some(found.residual), 0.03, "the equations' residual, over their terms, is"),
+        (found.change, 0.05, "the last widening changed the fields by a share of"),
+        (found.shift, 5.0, "the last widening moved the result, in standard deviations, by"),
+    ];
+    let failed = |(value, limit, sign): (Option<f64>, f64, &'static str)| {
+        Some((value.filter(|&own| own > limit)?, sign))
+    };
+    if let Some((value, sign)) = signs.into_iter().find_map(failed) {
         let message = format!(
-            "the networks had not settled when training ended (the equations' residual is {:.0e} of their terms); give larger method.neural.hidden and iterations, or use method.engine = \"fem\"",
-            found.residual
+            "the networks had not settled when training ended: {sign} {}; give larger method.neural.hidden and iterations, or use method.engine = \"fem\"",
+            number(value, 2)
         );
         warnings.push(Warning::new("not-converged", message));
     }

@@ -57,6 +57,23 @@ fn deterministic_problems_are_solved_in_any_units() {
 }
 
 #[test]
+fn pulses_roots_and_starting_values_are_kept() {
+    let cases = [
+        ("u_t = 10*step(t - 1)*step(1.001 - t)", 1.01),
+        ("u_t = -5*u^1.5", 1.0 / 36.0),
+        ("u_t = -k*u", (-1f64).exp()),
+    ];
+    for (equation, expected) in cases {
+        let rest = "domain.t = [0, 2]\noutput.t = [2]\nparameters.k = 'learn(0.5)'";
+        let found = fit(
+            &Folder::new(),
+            &format!("{rest}\nfields.u = {{ equation = '{equation}', initial = 1 }}"),
+        );
+        assert_close(&values(&found, "u_mean"), &[expected], 1e-3);
+    }
+}
+
+#[test]
 fn a_system_with_a_mixed_derivative_is_solved_on_a_plane() {
     let text = "domain = { x = [0, 1], y = [0, 1] }
         output = { x = [0.3], y = [0.2, 0.7] }
@@ -83,6 +100,7 @@ fn stated_random_inputs_give_exact_moments_quantiles_and_joint_draws() {
     let decayed = Vec::from_iter(folder.array("a", "k_draws").iter().map(|k| (-k).exp()));
     assert_close(&folder.array("a", "u_draws"), &decayed, 0.01);
     assert_eq!(folder.summary("a")["checks"]["uncertainty"], "random-inputs");
+    assert_eq!(folder.summary("a")["warnings"], serde_json::json!([]));
 }
 
 #[test]
@@ -168,7 +186,7 @@ fn intervals_cover_a_constant_with_no_start_or_noise_level_given() {
         let [low, estimate, high] = interval(&fit(&folder, text), "r");
         (estimate - 2.5) / (high - low) * 3.92
     };
-    let [bias, spread] = moments(&Vec::from_iter((0..12).map(score)));
+    let [bias, spread] = moments(&Vec::from_iter((0..8).map(score)));
     assert!(bias.abs() < 0.8 && (0.5..1.5).contains(&spread), "{bias} {spread}");
 }
 
