@@ -1,7 +1,7 @@
 """Track Lorenz's systems at the field's standard settings, beside DAPPER if it is installed.
 
-The score is the time average of the filtered RMSE after a burn-in. latentfem's time is that of a
-whole `fit`, with its smoother and its files; DAPPER's is that of its filter alone.
+The score is the time average of the filtered RMSE after a burn-in. latentfem is timed on its filter
+and smoother, and on the whole `fit` with its files; DAPPER on its filter alone.
 """
 
 import argparse
@@ -98,14 +98,13 @@ def write(system: System, stops: int, seed: int, folder: Path) -> Array:
 
 
 def ours(folder: Path, truth: Array, *method: str) -> list[float]:
-    """The filter's error, the smoother's, and the seconds."""
+    """The filter's error, the smoother's, the seconds that both take, and those of the whole."""
     settings = tuple(f"method.{setting}" for setting in method)
-    seconds = latentfem("fit", folder / "problem.toml", out=folder / "fit", settings=settings)[
-        "wall"
-    ]
+    summary = latentfem("fit", folder / "problem.toml", out=folder / "fit", settings=settings)
     fields = np.load(folder / "fit/fields.npz")
     errors = [fields[name] - truth for name in ("x_filtered_mean", "x_mean")]
-    return [*(np.sqrt((error**2).mean(1))[BURN_IN:].mean() for error in errors), seconds]
+    scores = [np.sqrt((error**2).mean(1))[BURN_IN:].mean() for error in errors]
+    return [*scores, summary["timing"]["smooth"], summary["wall"]]
 
 
 def dapper(
@@ -126,13 +125,13 @@ def dapper(
     method.assimilate(model, *data, liveplots=False)
     seconds = time.perf_counter() - began
     method.stats.average_in_time()
-    return [method.avrgs.err.rms.a.val, np.nan, seconds]
+    return [method.avrgs.err.rms.a.val, np.nan, seconds, seconds]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stops", type=int, default=5000)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(101, 106))
+    parser.add_argument("--stops", type=int, default=3000)
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(101, 104))
     parser.add_argument("--alone", action="store_true", help="leave DAPPER out")
     arguments = parser.parse_args()
     for name, (system, members, iterations, inflation, published) in CASES.items():
@@ -152,9 +151,10 @@ def main() -> None:
             rows["DAPPER, one seed"] = [dapper(system, *settings)]
         print(f"{name}, {members} members: published {published}")
         for label, trials in rows.items():
-            (filtered, smoothed, seconds), worst = np.median(trials, 0), np.max(trials, 0)[0]
+            filtered, smoothed, seconds, whole = np.median(trials, 0)
+            worst = np.max(trials, 0)[0]
             scores = f"{filtered:.3f} (worst {worst:.3f}), smoothed {smoothed:.3f}"
-            print(f"  {label:22}{scores}, {seconds:.2f} s", flush=True)
+            print(f"  {label:22}{scores}, {seconds:.2f} s, in all {whole:.2f} s", flush=True)
 
 
 if __name__ == "__main__":
