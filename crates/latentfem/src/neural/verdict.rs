@@ -23,8 +23,9 @@ fn meaning(uncertainty: Uncertainty) -> &'static str {
     }
 }
 
-/// The share of the readings that lie within their bands, if there are enough to tell.
-fn coverage(predictions: &Predictions) -> Option<f64> {
+/// The share of the readings that lie within their bands, widened by a share of the readings' own
+/// sd, if there are enough to tell.
+fn coverage(predictions: &Predictions, slack: f64) -> Option<f64> {
     let rows = predictions
         .runs
         .iter()
@@ -33,7 +34,7 @@ fn coverage(predictions: &Predictions) -> Option<f64> {
     let size = crate::linalg::variance(rows.iter().map(|((value, _), _)| **value)).sqrt();
     let inside = rows
         .iter()
-        .map(|&((value, mean), sd)| f64::from((value - mean).abs() <= Z95 * sd + 0.02 * size));
+        .map(|&((value, mean), sd)| f64::from((value - mean).abs() <= Z95 * sd + slack * size));
     (rows.len() >= 10 && size > 0.0).then(|| mean(inside))
 }
 
@@ -41,7 +42,7 @@ pub(super) fn checks(
     solution: &Solution,
     predictions: Option<&Predictions>,
 ) -> (Map<String, Value>, Vec<Warning>) {
-    let (found, coverage) = (&solution.diagnostics, predictions.and_then(coverage));
+    let (found, coverage) = (&solution.diagnostics, |slack| coverage(predictions?, slack));
     let late = &found.losses[found.losses.len() * 9 / 10..];
     let neural = json!({
         "iterations": found.iterations,
@@ -51,7 +52,7 @@ pub(super) fn checks(
         "change": found.change,
         "shift": found.shift,
         "inflation": found.inflation,
-        "coverage": coverage,
+        "coverage": coverage(0.0),
         "discriminator_loss": mean(late.iter().map(|own| own.discriminator)),
     });
     let mut warnings = vec![];
@@ -74,8 +75,8 @@ pub(super) fn checks(
         let message = "the readings depart from the model by more than noise; look for a missing term, or use method.engine = \"fem\", which allows for model error";
         warnings.push(Warning::new("model-does-not-fit", message));
     }
-    if let Some(share) =
-        coverage.filter(|&share| share < 0.7 && solution.uncertainty == Uncertainty::Variability)
+    if let Some(share) = coverage(0.02)
+        .filter(|&share| share < 0.7 && solution.uncertainty == Uncertainty::Variability)
     {
         let remedy = match found.losses.is_empty() {
             true => "if they are noisy readings of one solution, add `+ noise()` to their model",

@@ -211,6 +211,13 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
                 .flat_map(|row| columns.clone().map(move |column| run[row * fields.width + column]))
                 .collect()
         };
+        let line = |label: &str, x, rows: &[usize], colour| {
+            let normal = band(label, x, pick("mean", rows), &pick("sd", rows), colour);
+            match fields.layers.iter().any(|layer| layer.0 == "low") {
+                true => Series { band: Some([pick("low", rows), pick("high", rows)]), ..normal },
+                false => normal,
+            }
+        };
         let t: Vec<f64> = shown.iter().map(|&row| times[row]).collect();
         if let Some(plane) = &plane {
             blocks.extend(plane.blocks(fields, &name, pick));
@@ -240,7 +247,7 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
                 } else {
                     String::new()
                 };
-                band(&label, x.clone(), pick("mean", &[row]), &pick("sd", &[row]), colour)
+                line(&label, x.clone(), &[row], colour)
             };
             let series = rows
                 .into_iter()
@@ -250,7 +257,7 @@ fn field(fields: &Fields, layout: &Layout, study: &Study) -> Section {
                 .collect();
             blocks.push(chart(format!("{name} with its 95% band"), axis, &name, series));
         } else if t.len() > 1 {
-            let series = band("", t, pick("mean", &shown), &pick("sd", &shown), 0);
+            let series = line("", t, &shown, 0);
             blocks.push(chart(format!("{name} with its 95% band"), "t", &name, vec![series]));
         }
     }
