@@ -2,7 +2,7 @@
 
 use latentfem_kalman::approximate::{self, Kind, Lost, Method};
 use latentfem_lang::schema::Filter;
-use latentfem_lang::{Kernel, Kinds, Problem, Symbol};
+use latentfem_lang::{Formula, Kernel, Kinds, Problem, Symbol};
 use latentfem_report::number;
 use serde_json::{Value, json};
 
@@ -76,13 +76,21 @@ impl Choice {
         let most_exact =
             MOST_EXACT[usize::from(problem.axes.len() > 1)] / study.system().degree().pow(2);
         let is_quiet = !problem.laws().any(|law| law.expr.has(Kinds::NOISE));
-        let is_bent = !study.system().is_linear() && study.system().evolves();
+        let is_bent = !study.system().is_linear();
+        let constants = problem.components.iter().filter(|own| own.equation.is_none()).count();
+        let is_forced = problem.terms().any(|term| term.has(Kinds::TIME));
+        let may_be_chaotic = is_bent
+            && problem.axes.is_empty()
+            && study.system().evolves()
+            && size - constants.min(size) + usize::from(is_forced) > 2;
+        // Members that fail or stray would put cliffs in the likelihood of a constant.
+        let is_known = problem.unknowns.iter().all(|unknown| unknown.prior.is_noise());
         let filter = method.filter.unwrap_or(match () {
             _ if method.rank.is_some() => Filter::LowRank,
             _ if method.members.is_some() || method.localisation.is_some() => Filter::Ensemble,
             _ if is_linear(study) && size <= most_exact => Filter::Exact,
             // With no noise to cover its errors, a tangent loses track of a chaotic system.
-            _ if is_bent && is_quiet && problem.axes.is_empty() => Filter::Ensemble,
+            _ if may_be_chaotic && is_quiet && is_known => Filter::Ensemble,
             _ if size <= MOST_EXTENDED[usize::from(is_rough(problem))] => Filter::Extended,
             _ => Filter::LowRank,
         });
@@ -137,7 +145,29 @@ impl Choice {
             Some(Kind::Ensemble { members }) => (false, Some(members)),
             _ => (matches!(kind, Some(Kind::LowRank { .. })), None),
         };
+        let problem = study.problem();
+        let is_curved = |start: &&Formula| {
+            let slopes =
+                start.expr.symbols().into_iter().filter(|own| matches!(own, Symbol::Field(_)));
+            slopes.map(|own| start.expr.derivative(own)).any(|slope| slope.has(Kinds::FIELD))
+        };
+        if let Some(start) =
+            problem.components.iter().flat_map(|own| own.initial.iter().flatten()).find(is_curved)
+        {
+            let remedy = "a filter needs a start that is linear in the [random] variables; move them to [parameters]";
+            return Err(Fault::Unsuited(remedy).at(&start.place));
+        }
+        let is_noisy = problem.laws().any(|law| law.expr.has(Kinds::NOISE));
         match () {
+            _ if members.is_some()
+                && is_noisy
+                && method.iterations.is_some_and(|count| count.0 > 1) =>
+            {
+                refuse(
+                    "iterations",
+                    "an ensemble is iterated only where the equations have no noise; leave this key out, or use `extended`",
+                )
+            }
             _ if kind.is_none() && !is_linear(study) => refuse(
                 "filter",
                 "the exact filter needs linear equations and sensors; leave this key out, or use \

@@ -107,7 +107,7 @@ impl Bench<'_> {
         batch.evaluate(width, &mut self.scratch, fill).for_each(|row| out.extend_from_slice(row));
     }
 
-    /// Leaves `rows` as they were, and says so, if the step is stiff. The first `judged` values decide.
+    /// Leaves `rows` as they were, and says so, if the step is stiff. The first `judged` values are states.
     fn step(
         &mut self,
         batch: &Batch,
@@ -135,7 +135,15 @@ impl Bench<'_> {
             sizes =
                 [sizes[0] + (b[i] - a[i]).abs() * weight, sizes[1] + (c[i] - b[i]).abs() * weight];
         }
-        let is_mild = 2.0 * sizes[1] <= STIFF * sizes[0];
+        // A state at rest shows no stiffness, but its directions do.
+        let mut turns = [0.0; 2];
+        for row in (judged..rows.len()).step_by(width).map(|first| first..first + width) {
+            let sum = |of: &dyn Fn(usize) -> f64| row.clone().map(of).sum::<f64>();
+            let size = sum(&|i| rows[i].abs() + h * (a[i].abs() + b[i].abs() + c[i].abs()));
+            let own = [sum(&|i| (b[i] - a[i]).abs()), sum(&|i| (c[i] - b[i]).abs())];
+            turns = [0, 1].map(|k| turns[k] + own[k] / (size + f64::MIN_POSITIVE));
+        }
+        let is_mild = [sizes, turns].iter().all(|[first, second]| 2.0 * second <= STIFF * first);
         for ((((x, a), b), c), d) in rows.iter_mut().zip(a).zip(b).zip(c).zip(d).filter(|_| is_mild)
         {
             *x += h / 6.0 * (a + 2.0 * (b + c) + d);

@@ -205,3 +205,29 @@ fn impossible_requests_stop_early_with_the_remedy() {
         assert!(!folder.path("run").exists());
     }
 }
+
+#[test]
+fn a_stiff_state_at_rest_keeps_its_stationary_spread() {
+    let folder = Folder::new();
+    folder.table("log.csv", "t,y", (1..=20).map(|step| [f64::from(step) / 20.0, 0.0]));
+    let fitted = folder.fit(
+        "domain.t = [0, 1]
+        fields.u = { equation = 'u_t = -100*u - u^3 + noise(1)', initial = 'noise(0.07)' }
+        data.log = { file = 'log.csv', observe.y = 'u + noise(100)' }",
+    );
+    assert_close(&values(&fitted, "u_sd")[19..], &[200f64.powf(-0.5)], 0.05);
+}
+
+#[test]
+fn a_steady_problem_is_iterated_on() {
+    let folder = Folder::new();
+    folder.table("log.csv", "x,y", [[0.5, 0.125 / 2.5]]);
+    let fitted = folder.fit(
+        "domain.x = [0, 1]
+        random.k = 'normal(2, 0.5)'
+        fields.u = { equation = '-k*u_xx = 1', boundary.all = 'u = 0' }
+        data.log = { file = 'log.csv', observe.y = 'u + noise(1e-4)' }
+        method.cells = 16",
+    );
+    assert_close(&values(&fitted, "k_mean"), &[2.5], 0.005);
+}
