@@ -9,7 +9,7 @@ use latentfem_lang::{Derivative, Expr, Kinds, Place, Point, Series, Symbol};
 use crate::Space;
 use crate::discretisation::evaluate;
 use crate::error::{Fault, Result};
-use crate::form::{derivatives, quiet};
+use crate::form::derivatives;
 
 /// A sensor at one time, as a function of the unknowns.
 #[derive(Clone, Debug)]
@@ -122,7 +122,7 @@ impl Reading {
     fn variance(&self) -> Expr {
         let noises =
             self.formula.symbols().into_iter().filter(|own| matches!(own, Symbol::Noise { .. }));
-        noises.map(|noise| quiet(&self.formula.derivative(noise))).map(|sd| &sd * &sd).sum()
+        noises.map(|noise| self.formula.derivative(noise).quiet()).map(|sd| &sd * &sd).sum()
     }
 
     /// For the exact filter, with every number a formula of the unknowns.
@@ -146,7 +146,7 @@ impl Reading {
     }
 
     pub fn bind(&self, unknowns: &[f64]) -> Gauge {
-        let signal = quiet(&self.formula).given(unknowns);
+        let signal = self.formula.quiet().given(unknowns);
         let part = |(own, site): &(Derivative, Vec<Expr>)| {
             let site = Vec::from_iter(site.iter().map(|coordinate| coordinate.given(unknowns)));
             let weights = point(&site).map(|point| self.space.weights(*own, point));

@@ -105,7 +105,7 @@ impl Problem {
 
     fn noise(&self, source: usize, sd: &str) -> String {
         let own = |symbol: Symbol| matches!(symbol, Symbol::Noise { source: s, .. } if s == source);
-        let mut starts = self.components.iter().flat_map(|c| c.initial.iter().flatten());
+        let mut starts = self.starts();
         let options = match &self.noises[source] {
             Kernel::SquaredExponential { length } => format!(", length={}", self.show(length)),
             Kernel::Matern { length, order } => {

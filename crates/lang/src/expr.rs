@@ -218,6 +218,11 @@ impl Expr {
         }
     }
 
+    /// The formula with its noise at zero.
+    pub fn quiet(&self) -> Self {
+        self.substitute(Kinds::NOISE, &mut |_| Some(Self::ZERO))
+    }
+
     /// Gives one symbol a value.
     pub fn at(&self, symbol: Symbol, value: impl Into<Self>) -> Self {
         let value = value.into();

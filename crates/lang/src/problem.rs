@@ -172,6 +172,15 @@ impl Problem {
         equations.chain(boundaries.flat_map(|boundary| &boundary.conditions))
     }
 
+    pub fn has_noisy_laws(&self) -> bool {
+        self.laws().any(|law| law.expr.has(Kinds::NOISE))
+    }
+
+    /// The stated values and velocities at the start, those of `[random]` too.
+    pub fn starts(&self) -> impl Iterator<Item = &Formula> {
+        self.components.iter().flat_map(|component| component.initial.iter().flatten())
+    }
+
     /// An axis, as the argument of a random function.
     pub fn argument(&self, axis: usize) -> Argument {
         let Axis { low, high, periodic, .. } = self.axes[axis];

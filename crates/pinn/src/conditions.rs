@@ -7,7 +7,7 @@ use latentfem_lang::{Expr, Formula, Kernel, Kinds, Place, Symbol, fourier_modes}
 
 use crate::error::{Fault, Result};
 use crate::points::Region;
-use crate::statement::{Condition, Mode, Statement, derive, is_noise, quiet};
+use crate::statement::{Condition, Mode, Statement, derive, is_noise};
 use crate::term::derivatives;
 
 const MOST_MODES: usize = 128;
@@ -27,7 +27,7 @@ impl Statement<'_> {
         }
         let (mut noises, mut variance) = (vec![], Expr::ZERO);
         for symbol in expr.symbols().into_iter().filter(is_noise) {
-            let sd = quiet(&expr.derivative(symbol));
+            let sd = expr.derivative(symbol).quiet();
             let is_learned = |own| matches!(own, Symbol::Unknown(i) if self.problem.unknowns[i].prior.is_noise());
             let is_learned = sd.symbols().into_iter().any(is_learned);
             if is_learned && is_start {

@@ -58,7 +58,7 @@ impl Statement<'_> {
         }
         let inside = formulas.iter().filter(|own| own.1 == Region::Inside).count().max(1);
         let sides = (formulas.len() - inside.min(formulas.len())).max(3);
-        let all = (2.0 * net.parameters.len() as f64) as usize;
+        let all = 2 * net.parameters.len();
         let all = if frame.variables.len() + frame.latents == 1 { all / 2 } else { all };
         let goal = |(formula, region, slack, target): (Expr, Region, Option<&Expr>, _)| {
             let term = Term::new(&formula, frame);

@@ -6,7 +6,7 @@ use latentfem_lang::{Expr, Function, Kernel, Observation, Place, Point, Symbol};
 
 use crate::error::{Fault, Result};
 use crate::points::Points;
-use crate::statement::{Statement, is_noise, quiet};
+use crate::statement::{Statement, is_noise};
 use crate::term::derivatives;
 
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +84,7 @@ impl Statement<'_> {
             if !matches!(self.kernel(noise), Kernel::Pointwise | Kernel::White) {
                 return Err(unsuited("readings whose noise is correlated"));
             }
-            variance += self.translate(&quiet(&model.derivative(noise)), run).pow(2.0);
+            variance += self.translate(&model.derivative(noise).quiet(), run).pow(2.0);
         }
         let scatter = self.scatters.get(index).cloned().flatten();
         let sd = scatter.unwrap_or_else(|| variance.call(Function::Sqrt));

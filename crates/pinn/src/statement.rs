@@ -54,10 +54,6 @@ pub(crate) fn is_noise(symbol: &Symbol) -> bool {
     matches!(symbol, Symbol::Noise { .. })
 }
 
-pub(crate) fn quiet(formula: &Expr) -> Expr {
-    formula.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO))
-}
-
 /// The total derivative along an axis or time.
 pub(crate) fn derive(formula: &Expr, along: Symbol) -> Expr {
     formula.differentiate(&mut |symbol| match (symbol, along) {
@@ -141,7 +137,7 @@ impl<'a> Statement<'a> {
     pub fn central(&self) -> Self {
         let mut central = self.clone();
         for own in &mut central.conditions {
-            (own.formula, own.slack) = (quiet(&own.formula), own.slack.as_ref().map(quiet));
+            (own.formula, own.slack) = (own.formula.quiet(), own.slack.as_ref().map(Expr::quiet));
         }
         central.frame.latents = 0;
         central

@@ -7,7 +7,7 @@ use latentfem_lang::{Expr, Kinds, Symbol};
 
 use super::evaluate::{Formulas, TIME, spread};
 use super::{Class, Table};
-use crate::form::{Order, VALUE, derivatives, quiet};
+use crate::form::{Order, VALUE, derivatives};
 
 /// The rows that an integrand goes to, by their place among a node's or in the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +81,7 @@ impl Form {
             let by = |(symbol, expr)| (Test { by: Some(symbol), ..test }, expr);
             let amplitudes = integrand.split(Kinds::NOISE).0.terms;
             noises.extend(amplitudes.into_iter().map(by));
-            let (mut linear, rest) = quiet(&integrand).split(Kinds::FIELD);
+            let (mut linear, rest) = integrand.quiet().split(Kinds::FIELD);
             sources.push((test, std::mem::take(&mut linear.constant)));
             residual.push((test, linear.formula() + &rest));
             for own in derivatives(&rest).map(Symbol::Field) {

@@ -43,10 +43,6 @@ fn up_to(expr: &Expr, most: u8) -> Expr {
     expr.substitute(Kinds::FIELD, &mut |symbol| is_high(symbol).then_some(Expr::ZERO))
 }
 
-pub(crate) fn quiet(expr: &Expr) -> Expr {
-    expr.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO))
-}
-
 /// An arbitrary value for a symbol, between one and two.
 fn arbitrary(symbol: Symbol, salt: u8) -> f64 {
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((symbol, salt));

@@ -3,7 +3,7 @@
 use latentfem_lang::{Derivative, Expr, Kinds, Problem, Symbol};
 
 use super::weak::Edge;
-use super::{along, arbitrary, derivatives, field, fingerprint, order, quiet, up_to};
+use super::{along, arbitrary, derivatives, field, fingerprint, order, up_to};
 
 /// `formula` is zero, and gives a component's derivative of this order along the normal.
 #[derive(Clone)]
@@ -54,7 +54,7 @@ pub(super) fn impose(
             let Symbol::Field(own) = symbol else { return None };
             let wanted = field(own.component, 0, own.space);
             let value = &values.iter().find(|value| value.0 == wanted)?.1;
-            let rate = |value: Expr, _| problem.total_derivative(&quiet(&value), Symbol::Time);
+            let rate = |value: Expr, _| problem.total_derivative(&value.quiet(), Symbol::Time);
             Some((0..own.time).fold(value.clone(), rate))
         };
         let fluxes = edges.iter_mut().map(|edge| &mut edge.1.flux);

@@ -2,7 +2,6 @@
 
 use latentfem_lang::{Affine, Derivative, Expr, Formula, Kinds, Place, Problem, Symbol};
 
-use super::quiet;
 use crate::error::{Fault, Result};
 
 /// A component's value or velocity. For an equation with no time derivative, a first guess.
@@ -61,12 +60,12 @@ fn regression(formula: &Expr) -> Affine {
         (2.366_759_410_734_541, 0.030_757_123_967_586_5),
         (3.750_439_717_725_742, 0.000_548_268_855_972_2),
     ];
-    let centre = quiet(formula);
+    let centre = formula.quiet();
     let mut form = Affine { constant: centre.clone(), ..Affine::default() };
     for noise in formula.symbols().into_iter().filter(|own| matches!(own, Symbol::Noise { .. })) {
         for (at, weight) in RULE.into_iter().flat_map(|(at, weight)| [(at, weight), (-at, weight)])
         {
-            let change = (quiet(&formula.at(noise, at)) - &centre) * weight;
+            let change = (formula.at(noise, at).quiet() - &centre) * weight;
             *form.terms.entry(noise).or_default() += &change * at;
             form.constant += change;
         }

@@ -13,7 +13,7 @@ use latentfem_lang::schema::Element;
 use latentfem_lang::{Derivative, Expr, Function, Kinds, Symbol};
 
 use super::weak::{Term, merge, peeled};
-use super::{VALUE, along, derivatives, field, quiet, up_to};
+use super::{VALUE, along, derivatives, field, up_to};
 use crate::System;
 
 /// One equation, divided by its inertia.
@@ -51,7 +51,7 @@ impl Transport {
         if derivatives(strong).any(is_foreign) || inertia.symbols().contains(&rate) {
             return None;
         }
-        let written = quiet(&problem.components[component].equation.as_ref()?.expr);
+        let written = problem.components[component].equation.as_ref()?.expr.quiet();
         let mut speeds = BTreeMap::<_, Expr>::new();
         for symbol in written.symbols() {
             let Some((axis, inside)) = peeled(problem, symbol) else { continue };

@@ -7,7 +7,7 @@
 use latentfem_lang::schema::Element;
 use latentfem_lang::{Derivative, Expr, Formula, Kinds, Place, Problem, Symbol};
 
-use super::{Order, VALUE, derivatives, fingerprint, order, quiet};
+use super::{Order, VALUE, derivatives, fingerprint, order};
 use crate::error::{Fault, Result};
 
 #[derive(Clone, Debug)]
@@ -91,7 +91,7 @@ impl Equation {
         }
         let (mut parts, expr) = (
             Parts { problem, element, scales, terms: vec![], edges: vec![] },
-            quiet(&formula.expr),
+            formula.expr.quiet(),
         );
         parts.integrate(expr.clone(), VALUE, None);
         let Parts { terms, edges, .. } = parts;

@@ -9,7 +9,6 @@ use super::equations::CLASSES;
 use crate::Tick;
 use crate::assembly::Class;
 use crate::error::{Cause, Failure};
-use crate::form::quiet;
 use crate::noise::{self, Modes, Noises, Source};
 use crate::solver::each_row;
 
@@ -131,7 +130,7 @@ impl Stepper<'_> {
         let symbols = std::collections::BTreeSet::from_iter(symbols).into_iter();
         let drawn =
             Vec::from_iter(symbols.map(|own| (own, self.draw(Source::inside(space, own), normal))));
-        let smooth = Vec::from_iter(formulas.iter().map(quiet));
+        let smooth = Vec::from_iter(formulas.iter().map(Expr::quiet));
         let state = assembler.start(&formulas, &smooth, &mut self.equations.at(time, &[], &drawn));
         self.checked(time, &state).map(|()| state)
     }

@@ -165,7 +165,7 @@ impl Additions {
     pub fn apply(&self, problem: &mut Problem) {
         let equations = problem.components.iter_mut().flat_map(|component| &mut component.equation);
         for Formula { expr, .. } in equations.filter(|_| self.quiet) {
-            *expr = expr.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO));
+            *expr = expr.quiet();
         }
         for loss in &self.losses {
             loss.apply(problem);

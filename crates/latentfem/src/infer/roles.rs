@@ -1,6 +1,6 @@
 //! What each unknown does in the model.
 
-use latentfem_lang::{Expr, Kinds, Problem, Symbol};
+use latentfem_lang::{Expr, Problem, Symbol};
 
 use super::Coordinates;
 use crate::guard::is_added;
@@ -19,13 +19,13 @@ pub(crate) enum Role {
 pub(crate) fn roles(problem: &Problem) -> Vec<Role> {
     let mut roles = vec![Role::Noise; problem.unknowns.len()];
     let mut mark = |formula: &Expr, role| {
-        for symbol in formula.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO)).symbols() {
+        for symbol in formula.quiet().symbols() {
             if let Symbol::Unknown(index) = symbol {
                 roles[index] = role;
             }
         }
     };
-    let starts = problem.components.iter().flat_map(|component| component.initial.iter().flatten());
+    let starts = problem.starts();
     let sensors = problem.observations.iter().flat_map(|observation| &observation.values);
     let settings =
         starts.map(|start| &start.expr).chain(sensors).chain(problem.sites.iter().flatten());

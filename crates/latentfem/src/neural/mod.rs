@@ -80,8 +80,7 @@ impl<'a> Setting<'a> {
     fn task(&self, options: &Options) -> Task<'_> {
         let (problem, settings) = (self.study.problem(), &self.study.method().neural);
         // With no readings, runs differ only by their inputs.
-        let starts =
-            problem.components.iter().flat_map(|component| component.initial.iter().flatten());
+        let starts = problem.starts();
         let differ =
             problem.terms().chain(starts.map(|start| &start.expr)).any(|own| own.has(Kinds::RUN));
         Task {

@@ -110,7 +110,7 @@ fn first_resolution(study: &Study) -> Resolution {
 }
 
 fn is_random(study: &Study) -> bool {
-    let starts = study.problem().components.iter().flat_map(|own| own.initial.iter().flatten());
+    let starts = study.problem().starts();
     study.problem().laws().chain(starts).any(|formula| formula.expr.has(Kinds::NOISE))
 }
 

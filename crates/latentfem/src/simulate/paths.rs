@@ -2,8 +2,8 @@
 
 use latentfem_fem::{Dynamics, Stepper, Timeline};
 use latentfem_kalman::Probe;
+use latentfem_lang::Kernel;
 use latentfem_lang::schema::Element;
-use latentfem_lang::{Kernel, Kinds};
 use rayon::prelude::*;
 
 use crate::error::Result;
@@ -50,15 +50,14 @@ pub(super) fn memory(study: &Study, resolution: Resolution, outputs: usize) -> f
 /// Whether all that is random is a few numbers that are drawn at the start, the same on any mesh.
 pub(super) fn is_finite(study: &Study) -> bool {
     let problem = study.problem();
-    let starts = problem.components.iter().flat_map(|own| own.initial.iter().flatten());
+    let starts = problem.starts();
     let is_number = |symbol| match symbol {
         latentfem_lang::Symbol::Noise { source, .. } => {
             matches!(problem.noises[source], Kernel::Uniform) || problem.axes.is_empty()
         }
         _ => true,
     };
-    !problem.laws().any(|law| law.expr.has(Kinds::NOISE))
-        && starts.flat_map(|start| start.expr.symbols()).all(is_number)
+    !problem.has_noisy_laws() && starts.flat_map(|start| start.expr.symbols()).all(is_number)
 }
 
 impl<'a> Paths<'a> {

@@ -40,7 +40,7 @@ pub(crate) fn is_linear(study: &Study) -> bool {
 
 /// Whether a noise in the laws or the starts spreads over nearly all directions.
 fn is_rough(problem: &Problem) -> bool {
-    let starts = problem.components.iter().flat_map(|own| own.initial.iter().flatten());
+    let starts = problem.starts();
     problem.laws().chain(starts).flat_map(|formula| formula.expr.symbols()).any(|symbol| {
         let Symbol::Noise { source, .. } = symbol else { return false };
         matches!(
@@ -75,7 +75,7 @@ impl Choice {
         let (method, problem, size) = (study.method(), study.problem(), study.system().size(cells));
         let most_exact =
             MOST_EXACT[usize::from(problem.axes.len() > 1)] / study.system().degree().pow(2);
-        let is_quiet = !problem.laws().any(|law| law.expr.has(Kinds::NOISE));
+        let is_quiet = !problem.has_noisy_laws();
         let is_bent = !study.system().is_linear();
         let constants = problem.components.iter().filter(|own| own.equation.is_none()).count();
         let is_forced = problem.terms().any(|term| term.has(Kinds::TIME));
@@ -151,13 +151,11 @@ impl Choice {
                 start.expr.symbols().into_iter().filter(|own| matches!(own, Symbol::Field(_)));
             slopes.map(|own| start.expr.derivative(own)).any(|slope| slope.has(Kinds::FIELD))
         };
-        if let Some(start) =
-            problem.components.iter().flat_map(|own| own.initial.iter().flatten()).find(is_curved)
-        {
+        if let Some(start) = problem.starts().find(is_curved) {
             let remedy = "a filter needs a start that is linear in the [random] variables; move them to [parameters]";
             return Err(Fault::Unsuited(remedy).at(&start.place));
         }
-        let is_noisy = problem.laws().any(|law| law.expr.has(Kinds::NOISE));
+        let is_noisy = problem.has_noisy_laws();
         match () {
             _ if members.is_some()
                 && is_noisy

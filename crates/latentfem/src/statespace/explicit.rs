@@ -4,7 +4,7 @@
 
 use latentfem_fem::{Space, Tick};
 use latentfem_kalman::approximate::Block;
-use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol};
+use latentfem_lang::{Batch, Derivative, Expr, Symbol};
 
 use crate::input::Study;
 
@@ -45,8 +45,7 @@ impl Explicit {
 
     pub fn new(study: &Study, space: &Space) -> Option<Self> {
         let noisy = study.system().rates().filter(|_| Self::suits(study))?;
-        let quiet = |rate: &Expr| rate.substitute(Kinds::NOISE, &mut |_| Some(Expr::ZERO));
-        let rates = Vec::from_iter(noisy.iter().map(quiet));
+        let rates = Vec::from_iter(noisy.iter().map(Expr::quiet));
         let (mut states, mut sources) = (vec![[0; 2]; study.problem().components.len()], vec![]);
         for symbol in noisy.iter().flat_map(Expr::symbols) {
             match symbol {
@@ -66,7 +65,7 @@ impl Explicit {
         };
         let changes = Vec::from_iter(rates.iter().map(change));
         let noises =
-            noisy.iter().flat_map(|rate| sources.iter().map(|&own| quiet(&rate.derivative(own))));
+            noisy.iter().flat_map(|rate| sources.iter().map(|&own| rate.derivative(own).quiet()));
         Some(Self {
             tangents: Batch::new(rates.iter().chain(&changes)),
             noises: Batch::new(&Vec::from_iter(noises)),
