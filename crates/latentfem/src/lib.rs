@@ -21,6 +21,7 @@
 mod check;
 mod checkpoint;
 mod checks;
+pub mod cli;
 mod error;
 pub mod examples;
 mod fit;

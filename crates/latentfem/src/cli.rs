@@ -1,0 +1,178 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{Destination, Error, Options, Outcome, Problem, SavedRun, examples};
+
+/// Physical fields, constants and forecasts, with intervals, from an equation and your data.
+#[derive(Parser)]
+#[command(name = "latentfem", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Override a key of the problem file, such as method.cells=64
+    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Seed of all random numbers
+    #[arg(long, global = true, default_value_t = 0, value_name = "N")]
+    seed: u64,
+    /// Threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Show no progress
+    #[arg(long, short, global = true)]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the built-in examples, or write one into a folder and run it
+    Example {
+        name: Option<String>,
+        /// Folder for the problem file, its data and the results [default: runs/NAME]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Replace a run that is already there
+        #[arg(long)]
+        force: bool,
+    },
+    /// Print what was understood: equations, unknowns, data, size and memory
+    Check { problem: PathBuf },
+    /// Solve forward with no data: the prior mean and sd
+    Simulate {
+        problem: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Infer fields and parameters from the data
+    Fit {
+        problem: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Apply a fitted run to a problem's data, or carry it on in time
+    Predict(Sequel),
+    /// Add new rows to a run, at the cost of those rows alone
+    Update(Sequel),
+}
+
+#[derive(Args)]
+struct Sequel {
+    run: PathBuf,
+    problem: Option<PathBuf>,
+    /// Forecast up to this time
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    until: Option<f64>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Args)]
+struct Output {
+    /// Folder for the results
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Replace a run that is already there
+    #[arg(long)]
+    force: bool,
+    /// Also save this many joint samples of the fields
+    #[arg(long, default_value_t = 0, value_name = "N", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    draws: u32,
+}
+
+/// Runs a command line, the program's name first, and returns its exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = Arguments::parse_from(words);
+    let threads = arguments.threads.map_or(0, |threads| threads.get().min(1024));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build();
+    // An error is explained against the last problem that was opened.
+    let mut problem = Problem::from_text("", "");
+    match pool.expect("threads can be started").install(|| run(&arguments, &mut problem)) {
+        Ok(text) => {
+            // A closed pipe is no reason to fail.
+            let _ = std::io::stdout().write_all(text.as_bytes());
+            0
+        }
+        Err(error) => {
+            eprintln!("{}", problem.explain(&error));
+            error.exit_status()
+        }
+    }
+}
+
+/// Does the command, and returns what to print.
+fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
+    let with_settings = |problem: Problem| arguments.set.iter().fold(problem, Problem::set);
+    let open = |path: &Path| Problem::open(path).map(with_settings);
+    let options = |destination: &Destination, draws: u32| Options {
+        seed: arguments.seed,
+        draws: draws as usize,
+        progress: !arguments.quiet,
+        checkpoint: Some(destination.checkpoint()),
+        scratch: Some(destination.staging()),
+    };
+    let produce = |output: &Output, work: &dyn Fn(&Options) -> Result<Outcome, Error>| {
+        let destination = Destination::new(&output.out, output.force)?;
+        save(&work(&options(&destination, output.draws))?, destination, &output.out)
+    };
+    match &arguments.command {
+        Command::Example { name: None, .. } => Ok(examples::ALL
+            .iter()
+            .map(|example| format!("{:22}{}\n", example.name, example.about()))
+            .collect()),
+        Command::Example { name: Some(name), out, force } => {
+            let example = examples::find(name)?;
+            let out = out.clone().unwrap_or_else(|| unused_folder(name, *force));
+            let destination = Destination::new(&out, *force)?;
+            let options = options(&destination, 0);
+            *problem = with_settings(example.write(&destination.staging(), &options)?);
+            destination.check()?;
+            save(&example.run(problem, &options)?, destination, &out)
+        }
+        Command::Check { problem: path } => {
+            *problem = open(path)?;
+            crate::check(problem)
+        }
+        Command::Simulate { problem: path, output } => {
+            *problem = open(path)?;
+            produce(output, &|options| crate::simulate(problem, options))
+        }
+        Command::Fit { problem: path, output } => {
+            *problem = open(path)?;
+            produce(output, &|options| crate::fit(problem, options))
+        }
+        command @ (Command::Predict(sequel) | Command::Update(sequel)) => {
+            let Sequel { run, problem: path, until, output } = sequel;
+            let is_update = matches!(command, Command::Update(_));
+            let work = if is_update { crate::update } else { crate::predict };
+            *problem = path.as_deref().map_or_else(|| Ok(with_settings(problem.clone())), open)?;
+            produce(output, &|options| work(&SavedRun::open(run)?, problem, *until, options))
+        }
+    }
+}
+
+fn unused_folder(name: &str, force: bool) -> PathBuf {
+    let numbered = (2..).map(|number| format!("{name}-{number}"));
+    let mut folders =
+        [name.to_owned()].into_iter().chain(numbered).map(|name| Path::new("runs").join(name));
+    folders.find(|folder| force || !folder.exists()).expect("some number is free")
+}
+
+fn save(outcome: &Outcome, destination: Destination, out: &Path) -> Result<String, Error> {
+    let checkpoint = destination.checkpoint();
+    outcome.save(destination)?;
+    // Most runs have none.
+    let _ = std::fs::remove_file(checkpoint);
+    for warning in &outcome.summary.warnings {
+        eprintln!("warning: {}", warning.message);
+    }
+    let parameters = outcome.summary.parameters.iter();
+    let lines = parameters
+        .filter_map(|(name, interval)| Some(format!("{name} = {}\n", interval.describe()?)));
+    Ok(lines.take(40).chain([format!("report: {}\n", out.join("report.html").display())]).collect())
+}
