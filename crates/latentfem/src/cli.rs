@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::{Destination, Error, Options, Outcome, Problem, SavedRun, examples};
+use crate::{Destination, Device, Error, Options, Outcome, Problem, SavedRun, examples};
 
 /// Physical fields, constants and forecasts, with intervals, from an equation and your data.
 #[derive(Parser)]
@@ -24,6 +24,9 @@ struct Arguments {
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Where to compute the networks
+    #[arg(long, global = true, value_enum, default_value_t)]
+    device: Device,
     /// Show no progress
     #[arg(long, short, global = true)]
     quiet: bool,
@@ -111,6 +114,7 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
     let open = |path: &Path| Problem::open(path).map(with_settings);
     let options = |destination: &Destination, draws: u32| Options {
         seed: arguments.seed,
+        device: arguments.device,
         draws: draws as usize,
         progress: !arguments.quiet,
         checkpoint: Some(destination.checkpoint()),

@@ -25,6 +25,8 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u64 },
     #[error("there is no example `{name}`; {choices}")]
     NoExample { name: String, choices: String },
+    #[error("there is no device `{0}`; choose auto, cpu or gpu")]
+    NoDevice(String),
     #[error("--until {until} is not after the last reading, at t = {last}; give a later time")]
     Until { until: f64, last: f64 },
     #[error("there is nothing new after t = {}, where the run ends; give later rows, within domain.t", time(*.0))]

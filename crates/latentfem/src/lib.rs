@@ -22,6 +22,7 @@ mod check;
 mod checkpoint;
 mod checks;
 pub mod cli;
+mod device;
 mod error;
 pub mod examples;
 mod fit;
@@ -45,6 +46,7 @@ mod update;
 mod video;
 
 pub use check::check;
+pub use device::Device;
 pub use error::Error;
 pub use fit::fit;
 pub use input::Problem;

@@ -8,6 +8,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub seed: u64,
+    pub device: crate::Device,
     /// How many joint samples of the fields to return.
     pub draws: usize,
     /// Whether to show progress on stderr.
