@@ -65,8 +65,12 @@ fn without_padding(name: &str) -> String {
 
 /// The SHA-256 digest in hexadecimal: of a file, or of a folder's files in natural order.
 pub fn sha256(path: impl AsRef<Path>) -> Result<String> {
+    digest(|hasher| hash(path.as_ref(), hasher))
+}
+
+pub(crate) fn digest(feed: impl FnOnce(&mut Sha256) -> Result<()>) -> Result<String> {
     let mut hasher = Sha256::new();
-    hash(path.as_ref(), &mut hasher)?;
+    feed(&mut hasher)?;
     Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 

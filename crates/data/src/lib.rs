@@ -6,10 +6,12 @@ mod array;
 mod error;
 mod files;
 mod frames;
+mod origin;
 mod table;
 
 pub use array::{NpzWriter, read_npz, write_npy};
 pub use error::{Cell, Error};
 pub use files::sha256;
-pub use frames::{Clip, FrameOptions, Frames, holds_frames, read_frames};
+pub use frames::{Clip, FrameOptions, Frames, read_frames};
+pub use origin::{Arrays, Data};
 pub use table::{Table, TableOptions, Times, plain, read_table, read_text};

@@ -261,6 +261,7 @@ impl Stretch {
 impl<'a> Cycle<'a> {
     /// The readings that count at a stop, each with its gain and variance.
     fn used(&self, stop: usize) -> impl DoubleEndedIterator<Item = (usize, Reading<'a>)> {
+        latentfem_interrupt::poll();
         let first = self.narrow.readings(self.first.stops).start;
         let reading = move |index: usize| self.readings[(index - first) % self.readings.len()];
         self.narrow.readings(stop).filter_map(move |index| Some((index, reading(index)?)))

@@ -89,6 +89,7 @@ impl<'a> Filter<'a> {
 
     /// Makes the next move, if there is one, and notes on `tape` what going back over it needs.
     pub fn advance(&mut self, mut tape: Option<&mut Tape>) -> Result<Option<Move>, Error> {
+        latentfem_interrupt::poll();
         let next = self.problem.next(&mut self.belief.at);
         match next {
             Some(Move::Step(place)) => {

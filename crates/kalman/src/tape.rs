@@ -124,6 +124,7 @@ pub struct Unwinder<'a> {
 impl<'a> Unwinder<'a> {
     /// The move whose records are next, until the segment is used up.
     pub fn pop_move(&mut self) -> Option<Move> {
+        latentfem_interrupt::poll();
         (self.at != self.first).then(|| self.problem.previous(&mut self.at))
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::{Destination, Device, Error, Options, Outcome, Problem, SavedRun, examples};
+use crate::{Destination, Device, Error, Interrupt, Options, Outcome, Problem, SavedRun, examples};
 
 /// Physical fields, constants and forecasts, with intervals, from an equation and your data.
 #[derive(Parser)]
@@ -91,11 +91,10 @@ struct Output {
 /// Runs a command line, the program's name first, and returns its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = Arguments::parse_from(words);
-    let threads = arguments.threads.map_or(0, |threads| threads.get().min(1024));
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build();
     // An error is explained against the last problem that was opened.
     let mut problem = Problem::from_text("", "");
-    match pool.expect("threads can be started").install(|| run(&arguments, &mut problem)) {
+    let done = Interrupt::default().run(arguments.threads, || run(&arguments, &mut problem));
+    match done.expect("nothing raises the interrupt") {
         Ok(text) => {
             // A closed pipe is no reason to fail.
             let _ = std::io::stdout().write_all(text.as_bytes());
@@ -117,6 +116,7 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
         device: arguments.device,
         draws: draws as usize,
         progress: !arguments.quiet,
+        listener: None,
         checkpoint: Some(destination.checkpoint()),
         scratch: Some(destination.staging()),
     };

@@ -97,6 +97,8 @@ pub enum Fault {
              or use `simulate`"
     )]
     NoReadings,
+    #[error("several tables are observed ({0}); give the data under their tables' names")]
+    WhichTable(String),
     #[error("the frames have no times; set `dt` to the time between them")]
     NoFrameTimes,
     #[error(
@@ -183,6 +185,13 @@ impl Error {
 
     pub(crate) fn reading(path: &Path) -> impl Fn(std::io::Error) -> Self {
         |source| Self::Read { path: path.into(), source }
+    }
+
+    pub(crate) fn not_a_run<E: ToString>(folder: &Path, name: &str) -> impl Fn(E) -> Self {
+        move |cause| Self::NotARun {
+            path: folder.into(),
+            reason: format!("{name}: {}", cause.to_string()),
+        }
     }
 
     pub(crate) fn writing<E: Into<std::io::Error>>(path: &Path) -> impl Fn(E) -> Self {

@@ -1,6 +1,7 @@
 //! Settings of one call that are not part of the problem.
 
 use std::path::PathBuf;
+use std::sync::mpsc::Sender;
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -13,6 +14,8 @@ pub struct Options {
     pub draws: usize,
     /// Whether to show progress on stderr.
     pub progress: bool,
+    /// Where to send progress, for those who show it themselves.
+    pub listener: Option<Sender<crate::Progress>>,
     /// A file in which training keeps its state, to carry on after an interruption.
     pub checkpoint: Option<PathBuf>,
     /// A folder for results that are too large for memory. By default, the system's temporary one.

@@ -1,43 +1,71 @@
-//! A progress bar on a terminal, and a line for each stage elsewhere.
+//! A progress bar on a terminal, a line for each stage elsewhere, and news for a listener.
 
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Options;
 
-pub(crate) struct Stage(ProgressBar);
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub stage: String,
+    /// How much of the stage is done, from 0 to 1, if that can be known.
+    pub share: Option<f64>,
+    pub message: String,
+}
+
+pub(crate) struct Stage {
+    name: String,
+    length: Option<usize>,
+    bar: ProgressBar,
+    listener: Option<Sender<Progress>>,
+}
+
+fn bar(name: &str, length: Option<usize>) -> ProgressBar {
+    let (bar, template) = match length {
+        Some(length) => {
+            (ProgressBar::new(length as u64), "{prefix} {bar:24} {percent}% {elapsed} {msg}")
+        }
+        None => (ProgressBar::new_spinner(), "{prefix} {spinner} {elapsed} {msg}"),
+    };
+    if bar.is_hidden() {
+        eprintln!("{name}");
+    } else {
+        bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        bar.set_prefix(name.to_owned());
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
+}
 
 impl Stage {
     /// With no `length`, it counts without an end.
     pub fn new(options: &Options, name: &str, length: Option<usize>) -> Self {
-        if !options.progress {
-            return Self(ProgressBar::hidden());
-        }
-        let (bar, template) = match length {
-            Some(length) => {
-                (ProgressBar::new(length as u64), "{prefix} {bar:24} {percent}% {elapsed} {msg}")
-            }
-            None => (ProgressBar::new_spinner(), "{prefix} {spinner} {elapsed} {msg}"),
-        };
-        if bar.is_hidden() {
-            eprintln!("{name}");
-        } else {
-            bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
-            bar.set_prefix(name.to_owned());
-            bar.enable_steady_tick(Duration::from_millis(200));
-        }
-        Self(bar)
+        let bar = if options.progress { bar(name, length) } else { ProgressBar::hidden() };
+        let stage = Self { name: name.into(), length, bar, listener: options.listener.clone() };
+        stage.show(0, String::new());
+        stage
     }
 
     pub fn show(&self, position: usize, message: String) {
-        self.0.set_position(position as u64);
-        self.0.set_message(message);
+        latentfem_interrupt::poll();
+        if let Some(listener) = &self.listener {
+            let share = self.length.map(|length| position as f64 / length as f64);
+            // One who has stopped listening is no reason to stop.
+            let _ = listener.send(Progress {
+                stage: self.name.clone(),
+                share,
+                message: message.clone(),
+            });
+        }
+        self.bar.set_position(position as u64);
+        self.bar.set_message(message);
     }
 }
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }

@@ -1,7 +1,7 @@
 //! A fitted run, as `predict` and `update` take it up again.
 
-use std::fs::File;
-use std::io::{BufReader, Write};
+use std::borrow::Cow;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::infer::{Inference, Posterior};
 use crate::input::{Carried, Ending, Evidence, Study};
-use crate::output::{FORMAT, READINGS, STATE, SUMMARY, WEIGHTS, write_file};
+use crate::output::{FORMAT, Files, READINGS, STATE, SUMMARY, Store, WEIGHTS, fetch};
 use crate::resolution::Resolution;
 use crate::video::Trained;
 use crate::{Problem, Warning};
@@ -41,21 +41,27 @@ pub struct SavedRun {
     folder: PathBuf,
 }
 
-fn broken(folder: &Path, name: &str, reason: impl ToString) -> Error {
-    Error::NotARun { path: folder.into(), reason: format!("{name}: {}", reason.to_string()) }
+/// Refuses a summary of a format that this program does not know.
+pub(crate) fn check_format(folder: &Path, summary: &[u8]) -> Result<()> {
+    let summary: serde_json::Value =
+        serde_json::from_slice(summary).map_err(Error::not_a_run(folder, SUMMARY))?;
+    match summary["format"].as_u64() {
+        Some(FORMAT) => Ok(()),
+        Some(found) if found > FORMAT => Err(Error::NewerFormat { path: folder.into(), found }),
+        _ => Err(Error::not_a_run(folder, SUMMARY)("it has no format")),
+    }
 }
 
-fn open(folder: &Path, name: &str) -> Result<BufReader<File>> {
-    File::open(folder.join(name)).map(BufReader::new).map_err(|error| broken(folder, name, error))
+fn unpack<T: DeserializeOwned>(folder: &Path, name: &str, bytes: &[u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes).map_err(Error::not_a_run(folder, name))
 }
 
-fn unpack<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {
-    rmp_serde::from_read(open(folder, name)?).map_err(|error| broken(folder, name, error))
-}
-
-fn pack(folder: &Path, name: &str, value: &impl Serialize) -> Result<()> {
-    write_file(folder, name, |file| {
-        rmp_serde::encode::write_named(file, value).map_err(std::io::Error::other)
+fn pack(store: Store, name: &str, value: &impl Serialize) -> Result<()> {
+    store.write(name, |file| {
+        // Small writes through a trait object are slow.
+        let mut file = BufWriter::new(file);
+        rmp_serde::encode::write_named(&mut file, value).map_err(std::io::Error::other)?;
+        file.flush()
     })
 }
 
@@ -91,43 +97,52 @@ impl SavedRun {
     /// Reads a folder that `fit`, `predict` or `update` wrote.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let summary: serde_json::Value = serde_json::from_reader(open(folder, SUMMARY)?)
-            .map_err(|error| broken(folder, SUMMARY, error))?;
-        match summary["format"].as_u64() {
-            Some(FORMAT) => {}
-            Some(found) if found > FORMAT => {
-                return Err(Error::NewerFormat { path: folder.into(), found });
-            }
-            _ => return Err(broken(folder, SUMMARY, "it has no format")),
-        }
-        let mut run = Self { folder: folder.into(), ..unpack(folder, STATE)? };
+        Self::assemble(folder, |name| fetch(folder, name))
+    }
+
+    /// The same from files in memory.
+    pub fn from_files(files: &Files<impl AsRef<[u8]>>) -> Result<Self> {
+        let label = Path::new("this result");
+        let fetch = |name: &str| {
+            let bytes = files
+                .0
+                .get(name)
+                .ok_or("a simulation has none")
+                .map_err(Error::not_a_run(label, name));
+            bytes.map(|bytes| Cow::Borrowed(bytes.as_ref()))
+        };
+        let run = Self::assemble(label, fetch)?;
+        Ok(Self { evidence: unpack::<Evidence>(label, READINGS, &fetch(READINGS)?)?.into(), ..run })
+    }
+
+    fn assemble<'a>(folder: &Path, fetch: impl Fn(&str) -> Result<Cow<'a, [u8]>>) -> Result<Self> {
+        check_format(folder, &fetch(SUMMARY)?)?;
+        let mut run = Self { folder: folder.into(), ..unpack(folder, STATE, &fetch(STATE)?)? };
         if let Some(trained) = &mut run.trained {
-            let weights = std::fs::read(folder.join(WEIGHTS));
-            let weights = weights.map_err(|error| broken(folder, WEIGHTS, error))?;
-            trained.load(&weights).map_err(|error| broken(folder, WEIGHTS, error))?;
+            trained.load(&fetch(WEIGHTS)?).map_err(Error::not_a_run(folder, WEIGHTS))?;
         }
         Ok(run)
     }
 
-    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+    pub(crate) fn write(&self, store: Store) -> Result<()> {
         if let Some(trained) = &self.trained {
             let weights = trained.weights()?;
-            write_file(folder, WEIGHTS, |file| file.write_all(&weights))?;
+            store.write(WEIGHTS, |file| file.write_all(&weights))?;
         }
         if let Some(networks) = &self.networks {
             let nets = networks.nets.iter().map(|net| (&net.mlp, net.weights()));
             let weights = latentfem_nn::save_perceptrons(nets)?;
-            write_file(folder, WEIGHTS, |file| file.write_all(&weights))?;
+            store.write(WEIGHTS, |file| file.write_all(&weights))?;
         }
-        pack(folder, READINGS, self.evidence()?)?;
-        pack(folder, STATE, self)
+        pack(store, READINGS, self.evidence()?)?;
+        pack(store, STATE, self)
     }
 
     pub(crate) fn evidence(&self) -> Result<&Evidence> {
         if let Some(evidence) = self.evidence.get() {
             return Ok(evidence);
         }
-        let evidence = unpack(&self.folder, READINGS)?;
+        let evidence = unpack(&self.folder, READINGS, &fetch(&self.folder, READINGS)?)?;
         Ok(self.evidence.get_or_init(|| evidence))
     }
 

@@ -117,6 +117,7 @@ impl Loss<'_> {
 
 impl Linearised<'_> {
     fn step(&self, damping: f64) -> Option<Step> {
+        latentfem_interrupt::poll();
         let factor = Factor::new(&self.gram, |i| damping + self.loss.precision(i))?;
         let (origin, mut first) = (&self.net.parameters, None);
         let mut residuals: Vec<f64> =

@@ -170,6 +170,7 @@ impl Term {
         with_slopes: bool,
         work: &'a mut Work<T>,
     ) -> &'a [f64] {
+        latentfem_interrupt::poll();
         let Work { pass, scratch, results, count } = work;
         *count = tile.len();
         let coordinate = |index: usize| &points.coordinates[index][tile.clone()];

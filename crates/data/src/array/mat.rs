@@ -134,7 +134,7 @@ impl Walk<'_> {
         // MATLAB keeps the insides of its objects in an array with no name.
         if !name.is_empty() {
             let (file, fields) = (self.path.into(), Field::plain(element));
-            let (packing, offset) = (self.packing, self.at);
+            let (packing, offset) = (self.packing.clone(), self.at);
             self.arrays.push(Array { file, name, shape, fields, fortran: true, packing, offset });
         }
         Ok(())

@@ -8,8 +8,10 @@ mod write;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use flate2::bufread::{GzDecoder, ZlibDecoder};
+use sha2::{Digest, Sha256};
 
 pub(crate) use element::{Element, Kind};
 pub use write::{NpzWriter, write_npy};
@@ -20,9 +22,12 @@ use crate::files;
 /// Deflate expands its input at most this many times.
 const MOST_INFLATION: u64 = 1032;
 
+type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
 /// How the stream that holds an array is reached in its file.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Packing {
+    Memory(Bytes),
     Plain,
     Gzip,
     Zlib { start: u64 },
@@ -47,6 +52,27 @@ pub(crate) struct Array {
     packing: Packing,
     /// Where the items begin in the unpacked stream.
     offset: u64,
+}
+
+impl std::fmt::Debug for Array {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.describe())
+    }
+}
+
+/// An array in memory, whose type is in NumPy's notation.
+pub(crate) fn held(
+    label: &Path,
+    name: &str,
+    shape: &[usize],
+    kind: &str,
+    bytes: Bytes,
+) -> Result<Array> {
+    let fields = npy::typed(label, &format!("'{kind}'"))?;
+    let (file, name, shape, packing) =
+        (label.into(), name.into(), shape.into(), Packing::Memory(bytes));
+    let array = Array { file, name, shape, fields, fortran: false, packing, offset: 0 };
+    array.check_size().map(|()| array)
 }
 
 /// The arrays in a file, or `None` if it is no array file.
@@ -104,10 +130,10 @@ impl Array {
 
     /// Refuses a header that claims more than the file can hold, before anything is allocated.
     fn check_size(&self) -> Result<()> {
-        let length = files::length(&self.file)?;
-        let room = match self.packing {
-            Packing::Plain => length.saturating_sub(self.offset),
-            _ => length.saturating_mul(MOST_INFLATION),
+        let room = match &self.packing {
+            Packing::Memory(bytes) => (**bytes).as_ref().len() as u64,
+            Packing::Plain => files::length(&self.file)?.saturating_sub(self.offset),
+            _ => files::length(&self.file)?.saturating_mul(MOST_INFLATION),
         };
         let sides = self.shape.iter().filter(|&&side| side > 0);
         match sides.into_iter().try_fold(self.item_size(), |bytes, &side| bytes.checked_mul(side)) {
@@ -124,22 +150,26 @@ impl Array {
             consume(reader)?;
             skip(reader, u64::MAX).or_damaged(path)
         };
-        let mut file = files::open(path)?;
+        let from = |start| {
+            let mut file = files::open(path)?;
+            file.seek(SeekFrom::Start(start)).or_damaged(path).map(|_| file)
+        };
         match self.packing {
-            Packing::Plain => {
-                file.seek(SeekFrom::Start(self.offset)).or_damaged(path)?;
-                consume(&mut file)
-            }
-            Packing::Gzip => unpacked(&mut GzDecoder::new(file)),
-            Packing::Zlib { start } => {
-                file.seek(SeekFrom::Start(start)).or_damaged(path)?;
-                unpacked(&mut ZlibDecoder::new(file))
-            }
+            Packing::Memory(ref bytes) => consume(&mut (**bytes).as_ref()),
+            Packing::Plain => consume(&mut from(self.offset)?),
+            Packing::Gzip => unpacked(&mut GzDecoder::new(from(0)?)),
+            Packing::Zlib { start } => unpacked(&mut ZlibDecoder::new(from(start)?)),
             Packing::Zip { entry } => {
-                let mut archive = zip::ZipArchive::new(file).or_damaged(path)?;
+                let mut archive = zip::ZipArchive::new(from(0)?).or_damaged(path)?;
                 unpacked(&mut archive.by_index(entry).or_damaged(path)?)
             }
         }
+    }
+
+    /// Of an array of plain items.
+    pub fn hash(&self, hasher: &mut Sha256) -> Result<()> {
+        hasher.update(self.describe());
+        self.blocks(0, |bytes| hasher.update(bytes))
     }
 
     /// Visits one field's bytes, a block of items at a time, in the file's order.

@@ -38,9 +38,13 @@ pub(super) fn array(
     let fortran = value("'fortran_order':").ok_or_else(malformed)?.starts_with("True");
     let descr = value("'descr':").ok_or_else(malformed)?;
     let descr = descr.split(", 'fortran_order'").next().unwrap_or(descr);
-    let unknown = || Error::unsupported(path, format!("an array of type {descr:.80}"), REMEDY);
-    let fields = fields(descr).ok_or_else(unknown)?;
+    let fields = typed(path, descr)?;
     Ok(Array { file: path.into(), name, shape, fields, fortran, packing, offset })
+}
+
+pub(super) fn typed(path: &Path, descr: &str) -> Result<Vec<Field>> {
+    fields(descr)
+        .ok_or_else(|| Error::unsupported(path, format!("an array of type {descr:.80}"), REMEDY))
 }
 
 /// The arrays of an `.npz` file. Those of other types, such as pickled notes, are passed over.

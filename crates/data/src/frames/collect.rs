@@ -80,6 +80,7 @@ impl Collector<'_> {
         source: [usize; 2],
         scaled: bool,
     ) -> Result<()> {
+        latentfem_interrupt::poll();
         let view = match self.view.take() {
             Some(view) if view.source == source => view,
             _ => self.new_view(file, source)?,

@@ -145,12 +145,14 @@ fn run(
         .stderr(Stdio::piped())
         .spawn()
         .map_err(|cause| Error::NoFfmpeg { file: path.into(), cause })?;
-    let (mut pixels, log) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
+    let (pixels, log) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
     let consumed = std::thread::scope(|scope| {
         scope.spawn(|| {
             let lines = BufReader::new(log).split(b'\n').map_while(|line| line.ok());
             lines.for_each(|line| listen(String::from_utf8_lossy(&line).trim_end()));
         });
+        // Owned here, the pipe closes on an interrupt, which ends the program and its log.
+        let mut pixels = pixels;
         // If it cannot be stopped, it has ended by itself.
         consume(&mut pixels).inspect_err(|_| drop(child.kill()))
     });

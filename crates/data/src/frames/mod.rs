@@ -12,9 +12,9 @@ mod warp;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub use source::holds_frames;
+pub(crate) use source::{any_is_a_stack, holds_frames};
 
-use crate::array::Element;
+use crate::array::{Array, Element};
 use crate::error::Result;
 
 #[derive(Clone, Debug)]
@@ -135,6 +135,21 @@ impl Picture<'_> {
 pub fn read_frames(path: impl AsRef<Path>, options: &FrameOptions) -> Result<Frames> {
     let (clips, is_set) = source::clips(path.as_ref(), options)?;
     collect::collect(path.as_ref(), &clips, is_set, options)
+}
+
+pub(crate) fn of_arrays(
+    label: &Path,
+    arrays: Vec<Array>,
+    options: &FrameOptions,
+) -> Result<Frames> {
+    let sources =
+        vec![source::Source::Stack(stack::Stack::choose(label, arrays, options, false)?.into())];
+    collect::collect(
+        label,
+        &[source::Reel { name: crate::files::name(label), sources }],
+        false,
+        options,
+    )
 }
 
 impl Frames {

@@ -49,12 +49,16 @@ pub(super) enum Event<'a> {
 pub(super) type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
 /// Whether a path is surely pictures and no table.
-pub fn holds_frames(path: &Path) -> bool {
+pub(crate) fn holds_frames(path: &Path) -> bool {
     match array::list(path) {
         _ if path.is_dir() => true,
-        Ok(Some(arrays)) => arrays.iter().any(|array| array.shape.len() > 2),
+        Ok(Some(arrays)) => any_is_a_stack(&arrays),
         _ => files::has_extension(path, &[STILLS, TIFFS, CLIPS].concat()),
     }
+}
+
+pub(crate) fn any_is_a_stack(arrays: &[array::Array]) -> bool {
+    arrays.iter().any(|array| array.shape.len() > 2)
 }
 
 /// The reels under a path, and whether they are a set of clips.

@@ -36,6 +36,7 @@ impl<'a> Body<'a> {
     }
 
     pub fn push(&mut self, record: &Record) -> Result<()> {
+        latentfem_interrupt::poll();
         let is_data = self.layout.is_data(record) && !is_total(record);
         if record.unterminated && self.is_cut(record, is_data) {
             return Err(Error::Truncated { file: self.file.into(), line: record.line });

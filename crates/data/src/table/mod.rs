@@ -55,19 +55,25 @@ pub struct Table {
 
 /// Reads delimited text, a workbook, or a NumPy, MATLAB or NetCDF file.
 pub fn read_table(path: impl AsRef<Path>, options: &TableOptions) -> Result<Table> {
-    let path = path.as_ref();
+    read(path.as_ref(), array::list(path.as_ref())?.as_deref(), options)
+}
+
+/// The arrays, or if there are none the file.
+pub(crate) fn read(
+    path: &Path,
+    arrays: Option<&[array::Array]>,
+    options: &TableOptions,
+) -> Result<Table> {
     if let Some(mark) = options.decimal.filter(|mark| !matches!(mark, '.' | ',')) {
         return Err(Error::BadDecimal { file: path.into(), mark });
     }
-    let head = files::head(path, 8)?;
-    let mut table = if let Some(arrays) = array::list(path)? {
-        arrays::read(path, &arrays, &options.wanted)?
-    } else if netcdf::is_netcdf(&head) {
-        netcdf::read(path)?
-    } else if sheet::is_workbook(&head) {
-        sheet::read(path, options.sheet.as_deref())?
-    } else {
-        text::read(path, options.decimal)?
+    let mut table = match arrays {
+        Some(arrays) => arrays::read(path, arrays, &options.wanted)?,
+        None => match files::head(path, 8)? {
+            head if netcdf::is_netcdf(&head) => netcdf::read(path)?,
+            head if sheet::is_workbook(&head) => sheet::read(path, options.sheet.as_deref())?,
+            _ => text::read(path, options.decimal)?,
+        },
     };
     if table.rows == 0 {
         return Err(Error::NoRows { file: path.into() });

@@ -77,6 +77,7 @@ impl Evaluator for Symbolic {
     type Number = Expr;
 
     fn evaluate(&mut self, formulas: &Formulas, table: &Table, out: &mut Vec<Expr>) {
+        latentfem_interrupt::poll();
         out.clear();
         for formula in &formulas.exprs {
             out.extend((0..table.weights.len()).map(|point| {

@@ -63,6 +63,7 @@ impl Front {
 
     /// Gives the whole front, whose last rows and columns are for its parent.
     pub fn factor(&self, order: &Dissection, matrix: Scaled, storage: &mut [f64]) -> Vec<f64> {
+        latentfem_interrupt::poll();
         let ([middle, end], width) = (self.stored(), matrix.pattern.width);
         let (children, storage) = storage.split_at_mut(end);
         let updates = self.both(children.split_at_mut(middle).into(), |child, own| {

@@ -162,6 +162,7 @@ impl<'a> Solver<'a> {
 
     /// Writes the solution for the right sides that were last loaded.
     pub fn solve(&self, out: &mut [f64], columns: usize) {
+        latentfem_interrupt::poll();
         let (nodal, width) = (self.pattern.nodal(), self.pattern.width);
         let (rows, randoms) = self.work[..out.len()].split_at(nodal * columns);
         let (out, rest) = out.split_at_mut(nodal * columns);

@@ -33,6 +33,7 @@ impl Stepper<'_> {
     /// Writes the change that the factors ask for. Gives its size against that of each quantity,
     /// and against that of the largest.
     fn correct(&mut self, change: &mut Vec<f64>) -> Result<[f64; 2]> {
+        latentfem_interrupt::poll();
         self.equations.residual(change);
         self.solver.load(1, |row, out| out[0] = -change[row]);
         self.solver.solve(change, 1);

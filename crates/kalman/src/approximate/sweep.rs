@@ -97,6 +97,7 @@ impl<'a> Sweep<'a> {
         cloud: &mut Cloud,
         linked: bool,
     ) -> Result<Vec<Link>, Error> {
+        latentfem_interrupt::poll();
         let method = self.task.method;
         let carried = self.task.start.and(method.inflation);
         let inflation =

@@ -1,9 +1,8 @@
 //! The problem's video, with the time of each frame.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use latentfem_data::{Clip, FrameOptions, Frames, holds_frames, read_frames};
+use latentfem_data::{Clip, FrameOptions, Frames};
 use latentfem_fem::{Locator, Mesh};
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Axis, Observation, Problem};
@@ -40,14 +39,14 @@ impl Film {
     pub(super) fn read(
         file: &ProblemFile,
         problem: &Problem,
-        folder: &Path,
+        stated: &crate::Problem,
         framing: Option<&Framing>,
         mesh: Option<&Arc<Mesh>>,
     ) -> Result<Option<Self>> {
         let observations = problem.observations.iter().enumerate();
         let is_filmed = |own: &Observation| {
             let spec = file.data.get(&own.table).filter(|_| own.column == "frames");
-            own.decoded || spec.is_some_and(|spec| holds_frames(&folder.join(&spec.file)))
+            own.decoded || spec.is_some() && stated.data(&own.table, file).holds_frames()
         };
         let mut videos = observations.filter(|(_, observation)| is_filmed(observation));
         let Some((index, observation)) = videos.next() else { return Ok(None) };
@@ -76,11 +75,13 @@ impl Film {
             precise: !observation.decoded,
             crop: spec.crop,
             corners: spec.corners,
-            mask: spec.mask.as_ref().map(|mask| folder.join(mask)),
+            mask: spec.mask.as_ref().map(|mask| stated.folder().join(mask)),
             array: spec.array.clone(),
             range: framing.map(|framing| framing.range),
         };
-        let frames = read_frames(folder.join(&spec.file), &options)
+        let frames = stated
+            .data(&observation.table, file)
+            .frames(&options)
             .map_err(|error| at_file(error.into()))?;
 
         if !observation.decoded && frames.channels > 1 {

@@ -99,6 +99,7 @@ impl Study {
             inputs.push((table.to_owned(), column.to_owned()));
             Tables::placeholder(&file, table)
         })?;
+        problem.check_given(&inputs)?;
         let draft = Model::new(&file, &mesh, draft)?;
         let draft = draft.problem();
         let has_times = draft.span.is_some() || file.output.grid.contains_key("t");
@@ -112,8 +113,8 @@ impl Study {
             wanted.data.retain(|name, _| names.contains(name));
             earlier = Some(evidence);
         }
-        let film = Film::read(&wanted, draft, problem.folder(), framing, mesh.as_ref())?;
-        let mut tables = Tables::read(&wanted, draft, problem.folder(), film.as_ref(), earlier)?;
+        let film = Film::read(&wanted, draft, problem, framing, mesh.as_ref())?;
+        let mut tables = Tables::read(&wanted, draft, problem, film.as_ref(), earlier)?;
         let lowered = lower(&file, &mut |table, column| tables.input(table, column))?;
         let model = Model::new(&file, &mesh, lowered)?;
         let mut hashes = tables.hashes()?;

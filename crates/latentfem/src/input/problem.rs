@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+use latentfem_data::Data;
 use latentfem_fem::Mesh;
-use latentfem_lang::Source;
+use latentfem_lang::schema::ProblemFile;
+use latentfem_lang::{Fault as Mistake, Source};
 use toml::{Table, Value};
 
 use super::mesh;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::{Error, SavedRun};
 
 /// The text of a problem file, and the folder that its data files are relative to.
@@ -20,6 +23,8 @@ pub struct Problem {
     defaults: Table,
     /// Likewise a mesh, with its SHA-256.
     mesh: Option<(Arc<Mesh>, String)>,
+    /// What stands in for the files of these tables.
+    given: IndexMap<String, Data>,
 }
 
 impl Problem {
@@ -36,6 +41,7 @@ impl Problem {
             folder: folder.into(),
             defaults: Table::new(),
             mesh: None,
+            given: IndexMap::new(),
         }
     }
 
@@ -43,6 +49,37 @@ impl Problem {
     pub fn set(mut self, setting: impl Into<String>) -> Self {
         self.source.set(setting);
         self
+    }
+
+    /// Calls it this in messages.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.source.name = name.into();
+        self
+    }
+
+    /// Gives a table its data, in place of its `file`.
+    pub fn with_data(mut self, table: impl Into<String>, data: Data) -> Self {
+        self.given.insert(table.into(), data);
+        self
+    }
+
+    /// Gives the data to the one table that the problem, or else the run that it follows, observes.
+    pub fn with_readings(self, data: Data, run: Option<&SavedRun>) -> Result<Self> {
+        let observed = |table: Table| {
+            let tables = table.get("data").and_then(Value::as_table).into_iter().flatten();
+            Vec::from_iter(
+                tables.filter(|own| own.1.get("observe").is_some()).map(|own| own.0.clone()),
+            )
+        };
+        let mut names = observed(self.source.table()?);
+        if let Some(run) = run.filter(|_| names.is_empty()) {
+            names = observed(run.table()?);
+        }
+        match &names[..] {
+            [name] => Ok(self.with_data(name, data)),
+            [] => Err(Fault::NoReadings.at_key(&["data"])),
+            _ => Err(Fault::WhichTable(names.join(", ")).at_key(&["data"])),
+        }
     }
 
     /// An error's message, with the line of the problem file that it is about.
@@ -57,9 +94,35 @@ impl Problem {
         &self.folder
     }
 
+    pub(crate) fn data(&self, table: &str, file: &ProblemFile) -> Data {
+        let named = || Data::File(self.folder.join(&file.data[table].file));
+        self.given.get(table).cloned().unwrap_or_else(named)
+    }
+
+    /// Refuses data that were given under a name which the problem neither states nor looks up.
+    pub(crate) fn check_given(&self, inputs: &[(String, String)]) -> Result<()> {
+        let known = Self { given: IndexMap::new(), ..self.clone() }.table()?.remove("data");
+        let known = known.iter().filter_map(Value::as_table).flat_map(Table::keys);
+        let known = Vec::from_iter(known.chain(inputs.iter().map(|input| &input.0)));
+        let stray = self.given.keys().find(|name| !known.contains(name));
+        stray.map_or(Ok(()), |name| {
+            Err(Fault::from(Mistake::unknown("data table", name, &known)).at_key(&["data"]))
+        })
+    }
+
+    /// The text's tables, in which the data that were given are named.
+    fn stated(&self) -> Result<Table> {
+        let single = |key: &str, value: Value| Table::from_iter([(key.to_owned(), value)]);
+        let name = |stated, (name, data): (&String, &Data)| {
+            let file = single("file", data.path().to_string_lossy().as_ref().into());
+            overlay(stated, single("data", single(name, file.into()).into()))
+        };
+        Ok(self.given.iter().fold(self.source.table()?, name))
+    }
+
     /// The names of the data tables that it mentions.
     pub(crate) fn tables(&self) -> Result<Vec<String>> {
-        let data = self.source.table()?.remove("data");
+        let data = self.stated()?.remove("data");
         Ok(data.iter().filter_map(Value::as_table).flat_map(Table::keys).cloned().collect())
     }
 
@@ -84,7 +147,7 @@ impl Problem {
     }
 
     pub(crate) fn table(&self) -> Result<Table> {
-        Ok(overlay(self.defaults.clone(), self.source.table()?))
+        Ok(overlay(self.defaults.clone(), self.stated()?))
     }
 }
 

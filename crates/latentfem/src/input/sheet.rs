@@ -1,8 +1,8 @@
 //! One table of the problem: its columns under their new names, and its rows' coordinates.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use latentfem_data::{Table, TableOptions, Times, plain, read_table};
+use latentfem_data::{Data, Table, TableOptions, Times, plain};
 use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Axis, Place, choices};
 
@@ -30,7 +30,7 @@ impl Sheet {
     pub fn read(
         name: &str,
         file: &ProblemFile,
-        folder: &Path,
+        data: &Data,
         axes: &[Axis],
         timed: bool,
         follows: bool,
@@ -48,17 +48,15 @@ impl Sheet {
                 "this key is for a video, with observe.frames = \"decode(...)\"; remove it";
             return Err(Fault::Unsuited(message).at(&place.child(key)));
         }
-        let path = folder.join(&spec.file);
         let (date_format, sheet) = (spec.date_format.clone(), spec.sheet.clone());
         let at_file = |fault: Fault| fault.at(&place.child("file"));
         let wanted = Vec::from_iter(spec.observe.keys().chain(spec.rename.values()).cloned());
         let options = TableOptions { date_format, sheet, decimal: spec.decimal, wanted };
-        let table = read_table(&path, &options);
-        let table = table.map_err(|error| at_file(error.into()))?;
+        let table = data.table(&options).map_err(|error| at_file(error.into()))?;
         let mut sheet = Self {
             spec,
             place: place.clone(),
-            path,
+            path: data.path().into(),
             table,
             sensors: vec![],
             times: None,

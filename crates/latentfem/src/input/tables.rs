@@ -1,10 +1,11 @@
 //! The problem's tables together: one clock, one list of runs, and the inputs that formulas use.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use latentfem_data::Data;
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Expr, Fault as Mistake, Problem, Series, Symbol};
 
@@ -21,7 +22,7 @@ pub(super) struct Tables<'a> {
     pub runs: Option<Vec<String>>,
     pub origin: Option<f64>,
     pub inputs: Vec<Input>,
-    files: Vec<(String, PathBuf)>,
+    files: IndexMap<String, Data>,
 }
 
 /// The run of a row whose label is blank.
@@ -39,15 +40,18 @@ impl<'a> Tables<'a> {
     pub fn read(
         file: &ProblemFile,
         problem: &Problem,
-        folder: &Path,
+        stated: &crate::Problem,
         film: Option<&Film>,
         earlier: Option<&'a Evidence>,
     ) -> Result<Self> {
+        let files = IndexMap::from_iter(
+            file.data.keys().map(|name| (name.clone(), stated.data(name, file))),
+        );
         let (mut sheets, timed) = (IndexMap::new(), problem.is_timed());
         for name in file.data.keys().filter(|name| film.is_none_or(|film| film.table != **name)) {
             sheets.insert(
                 name.clone(),
-                Sheet::read(name, file, folder, &problem.axes, timed, earlier.is_some())?,
+                Sheet::read(name, file, &files[name], &problem.axes, timed, earlier.is_some())?,
             );
         }
         let stamps = sheets.values().filter(|sheet| sheet.stamped).flat_map(|sheet| &sheet.times);
@@ -74,8 +78,7 @@ impl<'a> Tables<'a> {
             }
             counts.append(&mut own);
         }
-        let files = file.data.iter().map(|(name, table)| (name.clone(), folder.join(&table.file)));
-        Ok(Self { earlier, counts, sheets, runs, origin, inputs: vec![], files: files.collect() })
+        Ok(Self { earlier, counts, sheets, runs, origin, inputs: vec![], files })
     }
 
     pub fn run_count(&self) -> usize {
@@ -85,7 +88,11 @@ impl<'a> Tables<'a> {
     /// Where each file is, from any folder.
     pub fn locations(&self) -> IndexMap<String, String> {
         let mut all = self.earlier.map_or_else(IndexMap::new, |earlier| earlier.files.clone());
-        for (name, path) in &self.files {
+        for (name, data) in &self.files {
+            let Data::File(path) = data else {
+                all.shift_remove(name);
+                continue;
+            };
             let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             all.insert(name.clone(), path.to_string_lossy().into());
         }
@@ -93,8 +100,8 @@ impl<'a> Tables<'a> {
     }
 
     pub fn hashes(&self) -> Result<IndexMap<String, String>> {
-        let hash = |(name, path): &(String, PathBuf)| {
-            let hash = latentfem_data::sha256(path);
+        let hash = |(name, data): (&String, &Data)| {
+            let hash = data.sha256();
             Ok((
                 name.clone(),
                 hash.map_err(|error| Fault::from(error).at_key(&["data", name, "file"]))?,

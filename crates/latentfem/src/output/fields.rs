@@ -47,6 +47,8 @@ pub(crate) struct Layout {
 pub(super) struct Stream<'a> {
     pub name: String,
     pub shape: Vec<usize>,
+    /// The names of its axes.
+    dimensions: Vec<String>,
     pub values: Box<dyn Iterator<Item = f64> + 'a>,
 }
 
@@ -135,29 +137,42 @@ impl Fields {
         let (longest, firsts) = self.shared_times();
         let (runs, rows) = (self.times.len(), longest.len());
         let mut streams = vec![];
-        let mut add = |name: String, shape, values| streams.push(Stream { name, shape, values });
+        let mut add = |name: String, axes: Vec<(String, usize)>, values| {
+            let (dimensions, shape) = axes.into_iter().unzip();
+            streams.push(Stream { name, shape, dimensions, values });
+        };
+        let run = || ("run".to_owned(), runs);
+        let time = || (if firsts.is_some() { "t" } else { "step" }.to_owned(), rows);
+        let names =
+            if self.places.grid.is_some() { self.axes.clone() } else { vec!["node".into()] };
+        let space = Vec::from_iter(names.into_iter().zip(self.places.shape()));
         if self.has_time && firsts.is_some() {
             add(
                 "t".into(),
-                vec![rows],
+                vec![time()],
                 Box::new(longest.iter().copied()) as Box<dyn Iterator<Item = f64>>,
             );
         } else if self.has_time {
             let own = self.all_times().iter().flat_map(move |times| {
                 times.iter().copied().chain(std::iter::repeat(f64::NAN)).take(rows)
             });
-            add("t".into(), vec![runs, rows], Box::new(own));
+            add("t".into(), vec![run(), time()], Box::new(own));
         }
         for (axis, name) in self.axes.iter().enumerate() {
             let listed = self.places.grid.as_ref().map(|grid| grid[axis].clone());
             let values = listed.unwrap_or_else(|| self.places.coordinates(axis));
-            add(name.clone(), vec![values.len()], Box::new(values.into_iter()));
+            add(
+                name.clone(),
+                vec![space[axis % space.len()].clone()],
+                Box::new(values.into_iter()),
+            );
         }
-        let firsts = firsts.unwrap_or(vec![0; runs]);
+        let (time, firsts) = (time(), firsts.unwrap_or(vec![0; runs]));
         for layout in &self.layouts {
-            let axes = [self.has_runs.then_some(runs), self.has_time.then_some(rows)];
-            let space = self.places.shape().into_iter().filter(|_| layout.spatial);
-            let shape = Vec::from_iter(axes.into_iter().flatten().chain(space).chain(layout.size));
+            let axes = [self.has_runs.then(run), self.has_time.then(|| time.clone())];
+            let space = space.iter().filter(|_| layout.spatial).cloned();
+            let components = layout.size.map(|size| (format!("{}_component", layout.name), size));
+            let shape = Vec::from_iter(axes.into_iter().flatten().chain(space).chain(components));
             for (index, (suffix, layer)) in self.layers.iter().enumerate() {
                 let spill = self.whole.as_ref().map(|whole| &whole.1[index]);
                 let values = self.values(layer, spill, layout, firsts.clone(), rows);
@@ -175,12 +190,17 @@ impl Fields {
                     .flat_map(move |draw| self.values(draw, None, layout, firsts.clone(), rows));
                 add(
                     format!("{}_draws", layout.name),
-                    [&[self.draws.len()], &shape[..]].concat(),
+                    [&[("draw".to_owned(), self.draws.len())], &shape[..]].concat(),
                     self.masked(layout, values),
                 );
             }
         }
         streams
+    }
+
+    /// For each array, the names of its axes.
+    pub(super) fn dimensions(&self) -> serde_json::Value {
+        self.arrays().into_iter().map(|stream| (stream.name, stream.dimensions)).collect()
     }
 
     /// With NaN at the places outside the mesh.
@@ -224,7 +244,7 @@ impl Fields {
 
     pub(super) fn write(&self, file: impl Write + Seek) -> std::io::Result<()> {
         let mut writer = NpzWriter::new(file);
-        for Stream { name, shape, values } in self.arrays() {
+        for Stream { name, shape, values, .. } in self.arrays() {
             writer.add(&name, &shape, values)?;
         }
         writer.finish().map(drop)

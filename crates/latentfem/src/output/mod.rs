@@ -3,6 +3,7 @@
 mod destination;
 mod estimates;
 mod fields;
+mod files;
 mod grid;
 mod maps;
 mod page;
@@ -12,14 +13,14 @@ mod spill;
 mod summary;
 mod vtk;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 pub use destination::Destination;
 pub(crate) use estimates::{Estimates, Request};
 pub use fields::Array;
 pub(crate) use fields::{Fields, Layer};
+pub use files::Files;
+pub(crate) use files::{Store, fetch};
 pub(crate) use grid::{Grid, probes};
 use latentfem_report::Page;
 pub(crate) use page::{band, page};
@@ -29,7 +30,7 @@ pub(crate) use summary::{FORMAT, Timer, interval};
 pub use summary::{Interval, Summary, Warning};
 
 use crate::SavedRun;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const STATE: &str = "state.msgpack";
@@ -71,6 +72,11 @@ impl Outcome {
         Some(Array { shape: stream.shape, values: stream.values.collect() })
     }
 
+    /// The names of those arrays.
+    pub fn arrays(&self) -> Vec<String> {
+        self.fields.arrays().into_iter().map(|stream| stream.name).collect()
+    }
+
     /// The fitted run, for `predict`. A simulation has none.
     pub fn run(&self) -> Option<&SavedRun> {
         self.run.as_ref()
@@ -83,35 +89,33 @@ impl Outcome {
 
     /// Writes the run's files, all of them or none.
     pub fn save(&self, destination: Destination) -> Result<()> {
-        let folder = &destination.staging();
-        let html = self.html()?;
-        write_file(folder, REPORT, |file| file.write_all(html.as_bytes()))?;
-        write_file(folder, FIELDS, |file| self.fields.write(file))?;
-        vtk::write(&self.fields, folder)?;
-        if let Some(predictions) = &self.predictions {
-            write_file(folder, PREDICTIONS, |file| predictions.write(file))?;
-        }
-        if let Some(animation) = &self.animation {
-            write_file(folder, ANIMATION, |file| file.write_all(animation))?;
-        }
-        if let Some(run) = &self.run {
-            run.write(folder)?;
-        }
-        write_file(folder, SUMMARY, |file| Ok(serde_json::to_writer_pretty(file, &self.summary)?))?;
+        self.write(Store::Folder(&destination.staging()))?;
         destination.commit()
     }
-}
 
-pub(crate) fn write_file(
-    folder: &Path,
-    name: &str,
-    write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
-) -> Result<()> {
-    let path = folder.join(name);
-    let written = File::create(&path).and_then(|file| {
-        let mut file = BufWriter::with_capacity(1 << 18, file);
-        write(&mut file)?;
-        file.into_inner()?.sync_all()
-    });
-    written.map_err(Error::writing(&path))
+    /// The same files in memory.
+    pub fn files(&self) -> Result<Files> {
+        let files = Mutex::default();
+        self.write(Store::Memory(&files))?;
+        Ok(files.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn write(&self, store: Store) -> Result<()> {
+        let html = self.html()?;
+        store.write(REPORT, |file| file.write_all(html.as_bytes()))?;
+        store.write(FIELDS, |file| self.fields.write(file))?;
+        vtk::write(&self.fields, store)?;
+        if let Some(predictions) = &self.predictions {
+            store.write(PREDICTIONS, |file| predictions.write(file))?;
+        }
+        if let Some(animation) = &self.animation {
+            store.write(ANIMATION, |file| file.write_all(animation))?;
+        }
+        if let Some(run) = &self.run {
+            run.write(store)?;
+        }
+        let mut summary = serde_json::json!(self.summary);
+        summary["dimensions"] = self.fields.dimensions();
+        store.write(SUMMARY, |file| Ok(serde_json::to_writer_pretty(file, &summary)?))
+    }
 }

@@ -100,6 +100,7 @@ impl Predictions {
             let run = self.names.as_ref().map_or(String::new(), |names| text(&names[record.run]));
             for ((stop, channel, value), (mean, sd)) in record.readings().zip(means.iter().zip(sds))
             {
+                latentfem_interrupt::poll();
                 let (sensor, (table, column)) = (&self.sensors[channel], &labels[channel]);
                 if !sensor.is_latent {
                     let reading = Some(value).filter(|value| !value.is_nan());

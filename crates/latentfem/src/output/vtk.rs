@@ -1,14 +1,13 @@
 //! The first run as a VTK time series, for ParaView: a collection that lists a file for each time.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::sync::Arc;
 
 use latentfem_fem::{Mesh, Shape};
 use rayon::prelude::*;
 
-use super::{Fields, write_file};
-use crate::error::{Error, Result};
+use super::{Fields, Store};
+use crate::error::Result;
 use crate::guard::is_added;
 
 pub(super) const SERIES: &str = "fields.pvd";
@@ -100,7 +99,7 @@ fn values(fields: &Fields, numbers: &[usize], row: usize) -> Vec<Data> {
 }
 
 fn unstructured(
-    file: &mut impl Write,
+    file: &mut dyn Write,
     mesh: &Mesh,
     sections: [(&str, &[Data]); 3],
 ) -> io::Result<()> {
@@ -130,7 +129,7 @@ fn unstructured(
 }
 
 /// Writes nothing unless there are two or three axes.
-pub(super) fn write(fields: &Fields, folder: &Path) -> Result<()> {
+pub(super) fn write(fields: &Fields, store: Store) -> Result<()> {
     let times = fields.all_times().first().filter(|_| fields.axes.len() > 1);
     let Some((times, (mesh, numbers))) = times.and_then(|times| Some((times, mesh(fields)?)))
     else {
@@ -142,7 +141,6 @@ pub(super) fn write(fields: &Fields, folder: &Path) -> Result<()> {
     let stride = times.len().div_ceil((MOST_BYTES / bytes).clamp(2, MOST_FILES));
     let rows =
         Vec::from_iter((0..times.len()).filter(|&row| row % stride == 0 || row + 1 == times.len()));
-    std::fs::create_dir(folder.join(FOLDER)).map_err(Error::writing(folder))?;
     let name = |row: usize| format!("{FOLDER}/{row:05}.vtu");
     rows.par_iter().try_for_each(|&row| {
         let sections = [
@@ -150,9 +148,9 @@ pub(super) fn write(fields: &Fields, folder: &Path) -> Result<()> {
             ("Cells", cells),
             ("PointData", &values(fields, &numbers, row)),
         ];
-        write_file(folder, &name(row), |file| unstructured(file, &mesh, sections))
+        store.write(&name(row), |file| unstructured(file, &mesh, sections))
     })?;
-    write_file(folder, SERIES, |file| {
+    store.write(SERIES, |file| {
         writeln!(file, r#"<VTKFile type="Collection" version="0.1"><Collection>"#)?;
         for row in rows {
             writeln!(

@@ -41,6 +41,7 @@ impl<'a> Pixels<'a> {
 
     /// Writes a frame: in [0, 1], and NaN where it is hidden.
     pub fn fill(&self, frame: usize, values: &mut [f32]) {
+        latentfem_interrupt::poll();
         self.arrange(frame, values);
         let ratios = self.meters.iter().map(|&(index, usual)| f64::from(values[index] / usual));
         let exposure = quantile(ratios.filter(|ratio| !ratio.is_nan()).collect(), 0.5) as f32;
