@@ -96,5 +96,8 @@ pub fn choices<S: AsRef<str>>(name: &str, known: &[S]) -> String {
     let nearest = known.iter().copied().filter(near).min_by_key(distance);
     let guess = nearest.map_or(String::new(), |near| format!("did you mean `{near}`? "));
     let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
-    format!("{guess}the choices are {}{more}", known[..known.len().min(MOST_LISTED)].join(", "))
+    // A logger's headers may hold commas of their own.
+    let quote = if known.iter().any(|name| name.contains(',')) { "`" } else { "" };
+    let listed = known[..known.len().min(MOST_LISTED)].join(&format!("{quote}, {quote}"));
+    format!("{guess}the choices are {quote}{listed}{quote}{more}")
 }

@@ -71,3 +71,9 @@ fn names_are_neither_circular_nor_taken_twice() {
         assert_eq!(read(&Source::new("", text)).unwrap_err().to_string(), message);
     }
 }
+
+#[test]
+fn choices_that_hold_commas_are_told_apart() {
+    let listed = latentfem_lang::choices("depth", &["Time, GMT", "RH"]);
+    assert_eq!(listed, "the choices are `Time, GMT`, `RH`");
+}
