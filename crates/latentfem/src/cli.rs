@@ -5,7 +5,9 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand};
+use clap::builder::PossibleValue;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::{Destination, Device, Error, Interrupt, Options, Outcome, Problem, SavedRun, examples};
 
@@ -36,6 +38,7 @@ struct Arguments {
 enum Command {
     /// List the built-in examples, or write one into a folder and run it
     Example {
+        /// The example to run
         name: Option<String>,
         /// Folder for the problem file, its data and the results [default: runs/NAME]
         #[arg(long, value_name = "DIR")]
@@ -45,15 +48,20 @@ enum Command {
         force: bool,
     },
     /// Print what was understood: equations, unknowns, data, size and memory
-    Check { problem: PathBuf },
+    Check {
+        /// The problem file
+        problem: PathBuf,
+    },
     /// Solve forward with no data: the prior mean and sd
     Simulate {
+        /// The problem file
         problem: PathBuf,
         #[command(flatten)]
         output: Output,
     },
     /// Infer fields and parameters from the data
     Fit {
+        /// The problem file
         problem: PathBuf,
         #[command(flatten)]
         output: Output,
@@ -62,11 +70,17 @@ enum Command {
     Predict(Sequel),
     /// Add new rows to a run, at the cost of those rows alone
     Update(Sequel),
+    /// Print the JSON Schema of the problem file, for editors
+    Schema,
+    /// Print a script that completes commands, options and examples in a shell
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
 struct Sequel {
+    /// The folder of a fitted run
     run: PathBuf,
+    /// A file that states what differs from the fitted problem
     problem: Option<PathBuf>,
     /// Forecast up to this time
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
@@ -157,7 +171,20 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
             *problem = path.as_deref().map_or_else(|| Ok(with_settings(problem.clone())), open)?;
             produce(output, &|options| work(&SavedRun::open(run)?, problem, *until, options))
         }
+        Command::Schema => Ok(format!("{:#}\n", latentfem_lang::schema::json_schema().as_value())),
+        Command::Completions { shell } => Ok(completions(*shell)),
     }
+}
+
+fn completions(shell: Shell) -> String {
+    // The parser itself takes any name, so that a misspelt one gets our own message.
+    let names = examples::ALL.iter().map(|example| PossibleValue::new(example.name));
+    let mut command = Arguments::command().mut_subcommand("example", |example| {
+        example.mut_arg("name", |name| name.value_parser(Vec::from_iter(names)))
+    });
+    let mut script = vec![];
+    clap_complete::generate(shell, &mut command, "latentfem", &mut script);
+    String::from_utf8(script).expect("a script is text")
 }
 
 fn unused_folder(name: &str, force: bool) -> PathBuf {
