@@ -60,3 +60,8 @@ pub use progress::Progress;
 pub use saved::SavedRun;
 pub use simulate::simulate;
 pub use update::update;
+
+// A link to the manual's page, of which a package holds a copy.
+#[cfg(doctest)]
+#[doc = include_str!("rust.md")]
+struct Manual;
