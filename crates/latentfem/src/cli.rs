@@ -132,7 +132,7 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
         progress: !arguments.quiet,
         listener: None,
         checkpoint: Some(destination.checkpoint()),
-        scratch: Some(destination.staging()),
+        scratch: Some(destination.scratch()),
     };
     let produce = |output: &Output, work: &dyn Fn(&Options) -> Result<Outcome, Error>| {
         let destination = Destination::new(&output.out, output.force)?;

@@ -52,6 +52,12 @@ impl Destination {
         self.staging.path().join("run")
     }
 
+    /// A folder on the same disk for files that stay open. It is never moved, which Windows would
+    /// refuse.
+    pub fn scratch(&self) -> PathBuf {
+        self.staging.path().parent().expect("staging is made inside a folder").into()
+    }
+
     /// A file beside the folder, in which training can keep its state.
     pub fn checkpoint(&self) -> PathBuf {
         self.path.with_added_extension("checkpoint")
