@@ -22,6 +22,15 @@ pub struct Discretisation {
     assembly: Operators,
 }
 
+/// mass dx/dt + stiffness x = load + noise. A row with no mass is a constraint.
+pub struct Balance {
+    pub mass: Sparse<Expr>,
+    pub stiffness: Sparse<Expr>,
+    pub load: Vec<Expr>,
+    /// The noise's lower triangle.
+    pub covariance: Sparse<Expr>,
+}
+
 fn holds(matrix: &Sparse<Expr>, kinds: Kinds) -> bool {
     matrix.iter().any(|entry| entry.2.has(kinds))
 }
@@ -179,6 +188,21 @@ impl Discretisation {
                 (Class::Algebraic as usize, tick.to, f64::from(!held)),
             ]),
         }
+    }
+
+    /// The first run's equations at a time, before any step is taken.
+    pub fn balance(&self, time: f64) -> Balance {
+        let Operators { operators, covariances, loads, .. } = &self.assembly;
+        let sum = |parts: &[Sparse<Expr>]| evaluate_matrix(&parts.concat(), time, 0);
+        let mut load = vec![Expr::ZERO; self.space.size];
+        for own in loads {
+            for (row, weight) in &own.direction {
+                load[*row] += weight.clone() * evaluate(&own.input, time, 0);
+            }
+        }
+        let (mass, rest) =
+            operators[..Operator::Keep as usize].split_at(Operator::Stiffness as usize);
+        Balance { mass: sum(mass), stiffness: sum(rest), load, covariance: sum(covariances) }
     }
 
     /// The start and the inputs of a run, as yet without readings.

@@ -22,7 +22,7 @@ mod step;
 mod system;
 mod timeline;
 
-pub use discretisation::Discretisation;
+pub use discretisation::{Balance, Discretisation};
 pub use error::{Cause, Error, Failure, Fault, MeshFault};
 pub use mesh::{Cell, Locator, Mesh, Shape};
 pub use reading::{Gauge, Reading};

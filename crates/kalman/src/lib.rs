@@ -26,6 +26,7 @@ mod root;
 mod smoother;
 mod stencil;
 mod tape;
+mod tracker;
 mod transition;
 mod vague;
 
@@ -36,3 +37,4 @@ pub use forward::{Filtered, State, filter};
 pub use gradient::{Gradient, gradient};
 pub use model::{Blend, Model, Probe, Run, Schedule, Sensor, Sparse, Step, Stop};
 pub use replay::memory;
+pub use tracker::Tracker;

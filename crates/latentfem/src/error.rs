@@ -33,6 +33,8 @@ pub enum Error {
     NothingNew(f64),
     #[error("`{name}` is not a sensor with a fixed place or an input; {choices}")]
     NoSensor { name: String, choices: String },
+    #[error("{name} {fault}")]
+    Matrix { name: &'static str, fault: String },
     #[error("{0}")]
     Filter(#[from] latentfem_kalman::Error),
     #[error("{0}")]

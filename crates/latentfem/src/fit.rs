@@ -2,6 +2,7 @@
 
 use crate::SavedRun;
 use crate::error::{Fault, Result};
+use crate::folds::Fold;
 use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior};
 use crate::input::{Needs, Study};
 use crate::output::{Estimates, Grid, Request, Timer, page};
@@ -13,8 +14,15 @@ use crate::{Options, Outcome, Problem, Summary, checks, guard};
 
 /// Infers the fields and the unknown parameters from the problem's data.
 pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
-    let mut timer = Timer::start();
+    let timer = Timer::start();
     let mut study = Study::read(problem, Needs::Readings(None))?;
+    let fold = Fold::hide(&mut study)?;
+    let mut outcome = solve(study, timer, options)?;
+    fold.into_iter().for_each(|fold| fold.score(&mut outcome));
+    Ok(outcome)
+}
+
+fn solve(mut study: Study, mut timer: Timer, options: &Options) -> Result<Outcome> {
     if study.is_neural() {
         return crate::neural::solve("fit", study, None, timer, options);
     }

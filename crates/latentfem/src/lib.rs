@@ -18,6 +18,7 @@
 //! # Ok::<(), latentfem::Error>(())
 //! ```
 
+mod array;
 mod check;
 mod checkpoint;
 mod checks;
@@ -26,6 +27,7 @@ mod device;
 mod error;
 pub mod examples;
 mod fit;
+mod folds;
 #[cfg(test)]
 mod gradients;
 mod guard;
@@ -36,6 +38,7 @@ mod live;
 mod neural;
 mod options;
 mod output;
+mod parts;
 mod predict;
 mod progress;
 mod resolution;
@@ -45,6 +48,7 @@ mod statespace;
 mod update;
 mod video;
 
+pub use array::Array;
 pub use check::check;
 pub use device::Device;
 pub use error::Error;
@@ -54,7 +58,8 @@ pub use latentfem_data::{Arrays, Data};
 pub use latentfem_interrupt::Interrupt;
 pub use live::Live;
 pub use options::Options;
-pub use output::{Array, Destination, Files, Interval, Outcome, Summary, Warning};
+pub use output::{Destination, Files, Interval, Outcome, Summary, Warning};
+pub use parts::{Estimate, KalmanFilter, LinearModel, Matrices, Matrix, Step, Wanted, matrices};
 pub use predict::predict;
 pub use progress::Progress;
 pub use saved::SavedRun;

@@ -1,5 +1,7 @@
 //! A run that takes its readings one row at a time.
 
+use std::borrow::Borrow;
+
 use indexmap::IndexMap;
 use latentfem_lang::choices;
 
@@ -26,19 +28,24 @@ use crate::{Options, Outcome, SavedRun};
 /// assert!((now.array("u_mean").expect("u is a field").values[0] - 3.0).abs() < 1e-12);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Live<'a> {
-    first: &'a SavedRun,
+pub struct Live<Run> {
+    first: Run,
     latest: Option<Outcome>,
 }
 
-impl<'a> Live<'a> {
-    pub fn new(run: &'a SavedRun) -> Self {
+impl<Run: Borrow<SavedRun>> Live<Run> {
+    pub fn new(run: Run) -> Self {
         Self { first: run, latest: None }
     }
 
     /// The run as it stands, for `predict` or `update`.
     pub fn run(&self) -> &SavedRun {
-        self.latest.as_ref().and_then(Outcome::run).unwrap_or(self.first)
+        self.latest.as_ref().and_then(Outcome::run).unwrap_or(self.first.borrow())
+    }
+
+    /// What the latest step gave.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.latest.as_ref()
     }
 
     /// Takes the sensors' readings and the inputs at a later time, each named `table.column`, and

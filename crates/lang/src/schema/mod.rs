@@ -166,6 +166,8 @@ pub struct Method {
     pub checks: Option<bool>,
     /// `false` fits the model as written, even where noise levels are estimated.
     pub guard: Option<bool>,
+    /// `[k, n]` leaves out the k-th of n blocks of the readings, and scores their prediction.
+    pub fold: Option<[Count; 2]>,
     /// How the unknowns' intervals are found.
     pub posterior: Option<Sampler>,
     /// The draws of `nuts`, or the paths of a Monte Carlo `simulate`.

@@ -35,7 +35,7 @@ fn logistic(z: f64) -> f64 {
 
 impl Transform {
     /// `level` is the size that suits a noise level, and `extent` the length of the domain.
-    fn new(prior: Prior, level: f64, extent: f64) -> Self {
+    pub fn new(prior: Prior, level: f64, extent: f64) -> Self {
         match prior {
             Prior::Normal { mean, sd } => Self::Linear { centre: mean, scale: sd, prior: true },
             Prior::Uniform { low, high } => Self::Logistic { low, high, log: false },

@@ -1,10 +1,11 @@
 //! The problem's video, with the time of each frame.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use latentfem_data::{Clip, FrameOptions, Frames};
 use latentfem_fem::{Locator, Mesh};
-use latentfem_lang::schema::ProblemFile;
+use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Axis, Observation, Problem};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,18 @@ pub(crate) struct Framing {
     pub size: [usize; 2],
     pub colours: usize,
     pub range: [f64; 2],
+}
+
+/// Which part of a video its table asks for.
+pub(crate) fn cropping(spec: &DataTable, folder: &Path) -> FrameOptions {
+    let mask = spec.mask.as_ref().map(|mask| folder.join(mask));
+    FrameOptions {
+        crop: spec.crop,
+        corners: spec.corners,
+        mask,
+        array: spec.array.clone(),
+        ..FrameOptions::default()
+    }
 }
 
 impl Film {
@@ -64,7 +77,7 @@ impl Film {
             return Err(Fault::Unsuited(remedy).at(&observation.place));
         }
         let is_map = observation.decoded && problem.axes.len() == 2;
-        let usual = FrameOptions::default();
+        let usual = cropping(spec, stated.folder());
         let options = FrameOptions {
             timed: problem.is_timed(),
             size: framing
@@ -73,11 +86,8 @@ impl Film {
                 .or(is_map.then_some([SIDE; 2])),
             max_side: if observation.decoded { usual.max_side } else { SIDE },
             precise: !observation.decoded,
-            crop: spec.crop,
-            corners: spec.corners,
-            mask: spec.mask.as_ref().map(|mask| stated.folder().join(mask)),
-            array: spec.array.clone(),
             range: framing.map(|framing| framing.range),
+            ..usual
         };
         let frames = stated
             .data(&observation.table, file)

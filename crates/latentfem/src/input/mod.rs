@@ -20,7 +20,7 @@ pub(crate) use ending::Ending;
 pub(crate) use evidence::{
     Along, Carried, Channel, Evidence, Input, Record, Site, describe_site, key,
 };
-pub(crate) use film::{Film, Framing};
+pub(crate) use film::{Film, Framing, cropping};
 pub use problem::Problem;
 use tables::Tables;
 

@@ -9,13 +9,6 @@ use super::Places;
 use super::spill::Spill;
 use crate::input::Study;
 
-/// Row-major values with their shape.
-#[derive(Clone, Debug)]
-pub struct Array {
-    pub shape: Vec<usize>,
-    pub values: Vec<f64>,
-}
-
 /// For each run, a row of `Fields::width` values at each of its times.
 pub(crate) type Layer = Vec<Vec<f64>>;
 

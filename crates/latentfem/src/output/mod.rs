@@ -1,6 +1,7 @@
 //! One result type for every command, and the files and the report that are made from it.
 
 mod destination;
+mod draws;
 mod estimates;
 mod fields;
 mod files;
@@ -17,7 +18,6 @@ use std::sync::{Mutex, PoisonError};
 
 pub use destination::Destination;
 pub(crate) use estimates::{Estimates, Request};
-pub use fields::Array;
 pub(crate) use fields::{Fields, Layer};
 pub use files::Files;
 pub(crate) use files::{Store, fetch};
@@ -29,8 +29,8 @@ pub(crate) use predictions::{CLIPS_KEPT, Predicted, Predictions};
 pub(crate) use summary::{FORMAT, Timer, interval};
 pub use summary::{Interval, Summary, Warning};
 
-use crate::SavedRun;
 use crate::error::Result;
+use crate::{Array, SavedRun};
 
 pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const STATE: &str = "state.msgpack";

@@ -145,40 +145,59 @@ impl Summary {
     }
 }
 
-fn parameters(study: &Study, posterior: &Posterior) -> IndexMap<String, Interval> {
+/// A parameter that is reported, as formulas of the unknowns.
+pub(super) struct Reported {
+    pub name: String,
+    pub formulas: Vec<Expr>,
+    pub shape: Vec<usize>,
+    /// The places along each axis, for a function of space.
+    axes: Vec<Vec<f64>>,
+}
+
+pub(super) fn reported(study: &Study) -> Vec<Reported> {
     /// Along each axis, by the number of axes.
     const CELLS: [usize; 4] = [0, 64, 24, 8];
-    let (problem, mut parameters) = (study.problem(), IndexMap::new());
+    let (problem, mut reported) = (study.problem(), vec![]);
     for quantity in &problem.quantities {
         let in_space = quantity.values.iter().any(|value| value.has(Kinds::SPACE));
         let axes = problem.axes.iter().filter(|_| in_space);
         let axes = Vec::from_iter(axes.map(|axis| Places::along(axis, CELLS[problem.axes.len()])));
-        let [x, y, z] = [0, 1, 2].map(|axis| axes.get(axis).cloned());
-        let places = Places::grid(axes);
+        let places = Places::grid(axes.clone());
         let locator =
             study.evidence.mesh.clone().filter(|_| in_space).map(latentfem_fem::Locator::new);
         let placed = |value: &Expr, point| {
             locator.as_ref().map_or_else(|| value.at_point(point), |own| own.at_point(value, point))
         };
         let at = |&point| quantity.values.iter().map(move |value| placed(value, point));
-        let values = Vec::from_iter(places.points.iter().flat_map(at));
+        let formulas = places.points.iter().flat_map(at).collect();
         let shape = [places.shape(), quantity.shape.clone()].concat();
-        let found = Interval { x, y, z, ..interval(&values, &shape, posterior) };
-        parameters.insert(quantity.name.clone(), found);
+        reported.push(Reported { name: quantity.name.clone(), formulas, shape, axes });
     }
-    for (index, unknown) in
-        problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.prior.is_noise())
-    {
-        parameters.insert(
-            unknown.name.clone(),
-            interval(&[Symbol::Unknown(index).into()], &[], posterior),
-        );
-    }
-    parameters
+    let levels =
+        problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.prior.is_noise());
+    reported.extend(levels.map(|(index, unknown)| Reported {
+        name: unknown.name.clone(),
+        formulas: vec![Symbol::Unknown(index).into()],
+        shape: vec![],
+        axes: vec![],
+    }));
+    reported
+}
+
+fn parameters(study: &Study, posterior: &Posterior) -> IndexMap<String, Interval> {
+    let estimate = |Reported { name, formulas, shape, axes }| {
+        let [x, y, z] = [0, 1, 2].map(|axis| axes.get(axis).cloned());
+        (name, Interval { x, y, z, ..interval(&formulas, &shape, posterior) })
+    };
+    reported(study).into_iter().map(estimate).collect()
+}
+
+/// A formula's value at these values of the unknowns.
+pub(super) fn at(formula: &Expr, values: &[f64]) -> f64 {
+    formula.given(values).number().unwrap_or(f64::NAN)
 }
 
 pub(crate) fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interval {
-    let at = |formula: &Expr, values: &[f64]| formula.given(values).number().unwrap_or(f64::NAN);
     let three = |formula: &Expr| {
         let [low, high] = match formula.symbol() {
             Some(Symbol::Unknown(index)) => posterior.intervals[index].unwrap_or([f64::NAN; 2]),

@@ -2,6 +2,7 @@
 //! turns the field back into frames. `docs/video.md` has the method.
 
 mod aim;
+mod alone;
 mod anchors;
 mod calibrate;
 mod coder;
@@ -192,14 +193,19 @@ impl Trained {
         let reel = Reel::attach(&mut study.evidence, film, &design);
         reel.check(film, 1)?;
         reel.encode(&mut study.evidence.records, &self.coder, film);
-        let misfit = self.coder.misfit(&film.frames);
-        Ok((misfit > 2.0 * self.misfit + 0.01).then(|| {
+        Ok(self.doubt(&film.frames))
+    }
+
+    /// That frames are unlike those of the training.
+    fn doubt(&self, frames: &latentfem_data::Frames) -> Option<Warning> {
+        let misfit = self.coder.misfit(frames);
+        (misfit > 2.0 * self.misfit + 0.01).then(|| {
             let message = format!(
                 "these frames are reconstructed with an error of {misfit:.3}, against {:.3} in training, so the field and its bands may be wrong; film with the same camera, light and background, or fit anew",
                 self.misfit
             );
             Warning::new("unfamiliar-footage", message)
-        }))
+        })
     }
 
     /// Adds the encoder's own error to the fields' bands and draws.
