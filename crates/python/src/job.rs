@@ -1,0 +1,229 @@
+//! The commands, as `latentfem._job` describes them.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use latentfem::{Arrays, Data, Destination, Error, Files, Options, Outcome, Problem, SavedRun};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyDict;
+
+use crate::attend::{InputError, attend, explained, raised};
+use crate::numbers::{Numbers, sparse};
+use crate::run::Held;
+
+#[derive(FromPyObject)]
+pub enum Given {
+    /// (name, shape, type, bytes)
+    Arrays(Vec<(String, Vec<usize>, String, PyBackedBytes)>),
+    File(PathBuf),
+}
+
+#[derive(FromPyObject)]
+pub struct Statement {
+    text: String,
+    name: String,
+    folder: PathBuf,
+    settings: Vec<String>,
+    /// With no name, for the one table that is observed.
+    data: Vec<(Option<String>, Given)>,
+}
+
+#[derive(FromPyObject)]
+pub struct Job {
+    command: String,
+    statement: Statement,
+    run: Option<Held>,
+    until: Option<f64>,
+    seed: u64,
+    draws: u32,
+    threads: Option<NonZeroUsize>,
+    device: String,
+    out: Option<PathBuf>,
+    force: bool,
+}
+
+impl Given {
+    pub fn data(self, table: Option<&str>) -> Result<Data, latentfem_data::Error> {
+        match self {
+            Self::File(path) => Ok(Data::File(path)),
+            Self::Arrays(arrays) => {
+                let empty = Arrays::new(format!("<{}>", table.unwrap_or("data")));
+                let add = |all: Arrays, (name, shape, kind, bytes): (String, Vec<_>, String, _)| {
+                    all.with_bytes(&name, &shape, &kind, bytes)
+                };
+                arrays.into_iter().try_fold(empty, add).map(Data::Memory)
+            }
+        }
+    }
+}
+
+impl Statement {
+    fn problem(self, run: Option<&SavedRun>) -> PyResult<Problem> {
+        let problem = Problem::from_text(&self.text, &self.folder).named(&self.name);
+        self.applied(problem, run)
+    }
+
+    /// Gives a problem its settings and data.
+    fn applied(self, problem: Problem, run: Option<&SavedRun>) -> PyResult<Problem> {
+        let mut problem = self.settings.into_iter().fold(problem, Problem::set);
+        for (table, given) in self.data {
+            let data = given.data(table.as_deref()).map_err(raised)?;
+            problem = match table {
+                Some(table) => problem.with_data(table, data),
+                None => problem
+                    .clone()
+                    .with_readings(data, run)
+                    .map_err(|error| explained(&problem, error))?,
+            };
+        }
+        Ok(problem)
+    }
+
+    fn ask<T: Send + 'static>(
+        self,
+        py: Python,
+        question: fn(&Problem) -> Result<T, Error>,
+    ) -> PyResult<T> {
+        let problem = self.problem(None)?;
+        attend(py, None, None, move || {
+            question(&problem).map_err(|error| explained(&problem, error))
+        })
+    }
+}
+
+impl Job {
+    fn solve(self, folder: &Path, options: &Options) -> PyResult<Outcome> {
+        let run = self
+            .run
+            .map(|files| SavedRun::from_files(&Files(files)))
+            .transpose()
+            .map_err(raised)?;
+        if self.command == "example" {
+            let example = latentfem::examples::find(&self.statement.name).map_err(raised)?;
+            let problem =
+                &self.statement.applied(example.write(folder, options).map_err(raised)?, None)?;
+            return example.run(problem, options).map_err(|error| explained(problem, error));
+        }
+        let problem = &self.statement.problem(run.as_ref())?;
+        let outcome = match (&self.command[..], &run) {
+            ("predict", Some(run)) => latentfem::predict(run, problem, self.until, options),
+            ("update", Some(run)) => latentfem::update(run, problem, self.until, options),
+            ("simulate", _) => latentfem::simulate(problem, options),
+            _ => latentfem::fit(problem, options),
+        };
+        outcome.map_err(|error| explained(problem, error))
+    }
+}
+
+/// The run's files. `spare` is the checkpoint of a job that has no `out`.
+#[pyfunction]
+pub fn perform(
+    py: Python,
+    job: Job,
+    spare: PathBuf,
+    shows_progress: bool,
+    listener: Option<Bound<PyAny>>,
+) -> PyResult<BTreeMap<String, Vec<u8>>> {
+    let (sender, news) = mpsc::channel();
+    let destination =
+        job.out.as_ref().map(|out| Destination::new(out, job.force)).transpose().map_err(raised)?;
+    let checkpoint = destination.as_ref().map_or(spare, Destination::checkpoint);
+    let options = Options {
+        seed: job.seed,
+        device: job.device.parse().map_err(|error: Error| raised(error))?,
+        draws: job.draws as usize,
+        progress: shows_progress,
+        listener: listener.is_some().then_some(sender),
+        checkpoint: Some(checkpoint.clone()),
+        scratch: destination.as_ref().map(Destination::staging),
+    };
+    attend(py, job.threads, listener.map(|listener| (news, listener)), move || {
+        let temporary = tempfile::tempdir()?;
+        let outcome =
+            job.solve(options.scratch.as_deref().unwrap_or(temporary.path()), &options)?;
+        let files = outcome.files().map_err(raised)?;
+        destination.map(|destination| files.save(destination)).transpose().map_err(raised)?;
+        // Most runs have none.
+        let _ = std::fs::remove_file(checkpoint);
+        Ok(files.0)
+    })
+}
+
+#[pyfunction]
+pub fn check(py: Python, statement: Statement) -> PyResult<String> {
+    statement.ask(py, latentfem::check)
+}
+
+#[pyfunction]
+pub fn matrices(
+    py: Python,
+    statement: Statement,
+) -> PyResult<(Bound<PyDict>, Option<Bound<PyDict>>)> {
+    let found = statement.ask(py, latentfem::matrices)?;
+    let [parts, places, fields] = [(); 3].map(|()| PyDict::new(py));
+    let fill = |parts: &Bound<PyDict>, matrices: Vec<(&str, _)>, vectors: Vec<(&str, Vec<f64>)>| {
+        matrices
+            .into_iter()
+            .try_for_each(|(name, matrix)| parts.set_item(name, sparse(py, matrix)?))?;
+        vectors
+            .into_iter()
+            .try_for_each(|(name, values)| parts.set_item(name, Numbers(values.into())))
+    };
+    fill(
+        &places,
+        vec![],
+        found.places.iter().map(|(name, values)| (&name[..], values.clone())).collect(),
+    )?;
+    fill(
+        &fields,
+        found.fields.iter().map(|(name, matrix)| (&name[..], matrix.clone())).collect(),
+        vec![],
+    )?;
+    fill(
+        &parts,
+        vec![
+            ("mass", found.mass),
+            ("stiffness", found.stiffness),
+            ("covariance", found.covariance),
+            ("initial_covariance", found.initial_covariance),
+        ],
+        vec![("load", found.load), ("initial_mean", found.initial_mean)],
+    )?;
+    parts.set_item("places", places)?;
+    parts.set_item("fields", fields)?;
+    let step = found.step.map(|step| {
+        let parts = PyDict::new(py);
+        let matrices = vec![
+            ("mass", step.mass),
+            ("transition", step.transition),
+            ("transition_covariance", step.transition_covariance),
+        ];
+        fill(&parts, matrices, vec![("forcing", step.forcing)]).map(|()| parts)
+    });
+    Ok((parts, step.transpose()?))
+}
+
+#[pyfunction]
+pub fn examples() -> Vec<(&'static str, &'static str)> {
+    latentfem::examples::ALL.iter().map(|example| (example.name, example.about())).collect()
+}
+
+#[pyfunction]
+pub fn read_text(path: PathBuf) -> PyResult<String> {
+    latentfem_data::read_text(&path).map_err(raised)
+}
+
+/// A JSON value as TOML: a whole file, or else on one line.
+#[pyfunction]
+pub fn to_toml(json: &str, is_file: bool) -> PyResult<String> {
+    match serde_json::from_str(json) {
+        Ok(toml::Value::Table(table)) if is_file => Ok(table.to_string()),
+        Ok(value) => Ok(value.to_string()),
+        Err(_) => {
+            Err(InputError::new_err("a problem holds no None, NaN or infinity; leave that key out"))
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The filter and smoother on the user's own matrices.
+
+use std::num::NonZeroUsize;
+
+use latentfem::{Error, LinearModel, Wanted};
+use numpy::PyArray1;
+use pyo3::prelude::*;
+
+use crate::attend::{attend, raised};
+use crate::numbers::Numbers;
+
+/// A `latentfem.LinearModel`.
+#[derive(FromPyObject, IntoPyObject)]
+pub struct Model {
+    transition: Numbers,
+    transition_covariance: Numbers,
+    observation: Numbers,
+    observation_covariance: Numbers,
+    initial_mean: Numbers,
+    initial_covariance: Numbers,
+    forcing: Option<Numbers>,
+    mass: Option<Numbers>,
+}
+
+macro_rules! convert {
+    ($from:ident => $to:ident, $each:expr) => {
+        impl From<$from> for $to {
+            fn from(model: $from) -> Self {
+                let each = $each;
+                Self {
+                    transition: each(model.transition),
+                    transition_covariance: each(model.transition_covariance),
+                    observation: each(model.observation),
+                    observation_covariance: each(model.observation_covariance),
+                    initial_mean: each(model.initial_mean),
+                    initial_covariance: each(model.initial_covariance),
+                    forcing: model.forcing.map(each),
+                    mass: model.mass.map(each),
+                }
+            }
+        }
+    };
+}
+
+convert!(Model => LinearModel, |numbers: Numbers| numbers.0);
+convert!(LinearModel => Model, Numbers);
+
+fn ask<T: Send + 'static>(
+    py: Python,
+    question: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> PyResult<T> {
+    // A pass over a record keeps two threads busy.
+    attend(py, NonZeroUsize::new(2), None, || question().map_err(raised))
+}
+
+#[pyfunction]
+pub fn estimate(
+    py: Python,
+    model: Model,
+    readings: Numbers,
+    filtered: bool,
+    covariances: bool,
+) -> PyResult<(Numbers, Numbers, Option<Numbers>, Numbers)> {
+    let found = ask(py, move || {
+        LinearModel::from(model).estimate(&readings.0, Wanted { filtered, covariances })
+    })?;
+    Ok((
+        Numbers(found.mean),
+        Numbers(found.variance),
+        found.covariance.map(Numbers),
+        Numbers(found.log_likelihood),
+    ))
+}
+
+#[pyfunction]
+pub fn log_likelihood(py: Python, model: Model, readings: Numbers) -> PyResult<f64> {
+    ask(py, move || LinearModel::from(model).log_likelihood(&readings.0))
+}
+
+#[pyfunction]
+pub fn gradient(py: Python, model: Model, readings: Numbers) -> PyResult<(f64, Model)> {
+    let (value, slopes) = ask(py, move || LinearModel::from(model).gradient(&readings.0))?;
+    Ok((value, slopes.into()))
+}
+
+/// Follows a `LinearModel` as its readings arrive. It starts at the first row, and after an error
+/// it stands as before.
+#[pyclass(module = "latentfem")]
+pub struct KalmanFilter(latentfem::KalmanFilter);
+
+fn values(numbers: &Option<Numbers>) -> Option<&[f64]> {
+    numbers.as_ref().map(|numbers| &numbers.0.values[..])
+}
+
+impl KalmanFilter {
+    fn advance(
+        &mut self,
+        py: Python,
+        work: impl FnOnce(&mut latentfem::KalmanFilter) -> Result<(), Error> + Send,
+    ) -> PyResult<()> {
+        // A small model's step takes less time than getting the GIL back from another thread.
+        let is_small = self.0.states() <= 32;
+        if is_small { work(&mut self.0) } else { py.detach(|| work(&mut self.0)) }.map_err(raised)
+    }
+}
+
+#[pymethods]
+impl KalmanFilter {
+    #[new]
+    fn new(model: Model) -> PyResult<Self> {
+        latentfem::KalmanFilter::new(&model.into()).map(Self).map_err(raised)
+    }
+
+    /// Takes the next row's readings, and returns the mean: `predict` if this row has been read,
+    /// then `update`.
+    #[pyo3(signature = (readings, forcing = None))]
+    fn step<'py>(
+        &mut self,
+        py: Python<'py>,
+        readings: Numbers,
+        forcing: Option<Numbers>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        self.advance(py, |filter| filter.step(&readings.0.values, values(&forcing)))?;
+        Ok(self.mean(py))
+    }
+
+    /// Moves on to the next row, with this forcing in place of the model's.
+    #[pyo3(signature = (forcing = None))]
+    fn predict(&mut self, py: Python, forcing: Option<Numbers>) -> PyResult<()> {
+        self.advance(py, |filter| filter.predict(values(&forcing)))
+    }
+
+    /// Takes a reading of each sensor at the row where it stands. NaN is missing.
+    fn update(&mut self, py: Python, readings: Numbers) -> PyResult<()> {
+        self.advance(py, |filter| filter.update(&readings.0.values))
+    }
+
+    /// Carries on from where it stands under other matrices, as for another length of step.
+    fn switch(&mut self, py: Python, model: Model) -> PyResult<()> {
+        self.advance(py, |filter| filter.switch(&model.into()))
+    }
+
+    fn __copy__(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    #[getter]
+    fn mean<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.0.mean())
+    }
+
+    #[getter]
+    fn covariance(&self) -> Numbers {
+        Numbers(self.0.covariance())
+    }
+
+    /// Of all readings so far.
+    #[getter]
+    fn log_likelihood(&self) -> f64 {
+        self.0.log_likelihood()
+    }
+}

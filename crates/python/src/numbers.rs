@@ -1,0 +1,57 @@
+//! NumPy's arrays to the library's, and back.
+
+use latentfem::{Array, Matrix};
+use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyList, PyTuple};
+
+/// Anything that NumPy can take for numbers.
+pub struct Numbers(pub Array);
+
+impl FromPyObject<'_, '_> for Numbers {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let copy = |array: &Bound<PyArrayDyn<f64>>| {
+            let values = array.try_readonly()?.as_array().iter().copied().collect();
+            Ok(Self(Array { shape: array.shape().into(), values }))
+        };
+        // A filter's step takes less time than a call into NumPy, so the usual cases make none.
+        if let Ok(array) = object.cast_exact::<PyArrayDyn<f64>>()
+            && let Ok(array) = array.as_any().cast::<PyArrayDyn<f64>>()
+        {
+            return copy(array);
+        }
+        let number = |item: Bound<PyAny>| item.cast::<PyFloat>().ok().map(|float| float.value());
+        if let Some(value) = number(object.to_owned()) {
+            return Ok(Self(value.into()));
+        }
+        if (object.is_exact_instance_of::<PyList>() || object.is_exact_instance_of::<PyTuple>())
+            && let Some(values) =
+                object.try_iter()?.map(|item| number(item.ok()?)).collect::<Option<Vec<_>>>()
+        {
+            return Ok(Self(values.into()));
+        }
+        let plain = object.py().import("latentfem._data")?.call_method1("numbers", (object,))?;
+        copy(plain.cast()?)
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Numbers {
+    type Target = PyArrayDyn<f64>;
+    type Output = Bound<'py, Self::Target>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        PyArray1::from_vec(py, self.0.values).reshape(self.0.shape)
+    }
+}
+
+/// As a `latentfem.Sparse`.
+pub fn sparse(py: Python, Matrix { shape, entries }: Matrix) -> PyResult<Bound<PyAny>> {
+    let rows = PyArray1::from_iter(py, entries.iter().map(|entry| entry.0 as isize));
+    let columns = PyArray1::from_iter(py, entries.iter().map(|entry| entry.1 as isize));
+    let values = PyArray1::from_iter(py, entries.iter().map(|entry| entry.2));
+    py.import("latentfem._matrices")?
+        .call_method1("Sparse", ((shape[0], shape[1]), rows, columns, values))
+}
