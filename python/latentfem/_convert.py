@@ -80,7 +80,7 @@ def to_arviz(result: Result) -> Any:
         posterior[name] = xarray.DataArray(
             draws.reshape(chains, -1, *draws.shape[1:]), places, ["chain", "draw", *axes]
         )
-    groups = {"posterior": posterior} if posterior else {}
+    groups: dict[str, Any] = {"posterior": posterior} if posterior else {}
     fields = to_xarray(result)
     sampled = {
         name: str(name).removesuffix("_draws") for name in fields if "draw" in fields[name].dims

@@ -21,7 +21,7 @@ def numbers(values: Any) -> Floats:
         values = values.toarray()
     elif _is(values, "pandas", "DataFrame", "Series", "Index"):
         values = values.to_numpy(float, na_value=np.nan)
-    return np.asarray(np.ma.asarray(values).astype(float).filled(np.nan))
+    return np.asarray(np.ma.filled(np.ma.asarray(values).astype(float), np.nan))
 
 
 def given(source: Any) -> Given:

@@ -1,6 +1,6 @@
 """Many fits, here or on any `concurrent.futures` executor."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, TypeVar, Unpack, cast, overload
 
@@ -24,7 +24,7 @@ def fit_many(
 @overload
 def fit_many(
     problem: Problem,
-    cases: Iterable[Case],
+    cases: Sequence[Case],
     data: Any = None,
     *,
     executor: Executor | None = None,

@@ -101,9 +101,12 @@ def _sensor(table: dict[str, Any], rows: Any, name: str, ax: Axes) -> None:
 
 def _field(result: Result, name: str, run: int, t: float | None, ax: Axes) -> None:
     dimensions = result.dimensions(f"{name}_mean")
-    both = np.stack([result[f"{name}_mean"], result[f"{name}_sd"]])
+    mean, reach = result[f"{name}_mean"], Z95 * result[f"{name}_sd"]
+    # A generator's bands are its quantiles.
+    ends = [result[key] for key in (f"{name}_low", f"{name}_high") if key in result]
+    bands = np.stack([mean, *(ends or [mean - reach, mean + reach])])
     if "run" in dimensions:
-        both = both[:, run]
+        bands = bands[:, run]
     has_time = "t" in dimensions or "step" in dimensions
     axes = [
         key for key in result.coordinates if key != "t" and result.dimensions(key)[0] in dimensions
@@ -112,49 +115,50 @@ def _field(result: Result, name: str, run: int, t: float | None, ax: Axes) -> No
     if "node" not in dimensions:
         places = [grid.ravel() for grid in np.meshgrid(*places, indexing="ij")]
     times = (result["t"][run] if "step" in dimensions else result["t"]) if has_time else np.zeros(1)
-    # Mean and sd, by time, place and component.
-    both = both.reshape(2, len(times), len(places[0]) if places else 1, -1)
-    is_there = np.isfinite(both[0]).any(axis=(1, 2))
-    both, times = both[:, is_there], times[is_there]
+    # Mean, low and high, by time, place and component.
+    bands = bands.reshape(3, len(times), len(places[0]) if places else 1, -1)
+    is_there = np.isfinite(bands[0]).any(axis=(1, 2))
+    bands, times = bands[:, is_there], times[is_there]
     if len(axes) == 1 and len(times) > 1 and t is None:
         order = np.argsort(places[0])
         image = ax.pcolormesh(
-            times, places[0][order], both[0, :, :, 0].T[order], shading="nearest", rasterized=True
+            times, places[0][order], bands[0, :, :, 0].T[order], shading="nearest", rasterized=True
         )
-        ax.figure.colorbar(image, ax=ax, label=_label(name, 0, both))
+        ax.figure.colorbar(image, ax=ax, label=_label(name, 0, bands))
         ax.set(xlabel="t", ylabel=axes[0])
     elif axes:
         row = -1 if t is None else int(np.abs(times - t).argmin())
         if len(axes) == 1:
-            _curves(ax, axes[0], places[0], both[:, row], name)
+            _curves(ax, axes[0], places[0], bands[:, row], name)
         else:
             _map(
                 ax,
                 axes,
                 places,
-                both[0, row, :, 0],
-                _label(name, 0, both),
+                bands[0, row, :, 0],
+                _label(name, 0, bands),
                 "mesh" in result.summary["problem"].get("domain", {}),
             )
         if has_time:
             ax.set_title(f"t = {times[row]:.6g}")
     elif len(times) > 1:
-        _curves(ax, "t", times, both[:, :, 0], name)
+        _curves(ax, "t", times, bands[:, :, 0], name)
     else:
-        mean, sd = both[:, 0, 0]
-        ax.errorbar(np.arange(len(mean)), mean, Z95 * sd, fmt="o")
+        mean, low, high = bands[:, 0, 0]
+        ax.vlines(np.arange(len(mean)), low, high)
+        ax.plot(mean, "o")
         ax.set(xlabel="component", ylabel=name)
 
 
-def _label(name: str, component: int, both: Floats) -> str:
-    return name if both.shape[-1] == 1 else f"{name}[{component}]"
+def _label(name: str, component: int, bands: Floats) -> str:
+    return name if bands.shape[-1] == 1 else f"{name}[{component}]"
 
 
-def _curves(ax: Axes, axis: str, x: Floats, both: Floats, name: str) -> None:
-    for component, (mean, sd) in enumerate(np.moveaxis(both, -1, 0)[:MOST_CURVES]):
-        _band(ax, x, mean, mean - Z95 * sd, mean + Z95 * sd, _label(name, component, both))
+def _curves(ax: Axes, axis: str, x: Floats, bands: Floats, name: str) -> None:
+    for component, (mean, low, high) in enumerate(np.moveaxis(bands, -1, 0)[:MOST_CURVES]):
+        _band(ax, x, mean, low, high, _label(name, component, bands))
     ax.set(xlabel=axis, ylabel=name)
-    if both.shape[-1] > 1:
+    if bands.shape[-1] > 1:
         ax.legend(fontsize="small")
 
 

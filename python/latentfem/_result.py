@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -103,7 +104,7 @@ class Result:
     @property
     def coordinates(self) -> list[str]:
         """The names of the arrays that hold times and places."""
-        return [name for name in self if not name.endswith(("_mean", "_sd", "_draws"))]
+        return list(takewhile(lambda name: not name.endswith("_mean"), self))
 
     def dimensions(self, name: str) -> list[str]:
         """The names of an array's axes."""

@@ -87,6 +87,13 @@ def test_every_kind_of_field_is_drawn_with_labelled_axes():
     assert u == pytest.approx(np.exp(-0.1 * np.pi**2) * np.sin(np.pi * x), abs=1e-3)
 
 
+def test_a_generators_band_is_its_quantiles():
+    result = lf.example("ode", set={"method.neural.samples": 200})
+    assert list(result.to_xarray().coords) == ["x"]
+    band = result.plot("u").axes[0].collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == (result["u_low"].min(), result["u_high"].max())
+
+
 def test_a_columns_name_stays_text(cooling, log):
     name = '$\\bad{$"><script>'
     result = lf.fit(

@@ -138,12 +138,12 @@ pub fn perform(
         progress: shows_progress,
         listener: listener.is_some().then_some(sender),
         checkpoint: Some(checkpoint.clone()),
-        scratch: destination.as_ref().map(Destination::staging),
+        scratch: destination.as_ref().map(Destination::scratch),
     };
     attend(py, job.threads, listener.map(|listener| (news, listener)), move || {
         let temporary = tempfile::tempdir()?;
-        let outcome =
-            job.solve(options.scratch.as_deref().unwrap_or(temporary.path()), &options)?;
+        let folder = destination.as_ref().map_or(temporary.path().into(), Destination::staging);
+        let outcome = job.solve(&folder, &options)?;
         let files = outcome.files().map_err(raised)?;
         destination.map(|destination| files.save(destination)).transpose().map_err(raised)?;
         // Most runs have none.
