@@ -17,6 +17,8 @@ from ._result import Interval, Result
 Z95 = NormalDist().inv_cdf(0.975)
 MOST_PANELS = 12
 MOST_CURVES = 8
+# Between so few, a band would suggest values that were never worked out.
+FEW_PLACES = 8
 
 
 def plot(result: Result, name: str | None, run: int, t: float | None, ax: Axes | None) -> Figure:
@@ -80,12 +82,11 @@ def _sensor(table: dict[str, Any], rows: Any, name: str, ax: Axes) -> None:
     own = {key: column[rows] for key, column in table.items()}
     keys = list(own)
     moving = [key for key in keys[1 : keys.index("table")] if len(np.unique(own[key])) > 1]
-    if len(moving) == 1:
-        _band(ax, own[moving[0]], own["mean"], own["low"], own["high"], "fit, 95%")
-        x, label = own[moving[0]], moving[0]
+    x, label = (own[moving[0]], moving[0]) if len(moving) == 1 else (own["mean"], "expected")
+    if len(np.unique(x)) > FEW_PLACES:
+        _band(ax, x, own["mean"], own["low"], own["high"], "fit, 95%")
     else:
-        _band(ax, own["mean"], own["mean"], own["low"], own["high"], "fit, 95%")
-        x, label = own["mean"], "expected"
+        ax.vlines(x, own["low"], own["high"], "#a9cce3", linewidth=6, label="fit, 95%", zorder=0)
     ax.plot(
         x,
         own["reading"],
