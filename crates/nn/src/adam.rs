@@ -5,16 +5,16 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-const DECAYS: [f32; 2] = [0.9, 0.999];
-const EPSILON: f32 = 1e-8;
+pub(crate) const DECAYS: [f32; 2] = [0.9, 0.999];
+pub(crate) const EPSILON: f32 = 1e-8;
 /// The weights in one parallel task.
 const TASK: usize = 1 << 16;
 
 /// The optimiser's state for one vector of weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Adam {
-    moments: [Vec<f32>; 2],
-    steps: u64,
+    pub(crate) moments: [Vec<f32>; 2],
+    pub(crate) steps: u64,
 }
 
 impl Adam {
@@ -27,8 +27,7 @@ impl Adam {
         let [m, v] = &mut self.moments;
         assert!(weights.len() == m.len() && gradient.len() == m.len(), "wrong number of weights");
         self.steps += 1;
-        let [unbias_m, unbias_v] =
-            DECAYS.map(|decay| (1.0 - f64::from(decay).powf(self.steps as f64)).recip() as f32);
+        let [unbias_m, unbias_v] = unbiasing(self.steps);
         let level = Level::new();
         let moments = m.par_chunks_mut(TASK).zip(v.par_chunks_mut(TASK));
         let tasks = weights.par_chunks_mut(TASK).zip(gradient.par_chunks(TASK)).zip(moments);
@@ -40,6 +39,11 @@ impl Adam {
     pub fn steps(&self) -> u64 {
         self.steps
     }
+}
+
+/// The factors that correct the two moments for having started at zero.
+pub(crate) fn unbiasing(steps: u64) -> [f32; 2] {
+    DECAYS.map(|decay| (1.0 - f64::from(decay).powf(steps as f64)).recip() as f32)
 }
 
 #[inline(always)]

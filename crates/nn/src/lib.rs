@@ -1,12 +1,17 @@
-//! Small neural networks on portable SIMD kernels.
+//! Small neural networks on portable SIMD kernels, or on a GPU.
 //!
 //! A [`Network`] is a chain of [`Layer`]s over `f32` frames stored channels last. Its batch calls run on
 //! rayon's current pool and give the same bits at any thread count. They panic when a slice has
-//! the wrong length for the network.
+//! the wrong length for the network. A [`Processor`] makes the same calls on the CPU or, with the
+//! feature `gpu`, on a GPU.
 
 mod adam;
+mod backend;
 mod batch;
+mod cpu;
 mod error;
+#[cfg(feature = "gpu")]
+mod gpu;
 pub mod jet;
 #[allow(unsafe_code)]
 mod kernel;
@@ -24,8 +29,12 @@ mod storage;
 mod vector;
 
 pub use adam::Adam;
+pub use backend::{
+    Adapter, Backend, Batch, Fill, Learner, Perceptron, Processor, RESIDENT_VALUES, Restraint,
+    State, Trainee,
+};
 pub use batch::{Reconstruction, Trace};
-pub use error::Error;
+pub use error::{Error, GpuFailure};
 pub use layer::{Activation, Layer, Padding, Shape};
 pub use likelihood::Likelihood;
 pub use network::{Network, Tensor};

@@ -7,11 +7,11 @@ use crate::real::exp;
 use crate::vector::LINE;
 
 /// `ln (1 / 255)^2`: no pixel is known better than one step of a byte.
-const LEAST_LOG_VARIANCE: f32 = -11.082_527;
-const LN_TAU: f32 = 1.837_877;
+pub(crate) const LEAST_LOG_VARIANCE: f32 = -11.082_527;
+pub(crate) const LN_TAU: f32 = 1.837_877;
 
 /// How a decoder's output is compared with a frame. A NaN target is masked and costs nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Likelihood {
     /// `(sigmoid(z) - y)^2`.

@@ -75,13 +75,14 @@ impl Network {
         };
 
         let mut stages: Vec<Stage> = Vec::new();
-        for (i, (layer, linear)) in layers.iter().zip(&stencils).enumerate() {
+        for (i, (layer, linear)) in layers.iter().zip(stencils).enumerate() {
             let mut stage = network.plain_stage(shapes[i], shapes[i + 1], stages.last());
             match (layer, linear) {
                 (_, Some((stencil, activation))) => {
-                    stage.relu = *activation == Activation::Relu;
-                    stage.operation = network.product(stencil, stages.last_mut());
-                    network.add_weights(&mut stage, i + 1, layer, stencil, rng);
+                    stage.relu = activation == Activation::Relu;
+                    stage.operation = network.product(&stencil, stages.last_mut());
+                    network.add_weights(&mut stage, i + 1, layer, &stencil, rng);
+                    stage.stencil = Some(stencil);
                 }
                 (Layer::Keypoints, _) => {
                     stage.operation = Operation::Keypoints;
@@ -135,6 +136,7 @@ impl Network {
         Stage {
             level: self.level,
             operation: Operation::Offset,
+            stencil: None,
             input,
             output,
             gated: before.is_some_and(|stage| stage.relu),

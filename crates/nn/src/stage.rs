@@ -11,6 +11,7 @@ use crate::kernel::Finish;
 use crate::linear::{Head, Linear, Product};
 use crate::packing::Packing;
 use crate::pointwise::Pointwise;
+use crate::stencil::Stencil;
 use crate::vector::{Buffer, LINE, add_rows, gate};
 use crate::{Shape, keypoints};
 
@@ -26,6 +27,9 @@ pub(crate) enum Operation {
 pub(crate) struct Stage {
     pub level: Level,
     pub operation: Operation,
+    /// The joins of a layer that has weights to multiply by.
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+    pub stencil: Option<Stencil>,
     pub input: Shape,
     pub output: Shape,
     /// Whether a ReLU made the input.

@@ -17,7 +17,7 @@ pub type Combination = Vec<(Orders, f64)>;
 
 /// `coefficient × left[a] × right[b]`, of two streams.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Product {
+pub(crate) struct Product {
     pub coefficient: f64,
     pub streams: [usize; 2],
 }
@@ -28,11 +28,11 @@ pub struct Jets {
     /// The value first; a derivative comes after those below it.
     streams: Vec<Combination>,
     /// h from z and s, by dh = s dz.
-    pub(super) forward: Vec<Vec<Product>>,
+    pub(crate) forward: Vec<Vec<Product>>,
     /// s from h and h, but for the constant.
-    pub(super) slope: Vec<Vec<Product>>,
+    pub(crate) slope: Vec<Vec<Product>>,
     /// The adjoint of z, from that of h and s.
-    pub(super) backward: Vec<Vec<Product>>,
+    pub(crate) backward: Vec<Vec<Product>>,
     /// The streams of s that `forward` reads are the first so many.
     pub(super) needed_forward: usize,
 }

@@ -8,7 +8,7 @@ use latentfem_nn::{Activation::*, Layer, Likelihood, Padding, Shape, Trace, simd
 use crate::cases::{Case, Random, frames, noise, widen};
 use crate::reference;
 
-const LIKELIHOODS: [Likelihood; 4] =
+pub const LIKELIHOODS: [Likelihood; 4] =
     [Likelihood::Squared, Likelihood::Bernoulli, Likelihood::Linear, Likelihood::Gaussian];
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -1,4 +1,6 @@
 mod cases;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod gradients;
 mod jets;
 mod reference;
