@@ -45,10 +45,15 @@ impl<'a> Checkpoint<'a> {
         (fingerprint == self.fingerprint).then_some(state)
     }
 
+    /// Whether `write` would write.
+    pub fn is_due(&self) -> bool {
+        self.path.is_some() && Instant::now() >= self.due
+    }
+
     /// Replaces the file in one move, unless it is still fresh.
     pub fn write(&mut self, state: &impl Serialize) -> Result<()> {
         let began = Instant::now();
-        let Some(path) = self.path.filter(|_| began >= self.due) else { return Ok(()) };
+        let Some(path) = self.path.filter(|_| self.is_due()) else { return Ok(()) };
         let write = || {
             let folder = path.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;

@@ -3,6 +3,13 @@
 use std::str::FromStr;
 
 use clap::ValueEnum;
+use latentfem_nn::{Error, Processor};
+
+use crate::{Summary, Warning};
+
+/// The multiply-adds in a step, and in all, from which `auto` takes a GPU. A smaller step would
+/// not repay the waits for its results, nor a smaller job the compiling of its kernels.
+const LEAST_WORK: [f64; 2] = [1e9, 2e12];
 
 /// Where the networks are computed. The filters and the elements always run on the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -22,4 +29,72 @@ impl FromStr for Device {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         ValueEnum::from_str(name, false).map_err(|_| crate::Error::NoDevice(name.into()))
     }
+}
+
+impl Device {
+    /// Refuses, before any work, a GPU that is asked for and missing. It stays open while held.
+    pub(crate) fn claim(self) -> Result<Processor, Error> {
+        self.choose(0.0, 0)
+    }
+
+    /// For so many steps, of so many multiply-adds each. No clock has a say, so that a seed
+    /// gives the same numbers each time.
+    pub(crate) fn choose(self, step: f64, steps: usize) -> Result<Processor, Error> {
+        self.choose_by(step, steps, || Processor::gpu(None))
+    }
+
+    fn choose_by(
+        self,
+        step: f64,
+        steps: usize,
+        open: impl FnOnce() -> Result<Processor, Error>,
+    ) -> Result<Processor, Error> {
+        match self {
+            Self::Gpu => open(),
+            Self::Auto if step >= LEAST_WORK[0] && step * steps as f64 >= LEAST_WORK[1] => {
+                let is_card = |gpu: &Processor| gpu.adapter().is_some_and(|own| own.is_discrete);
+                Ok(open().ok().filter(is_card).unwrap_or_default())
+            }
+            Self::Auto | Self::Cpu => Ok(Processor::default()),
+        }
+    }
+}
+
+impl Summary {
+    /// Records where the networks ran, and warns if that is not what was asked for.
+    pub(crate) fn note_device(&mut self, asked: Device, used: &Processor) {
+        if let Some(adapter) = used.adapter() {
+            (self.device, self.adapter) = ("gpu", Some(adapter.name.clone()));
+            self.warnings.extend(adapter.is_software.then(|| {
+                let message = format!(
+                    "{} only emulates a GPU, and is far slower than --device cpu; install the GPU's own driver",
+                    adapter.name
+                );
+                Warning::new("software-gpu", message)
+            }));
+        } else if asked == Device::Gpu {
+            let message = "all of this ran on the CPU; a GPU takes only a video's networks and the adversarial recipe, since the filters and Gauss-Newton need double precision";
+            self.warnings.push(Warning::new("gpu-unused", message));
+        }
+    }
+}
+
+#[test]
+fn auto_looks_for_a_gpu_only_for_large_work() {
+    for (step, steps, looks) in [(1e8, 1_000_000, false), (1e10, 10, false), (1e10, 1000, true)] {
+        let mut looked = false;
+        let chosen = Device::Auto.choose_by(step, steps, || {
+            looked = true;
+            Err(Error::NoGpu)
+        });
+        assert!(chosen.unwrap().adapter().is_none() && looked == looks, "{steps} of {step}");
+    }
+}
+
+#[test]
+#[cfg(feature = "gpu")]
+fn auto_takes_only_a_card() {
+    let gpu = Device::Gpu.claim().unwrap();
+    let chosen = Device::Auto.choose(1e12, 1000).unwrap();
+    assert_eq!(chosen.adapter().is_some(), gpu.adapter().unwrap().is_discrete);
 }

@@ -180,6 +180,7 @@ impl Error {
             | Self::Sampler(_)
             | Self::Diverged(_)
             | Self::Training(_)
+            | Self::Network(latentfem_nn::Error::Gpu(_))
             | Self::Report(_) => 1,
             _ => 2,
         }

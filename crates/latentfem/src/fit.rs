@@ -14,6 +14,7 @@ use crate::{Options, Outcome, Problem, Summary, checks, guard};
 
 /// Infers the fields and the unknown parameters from the problem's data.
 pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
+    let _gpu = options.device.claim()?;
     let timer = Timer::start();
     let mut study = Study::read(problem, Needs::Readings(None))?;
     let fold = Fold::hide(&mut study)?;
@@ -68,7 +69,7 @@ pub(crate) struct Fitted {
 
 /// Smooths the fields and gathers the results.
 pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> Result<Outcome> {
-    let Fitted { command, study, mut inference, trained, until } = fitted;
+    let Fitted { command, study, mut inference, mut trained, until } = fitted;
     let stage = Stage::new(options, "smoothing", None);
     let (posterior, resolution, grid) =
         (&inference.posterior, inference.resolution, &Grid::requested(&study)?);
@@ -93,7 +94,9 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
         timer.lap("check");
     }
     let summary = Summary::new(command, &study, &inference, timer, options);
-    let summary = Summary { log_likelihood: Some(log_likelihood), ..summary };
+    let mut summary = Summary { log_likelihood: Some(log_likelihood), ..summary };
+    let used = trained.as_mut().map(Trained::release).unwrap_or_default();
+    summary.note_device(options.device, &used);
     let predictions = predictions.has_sensors().then_some(predictions);
     let page = page(&study, &summary, &fields, predictions.as_ref(), findings);
     let run = Some(SavedRun::new(study, inference, trained, ends));

@@ -63,6 +63,7 @@ pub fn predict(
     until: Option<f64>,
     options: &Options,
 ) -> Result<Outcome> {
+    let _gpu = options.device.claim()?;
     if let Some(networks) = &run.networks {
         return crate::neural::predict(run, networks, problem, until, options);
     }
@@ -88,6 +89,9 @@ pub fn predict(
     };
     study.refuse_networks()?;
     let mut warnings = run.warnings.clone();
+    if let Some(trained) = &mut trained {
+        trained.place(&study, options)?;
+    }
     match &trained {
         Some(trained) if study.film.is_some() => warnings.extend(trained.encode(&mut study)?),
         None if study.film.is_some() => {

@@ -22,6 +22,7 @@ pub fn update(
     until: Option<f64>,
     options: &Options,
 ) -> Result<Outcome> {
+    let _gpu = options.device.claim()?;
     let (timer, recent) = (Timer::start(), &run.ending.recent);
     let names = Some(problem.tables()?).filter(|names| !names.is_empty());
     let names = names.unwrap_or_else(|| recent.files.keys().cloned().collect());

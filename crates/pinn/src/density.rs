@@ -1,12 +1,12 @@
 //! The posterior density of the unknowns, where every field is given outright.
 
 use faer::{ColRef, Mat};
-use latentfem_nn::jet::{Sink, TILE};
+use latentfem_nn::jet::{Pass, Sink, TILE};
 
 use crate::jacobian::Factor;
 use crate::net::Net;
 use crate::readings::Group;
-use crate::term::{Parameters, Term, Work, pieces};
+use crate::term::{Term, Work, pieces};
 
 /// Its coordinates are those that the Laplace approximation makes round.
 pub struct Density<'a> {
@@ -40,12 +40,15 @@ impl<'a> Density<'a> {
         let mut gradient = Vec::from_iter(unknowns.iter().zip(self.priors).map(pull));
         let mut energy: f64 =
             gradient.iter().zip(unknowns).map(|(pull, value)| pull * value / 2.0).sum();
-        let [model, noise] = &mut [(); 2].map(|()| Work::new(&self.net.mlp));
-        let parameters = Parameters { weights: self.net.weights(), unknowns };
+        let [(first, model), (second, noise)] =
+            &mut [(); 2].map(|()| (Pass::new(&self.net.mlp), Work::default()));
         for (Group { points, .. }, [formula, sd]) in &self.groups {
+            let of_model = &mut first.with(&formula.jets, self.net.weights());
+            let of_noise = &mut second.with(&sd.jets, self.net.weights());
             for tile in pieces(points.len(), TILE) {
-                let values = formula.forward(parameters, (points, tile.clone()), true, model);
-                let sds = sd.forward(parameters, (points, tile.clone()), true, noise);
+                let at = (points, tile.clone());
+                let values = formula.forward((&mut *of_model, unknowns), at.clone(), true, model);
+                let sds = sd.forward((&mut *of_noise, unknowns), at, true, noise);
                 let mut factors = [[0.0; TILE]; 2];
                 for (i, target) in points.targets[tile].iter().enumerate() {
                     let residual = (values[i] - target) / sds[i];
@@ -53,14 +56,11 @@ impl<'a> Density<'a> {
                     (factors[0][i], factors[1][i]) =
                         (residual / sds[i], (1.0 - residual * residual) / sds[i]);
                 }
-                for ((term, work), factors) in
-                    [(formula, &mut *model), (sd, &mut *noise)].into_iter().zip(&factors)
-                {
-                    let add = |unknown: usize, column: &[f64]| {
-                        gradient[unknown] += column.iter().sum::<f64>()
-                    };
-                    term.backward(parameters.weights, factors, Sink::Inputs, work, add);
-                }
+                let mut add = |unknown: usize, column: &[f64]| {
+                    gradient[unknown] += column.iter().sum::<f64>()
+                };
+                formula.backward(of_model, &factors[0], Sink::Inputs, model, &mut add);
+                sd.backward(of_noise, &factors[1], Sink::Inputs, noise, add);
             }
         }
         (energy, gradient)

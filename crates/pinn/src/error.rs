@@ -14,6 +14,8 @@ pub enum Error {
     /// The watcher asked for it.
     #[error("training was stopped")]
     Stopped,
+    #[error("{0}")]
+    Processor(latentfem_nn::Error),
 }
 
 #[derive(Debug, thiserror::Error)]

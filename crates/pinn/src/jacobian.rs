@@ -8,12 +8,12 @@ use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
 use faer::{Accum, Mat, MatMut, MatRef, Par};
-use latentfem_nn::jet::{Sink, TILE};
+use latentfem_nn::jet::{Pass, Sink, TILE};
 use rayon::prelude::*;
 
 use crate::net::Net;
 use crate::points::Points;
-use crate::term::{Parameters, Term, Work, pieces};
+use crate::term::{Term, Work, pieces};
 
 /// The rows in a slab: few enough for the cache, and enough for a fast product.
 const SLAB: usize = 4 * TILE;
@@ -54,8 +54,7 @@ impl Jacobian {
             (slab.first, slab.rows) = (next, range.len());
             next += range.len();
         }
-        let parameters = Parameters::split(&net.mlp, &net.parameters);
-        let fill = |work: &mut Work<f64>,
+        let fill = |(pass, work): &mut (Pass<f64>, Work),
                     (slab, (term, points, range)): (
             &mut Slab,
             (&Term, &Points, std::ops::Range<usize>),
@@ -64,22 +63,18 @@ impl Jacobian {
             slab.values.truncate(if term.slots.is_empty() { 0 } else { of_weights });
             slab.values.resize(self.columns * STRIDE, 0.0);
             let (by_weight, by_unknown) = slab.values.split_at_mut(of_weights);
+            let sweep = &mut pass.with(&term.jets, net.weights());
             for rows in pieces(range.len(), TILE) {
                 let tile = range.start + rows.start..range.start + rows.end;
-                term.forward(parameters, (points, tile.clone()), true, work);
+                term.forward((&mut *sweep, net.unknowns()), (points, tile.clone()), true, work);
                 let sink = Sink::Rows { values: &mut by_weight[rows.start..], stride: STRIDE };
-                term.backward(
-                    parameters.weights,
-                    &points.weights[tile],
-                    sink,
-                    work,
-                    |unknown, column| {
-                        by_unknown[unknown * STRIDE..][rows.clone()].copy_from_slice(column);
-                    },
-                );
+                term.backward(sweep, &points.weights[tile], sink, work, |unknown, column| {
+                    by_unknown[unknown * STRIDE..][rows.clone()].copy_from_slice(column);
+                });
             }
         };
-        self.slabs.par_iter_mut().zip(tasks).for_each_init(|| Work::new(&net.mlp), fill);
+        let memory = || (Pass::new(&net.mlp), Work::default());
+        self.slabs.par_iter_mut().zip(tasks).for_each_init(memory, fill);
     }
 
     pub fn rows(&self) -> usize {

@@ -38,7 +38,7 @@ pub use journal::{Journal, Watcher};
 pub use net::Net;
 pub use readings::Reading;
 pub use solution::{Diagnostics, Solution, Uncertainty};
-pub use train::{Chains, Plan, Task};
+pub use train::{Chains, Choose, Plan, Task};
 
 type Random = rand_xoshiro::Xoshiro256PlusPlus;
 

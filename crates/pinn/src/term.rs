@@ -8,14 +8,14 @@ use std::ops::Range;
 
 use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol};
 use latentfem_nn::Real;
-use latentfem_nn::jet::{Combination, Jets, Mlp, Orders, Pass, Sink, TILE};
+use latentfem_nn::jet::{Combination, Jets, Mlp, Orders, Pass, Sink, Sweep, TILE};
 use rayon::prelude::*;
 
 use crate::net::{Feature, Frame, Net};
 use crate::points::Points;
 
 pub(crate) struct Term {
-    jets: Jets,
+    pub jets: Jets,
     features: Vec<Feature>,
     axes: usize,
     variables: usize,
@@ -28,13 +28,14 @@ pub(crate) struct Term {
     slopes: Batch,
 }
 
-/// The working memory of one thread.
-pub(crate) struct Work<T> {
-    pub pass: Pass<T>,
+/// A formula's working memory, for one thread.
+#[derive(Default)]
+pub(crate) struct Work {
     scratch: Vec<f64>,
     /// The columns that the last batch gave, one after another.
     results: Vec<f64>,
-    count: usize,
+    /// A value for each point of the tile.
+    column: Vec<f64>,
 }
 
 /// A network's weights in some precision, and the unknowns' coordinates.
@@ -163,67 +164,65 @@ impl Term {
     }
 
     /// The formula at a tile of points, ready for `backward` if the slopes are wanted.
-    pub fn forward<'a, T: Real>(
+    pub fn forward<'a, T>(
         &self,
-        parameters: Parameters<T>,
+        (sweep, unknowns): (&mut (impl Sweep<T> + ?Sized), &[f64]),
         (points, tile): (&Points, Range<usize>),
         with_slopes: bool,
-        work: &'a mut Work<T>,
+        work: &'a mut Work,
     ) -> &'a [f64] {
         latentfem_interrupt::poll();
-        let Work { pass, scratch, results, count } = work;
-        *count = tile.len();
+        let (Work { scratch, results, column }, count) = (work, tile.len());
+        column.resize(count, 0.0);
         let coordinate = |index: usize| &points.coordinates[index][tile.clone()];
         if !self.slots.is_empty() {
-            let column = &mut [0.0; TILE][..*count];
-            pass.begin(&self.jets, *count);
+            sweep.begin(count);
             for (input, feature) in self.features.iter().enumerate() {
                 for (index, stream) in self.jets.streams().iter().enumerate() {
                     if feature.stream(stream, coordinate(feature.coordinate), column) {
-                        pass.set_input(input, index, column);
+                        sweep.set_input(input, index, column);
                     }
                 }
             }
-            pass.forward(&self.jets, parameters.weights);
+            sweep.forward();
         }
         let batch = if with_slopes { &self.slopes } else { &self.value };
-        let columns = batch.evaluate(*count, scratch, |symbol, column| match symbol {
+        let columns = batch.evaluate(count, scratch, |symbol, column| match symbol {
             Symbol::Axis(axis) => column.copy_from_slice(coordinate(axis)),
             Symbol::Time => column.copy_from_slice(coordinate(self.axes)),
             Symbol::Noise { source, .. } => {
                 column.copy_from_slice(coordinate(self.variables + source))
             }
-            Symbol::Unknown(index) => column.fill(parameters.unknowns[index]),
-            Symbol::Flux(slot) => pass.output(self.slots[slot][0], self.slots[slot][1], column),
+            Symbol::Unknown(index) => column.fill(unknowns[index]),
+            Symbol::Flux(slot) => sweep.output(self.slots[slot][0], self.slots[slot][1], column),
             _ => unreachable!("it was substituted or refused"),
         });
         results.clear();
         columns.for_each(|column| results.extend_from_slice(column));
-        &results[..*count]
+        &results[..count]
     }
 
     /// The reverse pass for Σ factor × formula. Each unknown's derivatives go to `by_unknown`.
-    pub fn backward<T: Real>(
+    pub fn backward<T>(
         &self,
-        weights: &[T],
+        sweep: &mut (impl Sweep<T> + ?Sized),
         factors: &[f64],
         sink: Sink<T>,
-        work: &mut Work<T>,
+        Work { results, column, .. }: &mut Work,
         mut by_unknown: impl FnMut(usize, &[f64]),
     ) {
-        let column = &mut [0.0; TILE][..work.count];
-        for (index, slopes) in work.results.chunks(work.count).skip(1).enumerate() {
+        for (index, slopes) in results.chunks(column.len()).skip(1).enumerate() {
             column.iter_mut().zip(slopes).zip(factors).for_each(|((out, a), b)| *out = a * b);
-            for (out, value) in column.iter_mut().zip(&work.results) {
+            for (out, value) in column.iter_mut().zip(&*results) {
                 *out = if (*out + value).is_finite() { *out } else { 0.0 };
             }
             match self.slots.get(index) {
-                Some(&[output, stream]) => work.pass.set_adjoint(output, stream, column),
+                Some(&[output, stream]) => sweep.set_adjoint(output, stream, column),
                 None => by_unknown(self.unknowns[index - self.slots.len()], column),
             }
         }
         if !self.slots.is_empty() {
-            work.pass.backward(&self.jets, weights, sink);
+            sweep.backward(sink);
         }
     }
 
@@ -242,10 +241,11 @@ impl Term {
         let mut values = vec![0.0; points.len()];
         let tiles = values.par_chunks_mut(TILE).enumerate().with_min_len(8);
         tiles.for_each_init(
-            || Work::new(mlp),
-            |work, (index, out)| {
+            || (Pass::new(mlp), Work::default()),
+            |(pass, work), (index, out)| {
+                let network = (&mut pass.with(&self.jets, parameters.weights), parameters.unknowns);
                 let tile = index * TILE..index * TILE + out.len();
-                out.copy_from_slice(self.forward(parameters, (points, tile), false, work));
+                out.copy_from_slice(self.forward(network, (points, tile), false, work));
             },
         );
         values
@@ -253,12 +253,12 @@ impl Term {
 
     /// The formula less its targets, then its derivative by each slot, at all the points.
     pub fn linearise(&self, net: &Net, points: &Points) -> Vec<Vec<f64>> {
-        let (parameters, work) =
-            (Parameters::split(&net.mlp, &net.parameters), &mut Work::new(&net.mlp));
+        let (mut pass, work) = (Pass::new(&net.mlp), &mut Work::default());
+        let sweep = &mut pass.with(&self.jets, net.weights());
         let mut columns = vec![vec![]; 1 + self.slots.len()];
         for tile in pieces(points.len(), TILE) {
-            self.forward(parameters, (points, tile), true, work);
-            let own = work.results.chunks(work.count);
+            self.forward((&mut *sweep, net.unknowns()), (points, tile), true, work);
+            let own = work.results.chunks(work.column.len());
             columns.iter_mut().zip(own).for_each(|(column, own)| column.extend_from_slice(own));
         }
         columns[0].iter_mut().zip(&points.targets).for_each(|(value, target)| *value -= target);
@@ -276,11 +276,5 @@ impl<'a> Parameters<'a, f64> {
     pub fn split(mlp: &Mlp, all: &'a [f64]) -> Self {
         let (weights, unknowns) = all.split_at(mlp.size());
         Self { weights, unknowns }
-    }
-}
-
-impl<T: Real> Work<T> {
-    pub fn new(mlp: &Mlp) -> Self {
-        Self { pass: Pass::new(mlp), scratch: vec![], results: vec![], count: 0 }
     }
 }

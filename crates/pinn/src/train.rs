@@ -2,6 +2,7 @@
 
 use latentfem_lang::schema::{Neural, Optimiser};
 use latentfem_lang::{Expr, Kinds, Place, Problem};
+use latentfem_nn::Processor;
 
 use crate::adversarial;
 use crate::density::Density;
@@ -38,6 +39,11 @@ pub struct Task<'a> {
 
 /// Markov chains: about so many draws from a density, unless they fail.
 pub type Chains<'a> = &'a mut dyn FnMut(&Density, usize) -> Option<Vec<Vec<f64>>>;
+
+/// The processor for so many steps of Adam, of so many multiply-adds each. Gauss-Newton does not
+/// ask, for it needs double precision.
+pub type Choose<'a> =
+    &'a mut dyn FnMut(f64, usize) -> std::result::Result<Processor, latentfem_nn::Error>;
 
 /// A task that has been checked.
 pub struct Plan<'a> {
@@ -189,11 +195,17 @@ impl Plan<'_> {
     }
 
     /// Trains, or carries on from the journal of the same task.
-    pub fn train(&self, journal: Journal, watcher: Watcher, chains: Chains) -> Result<Solution> {
+    pub fn train(
+        &self,
+        journal: Journal,
+        watcher: Watcher,
+        chains: Chains,
+        choose: Choose,
+    ) -> Result<Solution> {
         let trainer = &mut Trainer::new(self.task.seed, journal, watcher);
         let mut solution = match self.groups.is_empty() {
             _ if self.task.is_adversarial() && !self.frame.levels.is_empty() => {
-                self.compete(trainer)
+                self.compete(trainer, choose)
             }
             true => self.forward(trainer),
             false => self.infer(trainer, chains),
@@ -320,7 +332,7 @@ impl Plan<'_> {
         Ok(Some(Solution { doubt, ..self.solution(&statement, Uncertainty::Variability, marched) }))
     }
 
-    fn compete(&self, trainer: &mut Trainer) -> Result<Solution> {
+    fn compete(&self, trainer: &mut Trainer, choose: Choose) -> Result<Solution> {
         let (usual, mut doubt) = (Neural::default(), None);
         if self.fits_first() {
             let mut fit = self.fit(trainer, &usual)?;
@@ -339,7 +351,8 @@ impl Plan<'_> {
             self.task.settings,
             &mut trainer.random(),
         );
-        let (net, losses) = trainer.compete(lessons, frame, &unknowns, self.task.settings)?;
+        let (net, losses) =
+            trainer.compete(lessons, frame, &unknowns, self.task.settings, choose)?;
         let uncertainty = if is_stated && groups.is_empty() {
             Uncertainty::RandomInputs
         } else {

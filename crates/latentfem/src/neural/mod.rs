@@ -4,6 +4,7 @@ mod results;
 mod verdict;
 
 use latentfem_lang::Kinds;
+use latentfem_nn::Processor;
 use latentfem_pinn::{Journal, Reading, Solution, Task};
 
 use crate::checkpoint::Checkpoint;
@@ -18,8 +19,8 @@ use results::Results;
 
 const SAMPLES: usize = 1024;
 
-/// With the sampler's diagnostics, if Markov chains were run.
-type Trained = (Solution, Option<Diagnostics>);
+/// With the sampler's diagnostics, if Markov chains were run, and where the training was done.
+type Trained = (Solution, Option<Diagnostics>, Processor);
 
 /// A study in the terms that the networks take.
 struct Setting<'a> {
@@ -121,9 +122,13 @@ impl<'a> Setting<'a> {
             sampled = Ok(Some(chains.diagnose([trace].into_iter())));
             Some(chains.draws)
         };
-        let solution = plan.train(journal, watcher, chains);
+        let mut used = Processor::default();
+        let choose = &mut |step, steps| {
+            options.device.choose(step, steps).inspect(|chosen| used = chosen.clone())
+        };
+        let solution = plan.train(journal, watcher, chains, choose);
         let sampler = failure.map_or(sampled, Err)?;
-        Ok((solution?, sampler))
+        Ok((solution?, sampler, used))
     }
 }
 
@@ -131,6 +136,7 @@ impl From<latentfem_pinn::Error> for Error {
     fn from(error: latentfem_pinn::Error) -> Self {
         match error {
             latentfem_pinn::Error::At { place, fault } => Fault::Networks(fault).at(&place),
+            latentfem_pinn::Error::Processor(error) => error.into(),
             other => Self::Training(other),
         }
     }
@@ -156,10 +162,10 @@ pub(crate) fn solve(
 ) -> Result<Outcome> {
     let setting = Setting::new(&study, until)?;
     timer.lap("read");
-    let (solution, sampler) = setting.train(options)?;
+    let trained = setting.train(options)?;
     timer.lap("train");
-    let results = Results::new(&setting, &solution, options)?;
-    Ok(results.outcome(command, study, (solution, sampler), timer, options))
+    let results = Results::new(&setting, &trained.0, options)?;
+    Ok(results.outcome(command, study, trained, timer, options))
 }
 
 /// The networks at other places, or beside other readings. Beyond their span they are trained anew.
@@ -216,5 +222,11 @@ pub(crate) fn predict(
     }
     timer.lap("read");
     let results = Results::new(&setting, solution, options)?;
-    Ok(results.outcome("predict", study, (solution.clone(), None), timer, options))
+    Ok(results.outcome(
+        "predict",
+        study,
+        (solution.clone(), None, Processor::default()),
+        timer,
+        options,
+    ))
 }

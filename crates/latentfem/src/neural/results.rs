@@ -190,7 +190,7 @@ impl Results {
         self,
         command: &'static str,
         study: Study,
-        (solution, sampler): Trained,
+        (solution, sampler, used): Trained,
         mut timer: Timer,
         options: &Options,
     ) -> Outcome {
@@ -216,6 +216,8 @@ impl Results {
             summary.parameters.shift_remove(&unknown.name);
         }
         summary.parameters.extend(functions);
+        let warnings = summary.warnings.clone();
+        summary.note_device(options.device, &used);
         let mut page = page(
             &study,
             &summary,
@@ -224,7 +226,6 @@ impl Results {
             vec![verdict::section(&solution, &summary)],
         );
         verdict::adapt(&mut page, &study, &solution);
-        let warnings = summary.warnings.clone();
         let inference = Inference {
             posterior,
             resolution: Default::default(),

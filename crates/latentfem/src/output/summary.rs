@@ -24,6 +24,10 @@ pub struct Summary {
     pub version: &'static str,
     pub command: &'static str,
     pub seed: u64,
+    /// Where the networks ran: `cpu`, or `gpu` with its name.
+    pub device: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<String>,
     /// The entries of `[parameters]` that depend on the unknowns, then the noise levels.
     pub parameters: IndexMap<String, Interval>,
     pub log_likelihood: Option<f64>,
@@ -130,6 +134,8 @@ impl Summary {
             version: env!("CARGO_PKG_VERSION"),
             command,
             seed: options.seed,
+            device: "cpu",
+            adapter: None,
             parameters: parameters(study, posterior),
             log_likelihood: None,
             checks: Map::new(),

@@ -39,6 +39,7 @@ struct Solved {
 
 /// Solves the problem forward with no data: the prior mean and sd, and `options.draws` samples.
 pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
+    let _gpu = options.device.claim()?;
     let mut timer = Timer::start();
     let mut study = Study::read(problem, Needs::Inputs)?;
     if study.is_neural() {
@@ -85,13 +86,14 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     let mut checks = Map::new();
     checks.insert("discretisation_error".into(), json!({ "mean": errors[0], "sd": errors[1] }));
     checks.extend(samples.map(|samples| ("monte_carlo".into(), json!({ "samples": samples }))));
-    let summary = Summary::new(
+    let mut summary = Summary::new(
         "simulate",
         &study,
         &Inference { posterior, resolution, checks, warnings },
         timer,
         options,
     );
+    summary.note_device(options.device, &Default::default());
     let page = page(&study, &summary, &fields, None, vec![]);
     Ok(Outcome { summary, fields, predictions: None, page, animation: None, run: None })
 }

@@ -30,7 +30,7 @@ impl SavedRun {
             ..filmed.map(|spec| cropping(spec, Path::new(""))).unwrap_or_default()
         })?;
         let (latent, clips) = (trained.coder.design.latent(), &frames.clips);
-        let mut values = trained.coder.encode(&frames, &Vec::from_iter(0..frames.len()));
+        let mut values = trained.coder.encode(&frames, &Vec::from_iter(0..frames.len()))?;
         for (_, code) in
             values.chunks_mut(latent).enumerate().filter(|own| frames.is_missing(own.0))
         {
@@ -42,7 +42,7 @@ impl SavedRun {
             && clips.iter().all(|clip| clip.frames.len() == length);
         let shape =
             if is_even { vec![clips.len(), length, latent] } else { vec![frames.len(), latent] };
-        Ok((Array { shape, values }, trained.doubt(&frames)))
+        Ok((Array { shape, values }, trained.doubt(&frames)?))
     }
 
     /// The expected frame, `row, column [, colour]` in the video's units, for each of these values.
@@ -63,7 +63,7 @@ impl SavedRun {
         )?;
         let [low, high] = framing.range;
         let pictures = coder
-            .decode(&codes.values)
+            .decode(&codes.values)?
             .into_iter()
             .zip(codes.values.chunks(latent))
             .flat_map(|(frame, code)| {

@@ -1,7 +1,7 @@
 //! The encoder and the decoder, between frames and latent values in the field's own units.
 
 use latentfem_data::Frames;
-use latentfem_nn::Network;
+use latentfem_nn::{Network, Processor};
 use serde::{Deserialize, Serialize};
 
 use super::Design;
@@ -26,6 +26,8 @@ pub(super) struct Coder {
     /// The encoder, then the decoder. Their weights have a file of their own.
     #[serde(skip)]
     pub networks: Vec<Network>,
+    #[serde(skip)]
+    pub processor: Processor,
 }
 
 const NAMES: [&str; 2] = ["encoder", "decoder"];
@@ -38,7 +40,8 @@ impl Coder {
         random: &mut Random,
     ) -> Result<Self> {
         let scene = Pixels::new(&design, frames).scene();
-        let mut coder = Self { design, scene, scales, networks: vec![] };
+        let mut coder =
+            Self { design, scene, scales, networks: vec![], processor: Processor::default() };
         coder.build(random)?;
         Ok(coder)
     }
@@ -92,35 +95,34 @@ impl Coder {
     }
 
     /// The mean code of each of these frames.
-    pub fn encode(&self, frames: &Frames, list: &[usize]) -> Vec<f64> {
-        let outputs = self.networks[0].forward(list.len(), self.input(frames, list));
+    pub fn encode(&self, frames: &Frames, list: &[usize]) -> Result<Vec<f64>> {
+        let outputs =
+            self.processor.forward(&self.networks[0], list.len(), &self.input(frames, list))?;
         let means = self.moments(&outputs).zip(self.each_scale());
-        means.map(|((mean, _), scale)| scale.centre + scale.spread * f64::from(mean)).collect()
+        Ok(means.map(|((mean, _), scale)| scale.centre + scale.spread * f64::from(mean)).collect())
     }
 
     /// The root mean square error of a film's pixels, once encoded and decoded.
-    pub fn misfit(&self, frames: &Frames) -> f64 {
+    pub fn misfit(&self, frames: &Frames) -> Result<f64> {
         let pixels = self.pixels(frames);
         let sample = pixels.sample();
-        let pairs = sample.iter().zip(self.decode(&self.encode(frames, &sample)));
-        crate::linalg::mean(
-            pairs.map(|(&frame, rebuilt)| squared_error(&pixels.frame(frame), &rebuilt)),
-        )
-        .sqrt()
+        let pairs = sample.iter().zip(self.decode(&self.encode(frames, &sample)?)?);
+        let errors = pairs.map(|(&frame, rebuilt)| squared_error(&pixels.frame(frame), &rebuilt));
+        Ok(crate::linalg::mean(errors).sqrt())
     }
 
     /// The expected frame for each of these codes, in the networks' layout.
-    pub fn decode(&self, codes: &[f64]) -> Vec<Vec<f32>> {
+    pub fn decode(&self, codes: &[f64]) -> Result<Vec<Vec<f32>>> {
         let (latent, decoder) = (self.design.latent(), &self.networks[1]);
-        let outputs = decoder.forward(codes.len() / latent, |index, input| {
+        let outputs = self.processor.forward(decoder, codes.len() / latent, &|index, input| {
             for ((value, code), scale) in
                 input.iter_mut().zip(&codes[index * latent..]).zip(self.each_scale())
             {
                 *value = ((code - scale.centre) / scale.spread) as f32;
             }
-        });
+        })?;
         let picture =
             |outputs| self.design.likelihood.picture(outputs, self.design.frame().channels);
-        outputs.chunks(decoder.output().len()).map(picture).collect()
+        Ok(outputs.chunks(decoder.output().len()).map(picture).collect())
     }
 }

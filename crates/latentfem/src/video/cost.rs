@@ -8,8 +8,27 @@ use crate::statespace::{Choice, expense, is_dear};
 
 /// Training both networks on one frame.
 pub(super) fn frame(coder: &Coder) -> f64 {
-    let products: usize = coder.networks.iter().map(|network| network.multiply_adds()).sum();
-    3.0 * products as f64 / 5e10 + 4e-9 * coder.design.frame().len() as f64
+    multiply_adds(coder) / 5e10 + 4e-9 * coder.design.frame().len() as f64
+}
+
+fn multiply_adds(coder: &Coder) -> f64 {
+    3.0 * coder.networks.iter().map(|network| network.multiply_adds()).sum::<usize>() as f64
+}
+
+/// The multiply-adds that a GPU spares the CPU in training on one frame of a film this long.
+pub(super) fn spared_training(coder: &Coder, film: usize) -> f64 {
+    let is_resident = film * coder.design.frame().len() <= latentfem_nn::RESIDENT_VALUES;
+    multiply_adds(coder) - if is_resident { 0.0 } else { sending(coder) }
+}
+
+/// The same in encoding one frame.
+pub(super) fn spared_reading(coder: &Coder) -> f64 {
+    coder.networks[0].multiply_adds() as f64 - sending(coder)
+}
+
+/// What a CPU of many cores could do while a frame is sent.
+fn sending(coder: &Coder) -> f64 {
+    1000.0 * coder.design.frame().len() as f64
 }
 
 /// The likelihood's gradient for each record in turn. One that repeats the times and gaps of the

@@ -7,7 +7,7 @@
 //! where p(x) is the filter's marginal likelihood. The three autoencoder models differ in p(x) alone.
 
 use latentfem_data::Frames;
-use latentfem_nn::Trace;
+use latentfem_nn::{Batch, Learner};
 
 use super::coder::Coder;
 use super::lessons::Lessons;
@@ -28,9 +28,8 @@ pub(super) struct Elbo<'a> {
     pub space: StateSpace,
     /// In place of the filter's own gradient.
     pub lessons: Option<Lessons>,
-    traces: [Trace; 2],
-    /// Of the loss, for the encoder's weights and the decoder's. The decoder's is not weighted.
-    pub gradients: [Vec<f32>; 2],
+    /// The encoder and the decoder, with the loss's gradients. The decoder's is not weighted.
+    pub networks: [Box<dyn Learner>; 2],
 }
 
 /// Sums over frames.
@@ -60,8 +59,9 @@ impl Terms {
 
 impl<'a> Elbo<'a> {
     pub fn new(coder: &Coder, frames: &'a Frames, windows: Vec<Window>, space: StateSpace) -> Self {
-        let gradients = [0, 1].map(|network| vec![0.0; coder.networks[network].weights().len()]);
-        Self { frames, windows, space, lessons: None, traces: Default::default(), gradients }
+        let networks =
+            [0, 1].map(|own| coder.processor.learner(&coder.networks[own], frames.len()));
+        Self { frames, windows, space, lessons: None, networks }
     }
 
     /// The terms at one draw of the codes. With a `weight`, also the gradient of
@@ -74,19 +74,11 @@ impl<'a> Elbo<'a> {
         weight: Option<f64>,
         random: &mut Random,
     ) -> Result<(Terms, Vec<f64>)> {
-        let Self {
-            frames,
-            windows,
-            space,
-            lessons,
-            traces: [encoder_trace, decoder_trace],
-            gradients: [d_encoder, d_decoder],
-        } = self;
+        let Self { frames, windows, space, lessons, networks: [encoder, decoder] } = self;
         let list: Vec<usize> =
             batch.iter().flat_map(|&window| &windows[window].frames).copied().collect();
-        let (encoder, decoder, input) =
-            (&coder.networks[0], &coder.networks[1], coder.input(frames, &list));
-        let mut outputs = encoder.forward_traced(list.len(), input, encoder_trace);
+        let inputs = Batch { frames: &list, fill: &coder.input(frames, &list) };
+        let mut outputs = encoder.forward(inputs)?;
 
         let slots = || {
             batch.iter().enumerate().flat_map(|(member, &window)| {
@@ -113,22 +105,15 @@ impl<'a> Elbo<'a> {
             coder.pixels(frames).fill(list[index], values);
             coder.scene.mask(values)
         };
-        let (score, fit) = rayon::join(
-            || match lessons {
+        let (targets, mut score) = (Batch { fill: &target, ..inputs }, None);
+        let filter = &mut || {
+            score = Some(match lessons {
                 Some(lessons) => Ok(lessons.score(space, batch)),
                 None => space.exact().expect("other filters give lessons").score(unknowns, batch),
-            },
-            || {
-                decoder.reconstruct(
-                    &codes,
-                    coder.design.likelihood,
-                    target,
-                    decoder_trace,
-                    d_decoder,
-                )
-            },
-        );
-        let score = score?;
+            })
+        };
+        let fit = decoder.reconstruct(&codes, coder.design.likelihood, targets, filter)?;
+        let score = score.expect("the filter has run")?;
         let terms = Terms {
             frames: list.len() as f64,
             pixels: fit.loss,
@@ -150,7 +135,7 @@ impl<'a> Elbo<'a> {
                     as f32;
                 *log_variance = 0.5 * (*mean * jitter - f32::from(by_reading.is_some()));
             }
-            encoder.backward(encoder_trace, input, &outputs, d_encoder);
+            encoder.backward(inputs, &outputs)?;
         }
         Ok((terms, score.by_unknown))
     }
@@ -171,6 +156,7 @@ impl<'a> Elbo<'a> {
 
 #[cfg(test)]
 mod tests {
+    use latentfem_nn::{Processor, State};
     use rand::SeedableRng;
 
     use super::*;
@@ -182,6 +168,16 @@ mod tests {
 
     #[test]
     fn the_gradient_matches_central_differences() {
+        check_gradient(&Processor::default());
+    }
+
+    #[test]
+    #[cfg(feature = "gpu")]
+    fn it_does_so_on_a_gpu() {
+        check_gradient(&Processor::gpu(None).unwrap());
+    }
+
+    fn check_gradient(processor: &Processor) {
         const WEIGHT: f64 = 0.3;
         let folder = tempfile::tempdir().unwrap();
         let example = examples::find("wave-one-clip").unwrap();
@@ -195,6 +191,7 @@ mod tests {
             let (scales, random) =
                 (vec![Scale { centre: 0.2, spread: -0.4 }], || Random::seed_from_u64(3));
             let mut coder = Coder::new(design, &film.frames, scales, &mut random()).unwrap();
+            coder.processor = processor.clone();
             // Black pixels and biases of zero would put the ReLUs exactly on their corners.
             let (weights, jitter) = (
                 coder.networks.iter_mut().flat_map(|network| network.weights_mut()),
@@ -208,21 +205,21 @@ mod tests {
             let (mut elbo, unknowns) =
                 (Elbo::new(&coder, &film.frames, windows, space), [4.0, 0.3, 0.5, 0.3]);
             elbo.evaluate(&coder, &unknowns, &[0], Some(WEIGHT), &mut random()).unwrap();
-            for (index, (gradient, factor)) in
-                elbo.gradients.clone().into_iter().zip([1.0, WEIGHT]).enumerate()
+            let gradients = elbo.networks.each_ref().map(|network| network.gradient().unwrap());
+            for (index, (gradient, factor)) in gradients.into_iter().zip([1.0, WEIGHT]).enumerate()
             {
+                let weights = coder.networks[index].weights();
                 // Along the gradient itself, where f32 leaves the difference most digits.
                 let norm = gradient.iter().map(|slope| slope * slope).sum::<f32>().sqrt();
                 let [below, above] = [-1e-3, 1e-3].map(|step| {
-                    let mut moved = coder.clone();
-                    let weights = moved.networks[index].weights_mut().iter_mut();
-                    weights
-                        .zip(&gradient)
-                        .for_each(|(weight, slope)| *weight += step * slope / norm);
+                    let moved = weights.iter().zip(&gradient);
+                    let moved = moved.map(|(weight, slope)| weight + step * slope / norm);
+                    elbo.networks[index].restore(&State::new(moved.collect()));
                     let (terms, _) =
-                        elbo.evaluate(&moved, &unknowns, &[0], None, &mut random()).unwrap();
+                        elbo.evaluate(&coder, &unknowns, &[0], None, &mut random()).unwrap();
                     WEIGHT * terms.pixels + terms.physics
                 });
+                elbo.networks[index].restore(&State::new(weights.into()));
                 let ratio = (above - below) / 2e-3 / (factor * f64::from(norm));
                 assert!((ratio - 1.0).abs() < 2e-3, "{network} {index}: {ratio}");
             }

@@ -96,9 +96,10 @@ pub(super) fn check(
         };
         let [ahead, physics] = [split, 0]
             .map(|unread| forecast(footage, record, [unread, split], unknowns, resolution));
-        let (ahead, codes) = (ahead?, coder.encode(&film.frames, &frames));
+        let (ahead, codes) = (ahead?, coder.encode(&film.frames, &frames)?);
         let [forecasts, physics, rebuilt] =
             [&ahead.means, &physics?.means, &codes].map(|codes| coder.decode(codes));
+        let [forecasts, physics, rebuilt] = [forecasts?, physics?, rebuilt?];
         for (index, &frame) in
             frames.iter().enumerate().filter(|(_, frame)| !film.frames.is_missing(**frame))
         {

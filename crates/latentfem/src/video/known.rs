@@ -53,7 +53,7 @@ pub(super) fn teach(
     }
     // A straight line comes first, for it also holds beyond the values that the starts show.
     let (codes, depth, mut scales) =
-        (coder.encode(&film.frames, &frames), coder.design.depth, coder.scales.clone());
+        (coder.encode(&film.frames, &frames)?, coder.design.depth, coder.scales.clone());
     for (value, scale) in scales.iter_mut().enumerate() {
         let pairs =
             codes.iter().zip(&truths).skip(value).step_by(depth).filter(|pair| !pair.1.is_nan());

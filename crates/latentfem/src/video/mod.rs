@@ -142,7 +142,7 @@ fn fit_film(
     let is_anchored = expectation.is_shaped
         || anchors::is_sensed(study.problem(), &study.problem().observations[film.observation]);
     let (posterior, resolution) = settle::settle(footage, coder, guess, is_anchored, options)?;
-    reel.encode(&mut study.evidence.records, coder, film);
+    reel.encode(&mut study.evidence.records, coder, film)?;
     timer.lap("infer");
     let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
     let errors = match study.system().evolves() {
@@ -156,7 +156,7 @@ fn fit_film(
         coder: coder.clone(),
         errors,
         history: training.history,
-        misfit: coder.misfit(&film.frames),
+        misfit: coder.misfit(&film.frames)?,
         held_out,
     };
     let warnings = unstable.into_iter().chain(trained.warnings(study, is_anchored)).collect();
@@ -186,26 +186,39 @@ impl Trained {
         self.coder.load(weights)
     }
 
+    /// Chooses the processor for reading the study's film, if it has one.
+    pub fn place(&mut self, study: &Study, options: &Options) -> Result<()> {
+        let frames = study.film.as_ref().map_or(0, |film| film.frames.len());
+        let work = frames as f64 * cost::spared_reading(&self.coder);
+        self.coder.processor = options.device.choose(work, 1)?;
+        Ok(())
+    }
+
+    /// Lets go of the processor that the networks ran on.
+    pub fn release(&mut self) -> latentfem_nn::Processor {
+        std::mem::take(&mut self.coder.processor)
+    }
+
     /// Adds the encoder's readings of the study's film to its evidence.
     pub fn encode(&self, study: &mut Study) -> Result<Option<Warning>> {
         let film = study.film.as_ref().expect("the study has a film");
         let design = self.coder.design.placed(study, film)?;
         let reel = Reel::attach(&mut study.evidence, film, &design);
         reel.check(film, 1)?;
-        reel.encode(&mut study.evidence.records, &self.coder, film);
-        Ok(self.doubt(&film.frames))
+        reel.encode(&mut study.evidence.records, &self.coder, film)?;
+        self.doubt(&film.frames)
     }
 
     /// That frames are unlike those of the training.
-    fn doubt(&self, frames: &latentfem_data::Frames) -> Option<Warning> {
-        let misfit = self.coder.misfit(frames);
-        (misfit > 2.0 * self.misfit + 0.01).then(|| {
+    fn doubt(&self, frames: &latentfem_data::Frames) -> Result<Option<Warning>> {
+        let misfit = self.coder.misfit(frames)?;
+        Ok((misfit > 2.0 * self.misfit + 0.01).then(|| {
             let message = format!(
                 "these frames are reconstructed with an error of {misfit:.3}, against {:.3} in training, so the field and its bands may be wrong; film with the same camera, light and background, or fit anew",
                 self.misfit
             );
             Warning::new("unfamiliar-footage", message)
-        })
+        }))
     }
 
     /// Adds the encoder's own error to the fields' bands and draws.

@@ -30,7 +30,7 @@ pub(super) fn orient(
     let open = physical(study, &guess.coordinates);
     let score = |coder: &Coder| {
         let mut records = records.to_vec();
-        footage.reel.encode(&mut records, coder, footage.film);
+        footage.reel.encode(&mut records, coder, footage.film)?;
         let space = StateSpace::new(study, &study.evidence.channels, &records, guess.resolution)?;
         let objective = Objective { space: &space, coordinates: &guess.coordinates };
         let peaks =

@@ -62,7 +62,7 @@ impl Trained {
                 }
             }
             let animation =
-                self.animation(&run.record, &estimate, study.evidence.records[longest].end());
+                self.animation(&run.record, &estimate, study.evidence.records[longest].end())?;
             gif = (!animation.frames.is_empty()).then(|| animation.gif()).transpose()?;
             let mut blocks = footage.map_or(Ok(vec![]), |footage| {
                 self.beside_footage(footage, request, &run.record, &estimate)
@@ -72,18 +72,23 @@ impl Trained {
             let text = "The field is decoded back into frames. Good pictures alone do not prove that it is right: see the check below.";
             sections.push(Section { heading: "Video".into(), text: text.into(), blocks });
         } else if let Some(footage) = footage {
-            sections.push(self.stills(footage, fields));
+            sections.push(self.stills(footage, fields)?);
         }
         sections.extend([self.held_out_section(), self.training_section()]);
         Ok((sections, gif))
     }
 
-    fn decoded(&self, codes: &[f64]) -> Vec<Picture> {
-        self.coder.decode(codes).iter().map(|frame| self.coder.design.picture(frame)).collect()
+    fn decoded(&self, codes: &[f64]) -> Result<Vec<Picture>> {
+        Ok(self.coder.decode(codes)?.iter().map(|frame| self.coder.design.picture(frame)).collect())
     }
 
     /// The forecast if there is one, and else the clip's beginning.
-    fn animation(&self, record: &Record, estimate: &Estimate, last_reading: f64) -> Animation {
+    fn animation(
+        &self,
+        record: &Record,
+        estimate: &Estimate,
+        last_reading: f64,
+    ) -> Result<Animation> {
         let known = estimate.stops.partition_point(|&stop| record.times[stop] <= last_reading);
         let (title, codes) = match &estimate.codes[known..] {
             [] | [_] | [_, _] if known > 0 => {
@@ -93,7 +98,11 @@ impl Trained {
         };
         let codes: Vec<f64> =
             codes.iter().step_by(codes.len().div_ceil(LONGEST).max(1)).flatten().copied().collect();
-        Animation { title: title.into(), frames: self.decoded(&codes), seconds_per_frame: 0.06 }
+        Ok(Animation {
+            title: title.into(),
+            frames: self.decoded(&codes)?,
+            seconds_per_frame: 0.06,
+        })
     }
 
     fn beside_footage(
@@ -115,7 +124,7 @@ impl Trained {
             estimate.codes[index.min(estimate.codes.len() - 1)].clone()
         };
         let (frames, estimates) =
-            (Vec::from_iter(frames), self.decoded(&Vec::from_iter(shots.iter().flat_map(code))));
+            (Vec::from_iter(frames), self.decoded(&Vec::from_iter(shots.iter().flat_map(code)))?);
         let mean = design.picture(&self.coder.scene.mean);
         let overlays: Vec<_> = frames
             .iter()
@@ -132,10 +141,10 @@ impl Trained {
                 request.resolution,
             )
         };
-        let mut generated = self.decoded(&forecast((last + 1) / 4)?.means);
+        let mut generated = self.decoded(&forecast((last + 1) / 4)?.means)?;
         let blank = Picture { pixels: vec![], ..mean };
         generated.splice(0..0, vec![blank; shots.len().saturating_sub(generated.len())]);
-        let physics = self.decoded(&forecast(0)?.means);
+        let physics = self.decoded(&forecast(0)?.means)?;
 
         let count = COLUMNS.min(shots.len());
         let shown: Vec<usize> =
@@ -208,7 +217,7 @@ impl Trained {
     }
 
     /// Reconstructions, and the decoder over the plane of the first two latent values.
-    fn stills(&self, footage: Footage, fields: &Fields) -> Section {
+    fn stills(&self, footage: Footage, fields: &Fields) -> Result<Section> {
         const SIDE: usize = 9;
         let (coder, frames) = (&self.coder, &footage.film.frames);
         let list: Vec<usize> = (frames.len().saturating_sub(COLUMNS)..frames.len()).collect();
@@ -218,7 +227,7 @@ impl Trained {
             .collect();
         let rows = vec![
             ("Picture".into(), originals),
-            ("Reconstruction".into(), self.decoded(&coder.encode(frames, &list))),
+            ("Reconstruction".into(), self.decoded(&coder.encode(frames, &list)?)?),
         ];
         let mut blocks =
             vec![Block::Strip(Strip { title: "The last pictures".into(), columns: vec![], rows })];
@@ -230,10 +239,8 @@ impl Trained {
                 })
             };
             let row = |y: usize| {
-                (
-                    number(level(y), 2),
-                    self.decoded(&Vec::from_iter((0..SIDE).flat_map(|x| code([x, y])))),
-                )
+                let codes = Vec::from_iter((0..SIDE).flat_map(|x| code([x, y])));
+                Ok((number(level(y), 2), self.decoded(&codes)?))
             };
             let (columns, height) = (
                 (0..SIDE).map(|x| number(level(x), 2)).collect(),
@@ -243,7 +250,7 @@ impl Trained {
             blocks.push(Block::Strip(Strip {
                 title,
                 columns,
-                rows: (0..height).rev().map(row).collect(),
+                rows: (0..height).rev().map(row).collect::<Result<_>>()?,
             }));
         }
         if coder.design.sites.len() == 1 && fields.width > 1 {
@@ -260,7 +267,7 @@ impl Trained {
                 series,
             }));
         }
-        Section { heading: "Pictures".into(), text: String::new(), blocks }
+        Ok(Section { heading: "Pictures".into(), text: String::new(), blocks })
     }
 
     fn held_out_section(&self) -> Section {

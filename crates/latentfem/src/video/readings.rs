@@ -108,7 +108,7 @@ impl Reel {
     }
 
     /// Sets the latent readings of these records, or stretches, to the encoder's means.
-    pub fn encode(&self, records: &mut [Record], coder: &Coder, film: &Film) {
+    pub fn encode(&self, records: &mut [Record], coder: &Coder, film: &Film) -> Result<()> {
         for records in records.chunks_mut(256) {
             let frames: Vec<usize> =
                 records.iter().flat_map(|record| frames_of(record, film)).collect();
@@ -116,10 +116,11 @@ impl Reel {
                 .iter_mut()
                 .flat_map(|record| record.values.iter_mut().zip(&record.channels));
             let latent = readings.filter(|(_, channel)| self.is_latent(**channel));
-            for ((value, _), code) in latent.zip(coder.encode(&film.frames, &frames)) {
+            for ((value, _), code) in latent.zip(coder.encode(&film.frames, &frames)?) {
                 *value = if value.is_nan() { f64::NAN } else { code };
             }
         }
+        Ok(())
     }
 }
 

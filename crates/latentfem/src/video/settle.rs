@@ -43,7 +43,7 @@ pub(super) fn settle(
         return Ok((Posterior::exactly(trained), guess.resolution));
     }
     let mut records = footage.excerpt(coder, guess.resolution, BUDGET);
-    footage.reel.encode(&mut records, coder, footage.film);
+    footage.reel.encode(&mut records, coder, footage.film)?;
     let records: Vec<Record> = records.iter().map(Record::present).collect();
     let signs = vec![1.0; if coder.design.is_geometric() { coder.scales.len() } else { 0 }];
     let gauge = Gauge::new(footage, &records, guess, &coder.scales, &signs)?;

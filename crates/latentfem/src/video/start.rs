@@ -134,7 +134,7 @@ pub(super) fn start(
             let few = cost::affordable(study, &records, resolution, BUDGET / 4.0);
             orient(footage, &few, coder, &guess, options)?;
         }
-        footage.reel.encode(&mut records, coder, footage.film);
+        footage.reel.encode(&mut records, coder, footage.film)?;
         search(
             footage,
             &Vec::from_iter(records.iter().map(Record::present)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use latentfem_nn::{Adam, Layer};
+use latentfem_nn::{Layer, Restraint, State};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
@@ -49,13 +49,11 @@ pub(super) struct Training {
     pub frames_per_second: f64,
 }
 
-/// All that changes as training goes, besides the weights.
+/// All that changes as training goes, besides the networks.
 #[derive(Clone, Serialize, Deserialize)]
 struct Course {
     step: usize,
     schedule: Schedule,
-    /// For the encoder and the decoder.
-    optimisers: [Adam; 2],
     walker: Walker,
     /// A running mean of the pixels' loss for each frame.
     pixels: Option<f64>,
@@ -92,7 +90,7 @@ pub(super) fn train(
     let mut checkpoint = Checkpoint::new(footage.study, options);
     let mut trainer = Trainer::new(footage, coder, guess, options)?;
     match checkpoint.read() {
-        Some((course, weights)) => trainer.resume(course, weights),
+        Some((course, states)) => trainer.resume(course, states),
         None => trainer.prime()?,
     }
     let name = if trainer.course.step > 0 { "training, from the checkpoint" } else { "training" };
@@ -103,10 +101,12 @@ pub(super) fn train(
         frames += terms.frames;
         let Course { step, schedule, .. } = &trainer.course;
         stage.show(1000 * step / schedule.steps, format!("ELBO {:.2}", terms.elbo()));
-        checkpoint.write(&(
-            &trainer.course,
-            Vec::from_iter(trainer.coder.networks.iter().map(|network| network.weights())),
-        ))?;
+        if checkpoint.is_due() {
+            checkpoint.write(&(&trainer.course, trainer.states()?))?;
+        }
+    }
+    for (index, state) in trainer.states()?.iter().enumerate() {
+        trainer.coder.networks[index].weights_mut().copy_from_slice(&state.weights);
     }
     let frames_per_second = frames / began.elapsed().as_secs_f64();
     let scored = if trainer.held_out.is_empty() { 0 } else { FRAMES_SCORED };
@@ -156,10 +156,11 @@ impl<'a> Trainer<'a> {
             }
         };
         let usual_rate = if design.is_geometric() { 3e-3 } else { 1e-3 };
+        let step = batch as f64 * length * cost::spared_training(coder, film.frames.len());
+        coder.processor = options.device.choose(step, schedule.steps)?;
         let course = Course {
             step: 0,
             schedule,
-            optimisers: [0, 1].map(|network| Adam::new(coder.networks[network].weights().len())),
             walker: Walker::new(study.problem(), guess.point.clone()),
             pixels: None,
             starts: BTreeMap::new(),
@@ -184,14 +185,13 @@ impl<'a> Trainer<'a> {
         })
     }
 
-    fn resume(&mut self, course: Course, weights: Vec<Vec<f32>>) {
-        for (network, weights) in self.coder.networks.iter_mut().zip(weights) {
-            network
-                .weights_mut()
-                .iter_mut()
-                .zip(weights)
-                .for_each(|(weight, saved)| *weight = saved);
-        }
+    fn states(&self) -> Result<[State; 2]> {
+        let [encoder, decoder] = &self.elbo.networks;
+        Ok([encoder.save()?, decoder.save()?])
+    }
+
+    fn resume(&mut self, course: Course, states: [State; 2]) {
+        self.elbo.networks.iter_mut().zip(&states).for_each(|(own, state)| own.restore(state));
         course.starts.iter().for_each(|(&window, start)| self.elbo.set_start(window, start));
         self.course = course;
         self.shuffle();
@@ -250,13 +250,15 @@ impl<'a> Trainer<'a> {
     /// Draws every window's codes, moves the unknowns toward them, and smooths them.
     fn prepare_lessons(&mut self) -> Result<()> {
         let step = self.course.step;
-        let (weights, before) = (self.coder.networks[0].weights_mut(), &mut self.course.before);
+        let mut encoder = self.elbo.networks[0].save()?;
+        let (weights, before) = (&mut encoder.weights, &mut self.course.before);
         let momentum = (MOMENTUM * self.course.schedule.rate(step)) as f32;
         let earlier = std::mem::replace(before, weights.to_vec());
         weights
             .iter_mut()
             .zip(earlier)
             .for_each(|(weight, earlier)| *weight += momentum * (*weight - earlier));
+        self.elbo.networks[0].restore(&encoder);
         for window in self.elbo.space.all() {
             self.visit(&[window], None, (1 + step) << 20 | window)?;
         }
@@ -318,14 +320,12 @@ impl<'a> Trainer<'a> {
         Ok(terms)
     }
 
-    /// Adds a prior on the decoder's offsets, which would otherwise learn that the field never goes
+    /// A prior on the decoder's offsets, which would otherwise learn that the field never goes
     /// where it has not yet been.
-    fn restrain_background(&mut self, frames: f64) {
-        let decoder = &self.coder.networks[1];
-        let offsets = decoder.weights().iter().zip(&mut self.elbo.gradients[1]).rev();
-        offsets
-            .take(decoder.output().len())
-            .for_each(|(offset, slope)| *slope += 0.01 * frames as f32 * offset);
+    fn background_restraint(&self, frames: f64) -> Restraint {
+        let has_offsets = self.coder.design.decoder.last() == Some(&Layer::Offset);
+        let last = if has_offsets { self.coder.networks[1].output().len() } else { 0 };
+        Restraint { last, precision: 0.01 * frames as f32 }
     }
 
     fn step(&mut self) -> Result<Terms> {
@@ -352,7 +352,7 @@ impl<'a> Trainer<'a> {
         let (terms, by_unknown) =
             match self.visit(&batch, (step >= warm_up).then_some(weight), step) {
                 Ok(result) if result.0.elbo().is_finite() => result,
-                Err(error) if step == 0 => return Err(error),
+                Err(error) if step == 0 || matches!(error, Error::Network(_)) => return Err(error),
                 _ => return Err(diverged),
             };
         let pixels = terms.pixels / terms.frames;
@@ -360,20 +360,13 @@ impl<'a> Trainer<'a> {
             Some(self.course.pixels.map_or(pixels, |usual| usual + 0.05 * (pixels - usual)));
 
         let rate = self.rate * self.course.schedule.rate(step);
-        let encoder = &mut self.course.optimisers[0];
+        let restraint = self.background_restraint(terms.frames);
+        let [encoder, decoder] = &mut self.elbo.networks;
         if step >= warm_up {
             let ease = ((step + 1 - warm_up) as f64 / warm_up as f64).min(1.0);
-            encoder.step(
-                self.coder.networks[0].weights_mut(),
-                &self.elbo.gradients[0],
-                (rate * ease) as f32,
-            );
+            encoder.step((rate * ease) as f32, Restraint::default());
         }
-        if self.coder.design.decoder.last() == Some(&Layer::Offset) {
-            self.restrain_background(terms.frames);
-        }
-        let decoder = &mut self.course.optimisers[1];
-        decoder.step(self.coder.networks[1].weights_mut(), &self.elbo.gradients[1], rate as f32);
+        decoder.step(rate as f32, restraint);
         let (strict, walker) = (self.course.schedule.is_strict(step), &mut self.course.walker);
         if self.elbo.lessons.is_none() {
             let gradient =

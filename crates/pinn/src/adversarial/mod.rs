@@ -12,8 +12,8 @@ mod tests;
 use std::ops::Range;
 
 use latentfem_lang::schema::Neural;
-use latentfem_nn::Adam;
-use latentfem_nn::jet::{Jets, Mlp, Pass, Sink, TILE};
+use latentfem_nn::jet::{Jets, Mlp, Sink, Sweep};
+use latentfem_nn::{Perceptron, Processor, Restraint, State};
 use rand::SeedableRng;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -21,8 +21,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Fault, Result};
 use crate::journal::Trainer;
 use crate::net::{Frame, Net};
-use crate::term::{Parameters, Work, pieces};
-use crate::{Random, normal};
+use crate::term::{Work, pieces};
+use crate::{Choose, Random, normal};
 use lessons::Lesson;
 
 pub(crate) const ROUNDS: usize = 30_000;
@@ -37,11 +37,10 @@ const GENERATOR: usize = 0;
 const ENCODER: usize = 1;
 const DISCRIMINATOR: usize = 2;
 
-/// The state of training. Its lists are by network.
+/// The state of training.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Contest {
-    weights: [Vec<f32>; 3],
-    optimisers: [Adam; 3],
+    networks: [State; 3],
     round: usize,
     /// How often it has diverged, each of which halves the rate.
     retreats: i32,
@@ -61,252 +60,221 @@ pub struct Losses {
 struct Share {
     lesson: usize,
     points: Range<usize>,
-    generator: Work<f32>,
-    encoder: Pass<f32>,
-    discriminator: Pass<f32>,
-    gradients: [Vec<f32>; 3],
+    work: Work,
+    /// Two values for each point of a tile.
+    columns: [Vec<f64>; 2],
     losses: Losses,
+}
+
+/// A share's ways through the networks.
+struct Sweeps<'a> {
+    generator: Box<dyn Sweep<f32> + 'a>,
+    /// The encoder's and the discriminator's, if its values are judged.
+    judges: Option<[Box<dyn Sweep<f32> + 'a>; 2]>,
 }
 
 /// What every share of a step reads.
 struct Step<'a> {
-    weights: &'a [Vec<f32>; 3],
     unknowns: &'a [f64],
     lessons: &'a [Lesson],
     /// The number of points that the discriminator sees.
     judged: f64,
     entropy_weight: f64,
     variables: usize,
-    plain: &'a Jets,
 }
 
 fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 
-impl Step<'_> {
-    fn generator(&self) -> Parameters<'_, f32> {
-        Parameters { weights: &self.weights[GENERATOR], unknowns: self.unknowns }
+fn single(weights: &[f64]) -> State {
+    State::new(weights.iter().map(|&weight| weight as f32).collect())
+}
+
+impl Lesson {
+    fn is_judged(&self) -> bool {
+        self.penalty.is_none()
     }
 
     /// Shows values to the encoder or the discriminator. They are its first input.
-    fn show(
-        &self,
-        pass: &mut Pass<f32>,
-        network: usize,
-        lesson: &Lesson,
-        tile: Range<usize>,
-        values: &[f64],
-    ) {
-        pass.begin(self.plain, tile.len());
-        let scaled = Vec::from_iter(
-            values.iter().map(|value| (value - lesson.level.centre) / lesson.level.scale),
-        );
-        pass.set_input(0, 0, &scaled);
-        for (input, column) in lesson.context.iter().enumerate() {
-            pass.set_input(1 + input, 0, &column[tile.clone()]);
+    fn show(&self, judge: &mut dyn Sweep<f32>, tile: Range<usize>, values: &[f64]) {
+        judge.begin(tile.len());
+        let scaled = values.iter().map(|value| (value - self.level.centre) / self.level.scale);
+        judge.set_input(0, 0, &Vec::from_iter(scaled));
+        for (input, column) in self.context.iter().enumerate() {
+            judge.set_input(1 + input, 0, &column[tile.clone()]);
         }
-        pass.forward(self.plain, &self.weights[network]);
+        judge.forward();
     }
 }
 
 impl Share {
-    fn tiles(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let first = self.points.start;
-        pieces(self.points.len(), TILE).map(move |tile| first + tile.start..first + tile.end)
+    fn tiles(&self, sweeps: &Sweeps) -> impl Iterator<Item = Range<usize>> + use<> {
+        let judges = sweeps.judges.iter().flatten().map(|judge| judge.tile());
+        let (first, size) = (self.points.start, judges.fold(sweeps.generator.tile(), usize::min));
+        pieces(self.points.len(), size).map(move |tile| first + tile.start..first + tile.end)
     }
 
-    fn discriminate(&mut self, step: &Step) {
-        let lesson = &step.lessons[self.lesson];
-        for tile in self.tiles() {
-            let made = lesson.term.forward(
-                step.generator(),
-                (&lesson.points, tile.clone()),
-                false,
-                &mut self.generator,
-            );
+    fn discriminate(&mut self, step: &Step, sweeps: Sweeps) {
+        let (lesson, tiles) = (&step.lessons[self.lesson], self.tiles(&sweeps));
+        let Sweeps { mut generator, judges: Some([_, mut discriminator]) } = sweeps else { return };
+        for tile in tiles {
+            let (network, at) = ((&mut *generator, step.unknowns), (&lesson.points, tile.clone()));
+            let made = lesson.term.forward(network, at, false, &mut self.work);
+            let [column, _] = &mut self.columns;
+            column.resize(tile.len(), 0.0);
             for (values, sign) in [(made, -1.0), (&lesson.points.targets[tile.clone()], 1.0)] {
-                let column = &mut [0.0; TILE][..tile.len()];
-                step.show(&mut self.discriminator, DISCRIMINATOR, lesson, tile.clone(), values);
-                self.discriminator.output(0, 0, column);
+                lesson.show(&mut *discriminator, tile.clone(), values);
+                discriminator.output(0, 0, column);
                 for logit in column.iter_mut() {
                     self.losses.discriminator += softplus(sign * *logit) / step.judged;
                     *logit = sign / (1.0 + (-sign * *logit).exp()) / step.judged;
                 }
-                self.discriminator.set_adjoint(0, 0, column);
-                self.discriminator.backward(
-                    step.plain,
-                    &step.weights[DISCRIMINATOR],
-                    Sink::Gradient,
-                );
+                discriminator.set_adjoint(0, 0, column);
+                discriminator.backward(Sink::Gradient);
             }
         }
-        self.discriminator.take_gradient(&mut self.gradients[DISCRIMINATOR]);
+        discriminator.finish();
     }
 
-    /// The derivative of the generator's loss by each value that it made.
-    fn judge(&mut self, step: &Step, tile: Range<usize>, values: &mut [f64]) {
-        let (lesson, column) =
-            (&step.lessons[self.lesson], &mut [1.0 / step.judged; TILE][..tile.len()]);
-        step.show(&mut self.discriminator, DISCRIMINATOR, lesson, tile.clone(), values);
-        self.discriminator.set_adjoint(0, 0, column);
-        self.discriminator.backward(step.plain, &step.weights[DISCRIMINATOR], Sink::Inputs);
-        step.show(&mut self.encoder, ENCODER, lesson, tile.clone(), values);
+    /// Replaces each value that the generator made by the derivative of its loss.
+    fn judge(
+        &mut self,
+        step: &Step,
+        tile: Range<usize>,
+        judges: &mut [Box<dyn Sweep<f32> + '_>; 2],
+    ) {
+        let (lesson, [encoder, discriminator]) = (&step.lessons[self.lesson], judges);
+        let [column, values] = &mut self.columns;
+        column.clear();
+        column.resize(tile.len(), 1.0 / step.judged);
+        lesson.show(&mut **discriminator, tile.clone(), values);
+        discriminator.set_adjoint(0, 0, column);
+        discriminator.backward(Sink::Inputs);
+        lesson.show(&mut **encoder, tile.clone(), values);
         for (output, latents) in lesson.points.coordinates[step.variables..].iter().enumerate() {
-            self.encoder.output(output, 0, column);
+            encoder.output(output, 0, column);
             for (guess, latent) in column.iter_mut().zip(&latents[tile.clone()]) {
                 self.losses.encoder +=
                     (*guess - latent).powi(2) / step.judged / GENERATOR_STEPS as f64;
                 *guess = 2.0 * (step.entropy_weight - 1.0) * (*guess - latent) / step.judged;
             }
-            self.encoder.set_adjoint(output, 0, column);
+            encoder.set_adjoint(output, 0, column);
         }
-        self.encoder.backward(step.plain, &step.weights[ENCODER], Sink::GradientAndInputs);
-        self.encoder.input_adjoint(0, column);
-        self.discriminator.input_adjoint(0, values);
+        encoder.backward(Sink::GradientAndInputs);
+        encoder.input_adjoint(0, column);
+        discriminator.input_adjoint(0, values);
         values
             .iter_mut()
             .zip(column)
             .for_each(|(value, more)| *value = (*value + *more) / lesson.level.scale);
     }
 
-    fn generate(&mut self, step: &Step) {
-        let lesson = &step.lessons[self.lesson];
-        for tile in self.tiles() {
-            let values = &mut [0.0; TILE][..tile.len()];
-            values.copy_from_slice(lesson.term.forward(
-                step.generator(),
-                (&lesson.points, tile.clone()),
-                true,
-                &mut self.generator,
-            ));
-            match lesson.penalty {
-                None => self.judge(step, tile, values),
-                Some(weight) => {
-                    let share = 1.0 / (lesson.level.scale.powi(2) * lesson.points.len() as f64);
-                    for value in values.iter_mut() {
-                        self.losses.physics += share * *value * *value / GENERATOR_STEPS as f64;
-                        *value *= 2.0 * weight * share;
-                    }
+    fn generate(&mut self, step: &Step, sweeps: Sweeps) {
+        let (lesson, tiles) = (&step.lessons[self.lesson], self.tiles(&sweeps));
+        let Sweeps { mut generator, mut judges } = sweeps;
+        for tile in tiles {
+            let (network, at) = ((&mut *generator, step.unknowns), (&lesson.points, tile.clone()));
+            lesson.term.forward(network, at, true, &mut self.work).clone_into(&mut self.columns[1]);
+            if let Some(judges) = &mut judges {
+                self.judge(step, tile, judges);
+            } else if let Some(weight) = lesson.penalty {
+                let share = 1.0 / (lesson.level.scale.powi(2) * lesson.points.len() as f64);
+                for value in &mut self.columns[1] {
+                    self.losses.physics += share * *value * *value / GENERATOR_STEPS as f64;
+                    *value *= 2.0 * weight * share;
                 }
             }
-            lesson.term.backward(
-                &step.weights[GENERATOR],
-                values,
-                Sink::Gradient,
-                &mut self.generator,
-                |_, _| {},
-            );
+            let (slopes, work) = (&self.columns[1], &mut self.work);
+            lesson.term.backward(&mut *generator, slopes, Sink::Gradient, work, |_, _| {});
         }
-        self.generator.pass.take_gradient(&mut self.gradients[GENERATOR]);
-        self.encoder.take_gradient(&mut self.gradients[ENCODER]);
+        generator.finish();
+        if let Some([encoder, _]) = &mut judges {
+            encoder.finish();
+        }
     }
-}
-
-/// Ranges that shrink towards the end, so that threads which take them in turn finish together.
-fn shrinking(count: usize) -> impl Iterator<Item = Range<usize>> {
-    let mut first = 0;
-    std::iter::from_fn(move || {
-        let size = ((count - first) / 6).clamp(count / 64 + 1, 32 * TILE).next_multiple_of(TILE);
-        let range = first..count.min(first + size);
-        first = range.end;
-        (!range.is_empty()).then_some(range)
-    })
 }
 
 struct Arena<'a> {
     lessons: Vec<Lesson>,
     shares: Vec<Share>,
+    networks: [Box<dyn Perceptron>; 3],
     frame: &'a Frame,
     unknowns: &'a [f64],
     entropy_weight: f64,
-    plain: Jets,
 }
 
 impl<'a> Arena<'a> {
     fn new(
         lessons: Vec<Lesson>,
-        mlps: &[Mlp; 3],
+        (mlps, processor): (&[Mlp; 3], &Processor),
         frame: &'a Frame,
         unknowns: &'a [f64],
         entropy_weight: f64,
     ) -> Self {
-        let mut shares = vec![];
+        let (mut shares, mut all, mut judged, plain) = (vec![], vec![], vec![], &Jets::none());
         for (lesson, own) in lessons.iter().enumerate() {
-            shares.extend(shrinking(own.points.len()).map(|points| Share {
-                lesson,
-                points,
-                generator: Work::new(&mlps[GENERATOR]),
-                encoder: Pass::new(&mlps[ENCODER]),
-                discriminator: Pass::new(&mlps[DISCRIMINATOR]),
-                gradients: mlps.each_ref().map(|mlp| vec![0.0; mlp.size()]),
-                losses: Losses::default(),
-            }));
+            for points in processor.shares(own.points.len()) {
+                all.push((&own.term.jets, points.len()));
+                judged.extend(own.is_judged().then_some((plain, points.len())));
+                let (work, columns, losses) = Default::default();
+                shares.push(Share { lesson, points, work, columns, losses });
+            }
         }
-        Self { lessons, shares, frame, unknowns, entropy_weight, plain: Jets::none() }
+        let networks = [GENERATOR, ENCODER, DISCRIMINATOR].map(|network| {
+            processor.perceptron(&mlps[network], if network == GENERATOR { &all } else { &judged })
+        });
+        Self { lessons, shares, networks, frame, unknowns, entropy_weight }
     }
 
-    /// For the generator and the encoder, or for the discriminator.
-    fn gradients(&mut self, weights: &[Vec<f32>; 3], networks: &[usize]) -> Vec<Vec<f32>> {
-        let is_judged = |lesson: &Lesson| lesson.penalty.is_none();
-        let judged = self
-            .lessons
-            .iter()
-            .filter(|own| is_judged(own))
-            .map(|own| own.points.len())
-            .sum::<usize>();
+    fn restore(&mut self, states: &[State; 3]) {
+        self.networks.iter_mut().zip(states).for_each(|(network, state)| network.restore(state));
+    }
+
+    /// Finds the gradients of the generator and the encoder, or that of the discriminator.
+    fn differentiate(&mut self, networks: &[usize]) {
+        let judged = self.lessons.iter().filter(|own| own.is_judged());
         let step = &Step {
-            weights,
             unknowns: self.unknowns,
             lessons: &self.lessons,
-            judged: judged as f64,
+            judged: judged.map(|own| own.points.len()).sum::<usize>() as f64,
             entropy_weight: self.entropy_weight,
             variables: self.frame.variables.len(),
-            plain: &self.plain,
         };
-        let takes_part = |share: &&mut Share, network| {
-            network == GENERATOR || is_judged(&step.lessons[share.lesson])
-        };
-        let work = if networks[0] == GENERATOR { Share::generate } else { Share::discriminate };
-        let shares = self.shares.iter_mut().filter(|share| takes_part(share, networks[0]));
-        match Vec::from_iter(shares) {
-            mut one if one.len() == 1 => work(one[0], step),
-            many => many.into_iter().par_bridge().for_each(|share| work(share, step)),
-        }
-        let totals = networks.iter().map(|&network| {
-            let mut total = vec![0.0; step.weights[network].len()];
-            for share in self.shares.iter_mut().filter(|share| takes_part(share, network)) {
-                total
-                    .iter_mut()
-                    .zip(&mut share.gradients[network])
-                    .for_each(|(sum, own)| *sum += std::mem::take(own));
-            }
-            total
+        let [generators, encoders, discriminators] =
+            self.networks.each_mut().map(|own| own.sweeps());
+        let mut judges = encoders.into_iter().zip(discriminators).map(Into::into);
+        let tasks = self.shares.iter_mut().zip(generators).filter_map(|(share, generator)| {
+            let judges = step.lessons[share.lesson].is_judged().then(|| judges.next()).flatten();
+            (networks[0] == GENERATOR || judges.is_some())
+                .then_some((share, Sweeps { generator, judges }))
         });
-        totals.collect()
-    }
-
-    fn step(&mut self, contest: &mut Contest, networks: &[usize]) {
-        for (&network, total) in networks.iter().zip(self.gradients(&contest.weights, networks)) {
-            contest.optimisers[network].step(
-                &mut contest.weights[network],
-                &total,
-                RATE / 2f32.powi(contest.retreats),
-            );
+        let work = |(share, sweeps): (&mut Share, Sweeps)| match networks[0] {
+            GENERATOR => share.generate(step, sweeps),
+            _ => share.discriminate(step, sweeps),
+        };
+        match Vec::from_iter(tasks) {
+            one if one.len() == 1 => one.into_iter().for_each(work),
+            many => many.into_iter().par_bridge().for_each(work),
         }
     }
 
-    /// Plays on up to a round, and says whether all is still finite.
-    fn play(&mut self, contest: &mut Contest, until: usize, seed: u64) -> bool {
-        let rounds = (until - contest.round) as f64;
+    fn step(&mut self, networks: &[usize], rate: f32) {
+        self.differentiate(networks);
+        networks.iter().for_each(|&own| self.networks[own].step(rate, Restraint::default()));
+    }
+
+    /// Plays on from where the networks are, up to a round. `None` if anything ceases to be finite.
+    fn play(&mut self, contest: &Contest, until: usize, seed: u64) -> Result<Option<Contest>> {
+        let (rounds, rate) = ((until - contest.round) as f64, RATE / 2f32.powi(contest.retreats));
         for round in contest.round..until {
             let random = &mut Random::seed_from_u64(seed ^ round as u64);
             for lesson in &mut self.lessons {
                 let latents = &mut lesson.points.coordinates[self.frame.variables.len()..];
                 latents.iter_mut().for_each(|column| column.fill_with(|| normal(random)));
             }
-            self.step(contest, &[DISCRIMINATOR]);
-            (0..GENERATOR_STEPS).for_each(|_| self.step(contest, &[GENERATOR, ENCODER]));
+            self.step(&[DISCRIMINATOR], rate);
+            (0..GENERATOR_STEPS).for_each(|_| self.step(&[GENERATOR, ENCODER], rate));
         }
         let mut mean = Losses { round: until, ..Losses::default() };
         for own in self.shares.iter_mut().map(|share| std::mem::take(&mut share.losses)) {
@@ -314,10 +282,13 @@ impl<'a> Arena<'a> {
             mean.encoder += own.encoder / rounds;
             mean.physics += own.physics / rounds;
         }
-        contest.round = until;
-        contest.history.push(mean);
-        contest.weights.iter().flatten().all(|weight| weight.is_finite())
-            && mean.physics.is_finite()
+        let [generator, encoder, discriminator] =
+            self.networks.each_ref().map(|own| own.save().map_err(Error::Processor));
+        let networks = [generator?, encoder?, discriminator?];
+        let mut weights = networks.iter().flat_map(|network| &network.weights);
+        let is_finite = weights.all(|weight| weight.is_finite()) && mean.physics.is_finite();
+        let history = [&contest.history[..], &[mean]].concat();
+        Ok(is_finite.then_some(Contest { networks, round: until, history, ..*contest }))
     }
 }
 
@@ -329,6 +300,7 @@ impl Trainer<'_> {
         frame: Frame,
         unknowns: &[f64],
         settings: &Neural,
+        choose: Choose,
     ) -> Result<(Net, Vec<Losses>)> {
         let entropy_weight = settings.entropy_weight.map_or(1.5, |weight| weight.0);
         if entropy_weight < 1.0 {
@@ -347,22 +319,24 @@ impl Trainer<'_> {
             Mlp::new(inputs, &hidden, frame.latents),
             Mlp::new(inputs, &hidden[..shallower], 1),
         ];
-        let mut arena = Arena::new(lessons, &mlps, &frame, unknowns, entropy_weight);
+        let rounds = settings.iterations.map_or(ROUNDS, |count| count.0);
+        let columns = lessons.iter().map(|own| own.points.len() * own.term.jets.streams().len());
+        let step = 3.0 * (columns.sum::<usize>() * mlps[GENERATOR].size()) as f64;
+        let processor =
+            &choose(step, rounds.saturating_mul(GENERATOR_STEPS)).map_err(Error::Processor)?;
+        let mut arena = Arena::new(lessons, (&mlps, processor), &frame, unknowns, entropy_weight);
         let random = &mut self.random();
-        let weights = mlps
-            .each_ref()
-            .map(|mlp| mlp.start(0.0, random).into_iter().map(|weight| weight as f32).collect());
-        let optimisers = mlps.each_ref().map(|mlp| Adam::new(mlp.size()));
-        let fresh = Contest { weights, optimisers, round: 0, retreats: 0, history: vec![] };
-        let (rounds, seed) =
-            (settings.iterations.map_or(ROUNDS, |count| count.0), rand::Rng::next_u64(random));
-        let mut kept = self.journal.contest.take().unwrap_or(fresh);
+        let networks = mlps.each_ref().map(|mlp| single(&mlp.start(0.0, random)));
+        let fresh = Contest { networks, round: 0, retreats: 0, history: vec![] };
+        let (mut kept, seed) =
+            (self.journal.contest.take().unwrap_or(fresh), rand::Rng::next_u64(random));
+        arena.restore(&kept.networks);
         while kept.round < rounds {
-            let mut next = kept.clone();
-            if arena.play(&mut next, rounds.min(kept.round + STRETCH), seed) {
+            if let Some(next) = arena.play(&kept, rounds.min(kept.round + STRETCH), seed)? {
                 kept = next;
             } else if kept.retreats < MOST_RETREATS {
                 kept.retreats += 1;
+                arena.restore(&kept.networks);
             } else {
                 return Err(Error::Diverged);
             }
@@ -370,7 +344,8 @@ impl Trainer<'_> {
             self.report(format!("round {} of {rounds}", kept.round))?;
         }
         self.iterations += rounds;
-        let parameters = kept.weights[GENERATOR]
+        let parameters = kept.networks[GENERATOR]
+            .weights
             .iter()
             .map(|&weight| weight.into())
             .chain(unknowns.iter().copied())

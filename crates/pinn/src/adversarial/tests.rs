@@ -19,6 +19,16 @@ fn perceptron(mlp: &Mlp, weights: &[f64], inputs: &[f64]) -> f64 {
 
 #[test]
 fn the_gradients_are_those_of_the_published_losses() {
+    check_gradients(&Processor::default());
+}
+
+#[test]
+#[cfg(feature = "gpu")]
+fn they_are_so_on_a_gpu() {
+    check_gradients(&Processor::gpu(None).unwrap());
+}
+
+fn check_gradients(processor: &Processor) {
     let (random, level) = (&mut Random::seed_from_u64(1), Level { centre: 0.5, scale: 2.0 });
     let variables = vec![Variable { low: -1.0, high: 1.0, periodic: false }];
     let frame = Frame { variables, axes: 1, latents: 1, latent_scale: 1.0, levels: vec![level] };
@@ -56,13 +66,11 @@ fn the_gradients_are_those_of_the_published_losses() {
         [generator, generator, discriminator]
     };
 
-    let mut arena = Arena::new(lessons, &mlps, &frame, &[], 1.7);
-    let single = weights.each_ref().map(|own| own.iter().map(|&weight| weight as f32).collect());
-    let found = [
-        arena.gradients(&single, &[GENERATOR, ENCODER]),
-        arena.gradients(&single, &[DISCRIMINATOR]),
-    ]
-    .concat();
+    let mut arena = Arena::new(lessons, (&mlps, processor), &frame, &[], 1.7);
+    arena.restore(&weights.each_ref().map(|own| single(own)));
+    arena.differentiate(&[GENERATOR, ENCODER]);
+    arena.differentiate(&[DISCRIMINATOR]);
+    let found = arena.networks.map(|network| network.gradient().unwrap());
     for (network, gradient) in found.iter().enumerate() {
         for (index, &found) in gradient.iter().enumerate() {
             let [above, below] = [1e-5, -1e-5].map(|step| {
