@@ -16,14 +16,17 @@ PROBLEMS = ROOT / "crates/latentfem/src/examples/problems"
 
 
 @functools.cache
-def executable() -> Path:
-    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+def executable(features: str = "") -> Path:
+    command = ["cargo", "build", "--release", "--quiet", f"--features={features}"]
+    subprocess.run(command, cwd=ROOT, check=True)
     return ROOT / "target/release/latentfem"
 
 
-def latentfem(*arguments: object, out: Path, settings: tuple[str, ...] = ()) -> dict[str, Any]:
+def latentfem(
+    *arguments: object, out: Path, settings: tuple[str, ...] = (), features: str = ""
+) -> dict[str, Any]:
     """The run's summary, with the process's peak `megabytes`, `wall` and `cpu` seconds."""
-    command = [executable(), *arguments, "--out", out, "--force", "--quiet"]
+    command = [executable(features), *arguments, "--out", out, "--force", "--quiet"]
     command += [f"--set={setting}" for setting in settings]
     began = time.perf_counter()
     process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)

@@ -22,22 +22,33 @@ def pytorch(flags: list[str]) -> float:
     environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
     command = [sys.executable, str(Path(__file__).with_name("video_torch.py")), *flags]
     rate = float(subprocess.check_output(command, env=environment))
-    print(f"PyTorch {' '.join(flags):32}{rate:8.0f} frames/s", flush=True)
+    print(f"PyTorch {' '.join(flags):48}{rate:10.0f} frames/s", flush=True)
     return rate
+
+
+def best_pytorch(chunks: list[int], *fixed: str) -> float:
+    sizes = [f"--chunk={chunk}" for chunk in chunks]
+    choices = itertools.product(sizes, ["", "--compile"], ["", "--bf16"])
+    return max(pytorch([flag for flag in (*fixed, *flags) if flag]) for flags in choices)
+
+
+def write_clips(folder: Path, count: int) -> Path:
+    """Gives the problem file."""
+    centres = np.random.default_rng(0).random(count)
+    write_starts(folder, centres)
+    np.save(folder / "clips.npy", side_view(bumps(centres)))
+    return Path(shutil.copy(PROBLEMS / "wave-published.toml", folder))
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder, centres = Path(name), np.random.default_rng(0).random(CLIPS)
-        write_starts(folder, centres)
-        np.save(folder / "clips.npy", side_view(bumps(centres)))
-        problem = shutil.copy(PROBLEMS / "wave-published.toml", folder)
+        folder = Path(name)
+        problem = write_clips(folder, CLIPS)
         summary = latentfem("fit", problem, "--threads", 2, out=folder / "fit", settings=SETTINGS)
     ours = summary["checks"]["training"]["frames_per_second"]
     frames, peak = CLIPS * 40 * 1024 / 1e6, summary["megabytes"]
-    print(f"{'latentfem':40}{ours:8.0f} frames/s; {peak:.0f} MB, of which frames {frames:.0f}")
-    choices = itertools.product(["--chunk=80", "--chunk=160"], ["", "--compile"], ["", "--bf16"])
-    best = max(pytorch([flag for flag in flags if flag]) for flags in choices)
+    print(f"{'latentfem':56}{ours:10.0f} frames/s; {peak:.0f} MB, of which frames {frames:.0f}")
+    best = best_pytorch([80, 160])
     print(f"latentfem is {ours / best:.2f} times as fast as the best")
 
 

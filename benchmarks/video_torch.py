@@ -12,7 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-CLIPS, FRAMES, CELLS, CHANNELS = 32, 40, 32, 32
+FRAMES, CELLS, CHANNELS = 40, 32, 32
+
+
+def single(matrix: Any) -> Tensor:
+    return torch.tensor(matrix, dtype=torch.float32)
 
 
 def filter_matrices() -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
@@ -27,9 +31,9 @@ def filter_matrices() -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
     for _ in range(FRAMES):
         precision = np.linalg.inv(covariance + 0.03 * identity)
         gain = precision @ covariance
-        updates.append((torch.tensor(precision).float(), torch.tensor(gain).float()))
+        updates.append((single(precision), single(gain)))
         covariance = transition @ (covariance - covariance @ gain) @ transition.T + noise
-    return torch.tensor(transition.T).float(), updates
+    return single(transition.T), updates
 
 
 def networks() -> tuple[nn.Sequential, nn.Sequential]:
@@ -52,17 +56,24 @@ def main() -> None:
     )
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--clips", type=int, default=32, help="in a step")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
+    clips = arguments.clips
     torch.set_num_threads(2)
+    if arguments.device != "cpu":
+        torch.set_default_device(arguments.device)
+        torch.set_float32_matmul_precision("high")
+        torch.backends.cudnn.benchmark = True
     both: Any = nn.ModuleList(networks())
     encoder, decoder = both.to(memory_format=torch.channels_last)
     optimiser = torch.optim.Adam(both.parameters(), lr=8e-4, fused=True)
     transition, updates = filter_matrices()
-    footage = torch.rand(CLIPS * FRAMES, 1, 32, 32).round()
-    starts = torch.rand(CLIPS, CELLS)
+    footage = torch.rand(clips * FRAMES, 1, 32, 32).round()
+    starts = torch.rand(clips, CELLS)
 
     def autoencode(frames: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast("cpu", enabled=arguments.bf16):
+        with torch.autocast(arguments.device, torch.bfloat16, enabled=arguments.bf16):
             centre, log_sd = encoder(frames).float().split(CELLS, dim=1)
             code = torch.addcmul(centre, log_sd.exp(), torch.randn_like(centre))
             picture = torch.sigmoid(decoder(code).float())
@@ -73,7 +84,7 @@ def main() -> None:
     for _ in range(8):
         began = time.perf_counter()
         parts = [forward(frames) for frames in footage.split(arguments.chunk)]
-        codes = torch.cat([code for code, _ in parts]).unflatten(0, (CLIPS, FRAMES))
+        codes = torch.cat([code for code, _ in parts]).unflatten(0, (clips, FRAMES))
         loss, state = torch.stack([part for _, part in parts]).sum(), starts
         for code, (precision, gain) in zip(codes.unbind(1), updates, strict=True):
             innovation = code - state
@@ -82,6 +93,7 @@ def main() -> None:
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
+        loss.item()  # Waits for a GPU.
         seconds.append(time.perf_counter() - began)
     print(len(footage) / statistics.median(seconds[2:]))
 
