@@ -3,6 +3,7 @@
 //! A [`Source`] holds the TOML and gives a [`schema::ProblemFile`]. [`lower`] parses its formulas
 //! and resolves their names, which gives a [`Problem`] made of scalar [`Expr`]s. A [`Tape`]
 //! evaluates many of those at once, with their gradient, and a [`Batch`] at many points.
+//! A [`Typesetter`] shows the file as mathematics.
 
 mod array;
 mod batch;
@@ -19,6 +20,7 @@ mod source;
 mod standard;
 mod symbol;
 mod tape;
+mod typeset;
 
 pub use batch::Batch;
 pub use calculus::Affine;
@@ -34,3 +36,4 @@ pub use source::Source;
 pub use standard::{Argument, fourier_modes, normal_quantile};
 pub use symbol::{Derivative, Kinds, Symbol};
 pub use tape::Tape;
+pub use typeset::Typesetter;

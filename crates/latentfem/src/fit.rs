@@ -5,7 +5,7 @@ use crate::error::{Fault, Result};
 use crate::folds::Fold;
 use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior};
 use crate::input::{Needs, Study};
-use crate::output::{Estimates, Grid, Request, Timer, page};
+use crate::output::{Estimates, Findings, Grid, Lead, Request, Timer, page};
 use crate::progress::Stage;
 use crate::resolution::Resolution;
 use crate::statespace::Choice;
@@ -76,7 +76,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     let request = Request { study: &study, posterior, resolution, grid, until };
     let Estimates { mut fields, predictions, log_likelihood, ends, residuals, lost } =
         request.estimate(options)?;
-    let (mut findings, mut animation) = (vec![], None);
+    let (mut findings, mut animation) = (Findings::default(), None);
     if let Some(trained) = &trained {
         trained.widen(&mut fields, options);
         (findings, animation) = trained.illustrate(&request, &fields, &predictions)?;
@@ -90,7 +90,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     if command == "fit" && trained.is_none() {
         let _stage = Stage::new(options, "checking", None);
         guard::name_suspects(&study, &mut inference, &residuals)?;
-        findings = checks::run(&study, &mut inference, &residuals)?;
+        findings.checks = checks::run(&study, &mut inference, &residuals)?;
         timer.lap("check");
     }
     let summary = Summary::new(command, &study, &inference, timer, options);
@@ -98,7 +98,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     let used = trained.as_mut().map(Trained::release).unwrap_or_default();
     summary.note_device(options.device, &used);
     let predictions = predictions.has_sensors().then_some(predictions);
-    let page = page(&study, &summary, &fields, predictions.as_ref(), findings);
+    let page = page(&study, &summary, &fields, predictions.as_ref(), Lead::Posterior, findings);
     let run = Some(SavedRun::new(study, inference, trained, ends));
     Ok(Outcome { summary, fields, predictions, page, animation, run })
 }

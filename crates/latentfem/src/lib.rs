@@ -58,7 +58,7 @@ pub use latentfem_data::{Arrays, Data};
 pub use latentfem_interrupt::Interrupt;
 pub use live::Live;
 pub use options::Options;
-pub use output::{Destination, Files, Interval, Outcome, Summary, Warning};
+pub use output::{Destination, Files, Interval, Outcome, Summary, Trust, Verdict, Warning};
 pub use parts::{Estimate, KalmanFilter, LinearModel, Matrices, Matrix, Step, Wanted, matrices};
 pub use predict::predict;
 pub use progress::Progress;

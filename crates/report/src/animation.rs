@@ -3,9 +3,7 @@
 use color_quant::NeuQuant;
 use image::imageops::{FilterType, resize};
 use image::{Pixel, RgbImage};
-use minijinja::{Value, context};
 
-use crate::picture::data_url;
 use crate::{Animation, Error, Picture};
 
 /// Pixels from which the palette is learned.
@@ -27,54 +25,16 @@ impl Animation {
             *frame = resize(frame, width, height, FilterType::Nearest);
         }
         let palette = palette(&frames);
-        let indices = |frame: &RgbImage| {
-            frame.pixels().map(|p| palette.index_of(&p.to_rgba().0) as u8).collect()
-        };
-        encode(
-            [across, down],
-            &palette.color_map_rgb(),
-            self.seconds_per_frame,
-            None,
-            frames.iter().map(indices),
-        )
+        let delay = ((self.seconds_per_frame * 100.0).round() as u16).max(2);
+        let mut encoder = gif::Encoder::new(Vec::new(), across, down, &palette.color_map_rgb())?;
+        encoder.set_repeat(gif::Repeat::Infinite)?;
+        for frame in &frames {
+            let buffer = frame.pixels().map(|p| palette.index_of(&p.to_rgba().0) as u8).collect();
+            let frame = gif::Frame { width: across, height: down, delay, buffer, ..<_>::default() };
+            encoder.write_frame(&frame)?;
+        }
+        Ok(encoder.into_inner()?)
     }
-
-    pub(crate) fn view(&self) -> Result<Value, Error> {
-        let picture = match self.frames.first() {
-            Some(first) => {
-                context! { url => data_url("gif", &self.gif()?), crisp => first.is_small() }
-            }
-            None => Value::from(false),
-        };
-        Ok(context! { kind => "animation", title => self.title.as_str(), picture })
-    }
-}
-
-/// From each frame's indices into the palette.
-pub(crate) fn encode(
-    [width, height]: [u16; 2],
-    palette: &[u8],
-    seconds_per_frame: f64,
-    transparent: Option<u8>,
-    frames: impl Iterator<Item = Vec<u8>>,
-) -> Result<Vec<u8>, Error> {
-    let delay = ((seconds_per_frame * 100.0).round() as u16).max(2);
-    let dispose =
-        transparent.map_or(gif::DisposalMethod::Keep, |_| gif::DisposalMethod::Background);
-    let mut encoder = gif::Encoder::new(Vec::new(), width, height, palette)?;
-    encoder.set_repeat(gif::Repeat::Infinite)?;
-    for buffer in frames.map(Into::into) {
-        encoder.write_frame(&gif::Frame {
-            width,
-            height,
-            delay,
-            dispose,
-            transparent,
-            buffer,
-            ..<_>::default()
-        })?;
-    }
-    Ok(encoder.into_inner()?)
 }
 
 /// Learns 256 colours from frames of one size.

@@ -17,6 +17,11 @@ pub(crate) fn extent(values: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> 
     finite.map(|v| [v, v]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
 }
 
+/// A place within a plot, as SVG takes it.
+pub(crate) fn percent(fraction: f64) -> String {
+    format!("{:.2}%", 100.0 * fraction.clamp(0.0, 1.0))
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Axis {
     low: f64,
@@ -66,7 +71,7 @@ impl Axis {
     fn view(&self, ticks: Vec<Tick>, place: fn(f64) -> f64) -> Value {
         let width = widest(&ticks);
         let ticks = ticks.into_iter().map(|(value, label)| {
-            let at = format!("{:.2}%", 100.0 * place(self.fraction(value)).clamp(0.0, 1.0));
+            let at = percent(place(self.fraction(value)));
             context! { at, label => label.replace('-', "\u{2212}") }
         });
         context! { width, ticks => ticks.collect::<Value>() }

@@ -1,25 +1,44 @@
-//! What a page is made of. Every string is plain text, never markup.
+//! What a page is made of. Every string is plain text, never markup, but for [`MathMl`].
 
 /// One self-contained HTML page.
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub title: String,
-    /// The answer in plain words.
+    /// What was done, in plain words.
     pub lead: String,
+    pub answers: Vec<Answer>,
+    /// Whether to trust the answers.
+    pub verdict: Notice,
     pub notices: Vec<Notice>,
     pub sections: Vec<Section>,
+}
+
+/// `<math>` elements, between which a line may break. Their maker has escaped the text in them.
+#[derive(Clone, Debug, Default)]
+pub struct MathMl(pub String);
+
+/// A number in large type. An exponent, as in `9.7e-5`, is shown as a power of ten.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub name: MathMl,
+    pub value: String,
+    /// Such as its interval.
+    pub note: String,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Notice {
     pub level: Level,
+    pub heading: String,
     pub text: String,
 }
 
+/// Each has a sign as well as a colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {
     Good,
     #[default]
+    Unknown,
     Caution,
     Bad,
 }
@@ -32,16 +51,19 @@ pub struct Section {
     pub blocks: Vec<Block>,
 }
 
-/// Charts, maps and animations sit two across where there is room; the rest take the full width.
+/// Charts and maps sit two across where there is room; the rest take the full width.
 #[derive(Clone, Debug)]
 pub enum Block {
-    Table(Table),
+    Text(String),
     Code(String),
+    Table(Table),
+    Notices(Vec<Notice>),
+    Equations(Equations),
     Chart(Chart),
     Map(Map),
-    Movie(Movie),
     Strip(Strip),
-    Animation(Animation),
+    /// Figures that move with a slider, and a choice among the takes.
+    Player(Vec<Take>),
 }
 
 /// Columns of numbers are aligned right.
@@ -52,13 +74,35 @@ pub struct Table {
 }
 
 #[derive(Clone, Debug, Default)]
+pub struct Equations {
+    /// In large type.
+    pub main: Vec<MathMl>,
+    /// What goes with them, in labelled groups.
+    pub groups: Vec<(String, Vec<MathMl>)>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Chart {
     pub title: String,
     pub x_label: String,
     pub y_label: String,
     pub log_y: bool,
+    /// The x beyond which the plot is shaded and labelled as a forecast.
+    pub forecast: Option<f64>,
     /// Drawn in order, above all the bands.
     pub series: Vec<Series>,
+}
+
+impl Chart {
+    pub fn new(title: impl Into<String>, [x, y]: [&str; 2], series: Vec<Series>) -> Self {
+        Self {
+            title: title.into(),
+            x_label: x.into(),
+            y_label: y.into(),
+            series,
+            ..Self::default()
+        }
+    }
 }
 
 /// NaN breaks a line or a band. Long series are thinned, keeping their extremes.
@@ -73,6 +117,13 @@ pub struct Series {
     pub style: Style,
     /// Blue, orange, green, vermilion, purple, sky blue, olive, and round again; or [`DARK_GREY`].
     pub colour: usize,
+}
+
+impl Series {
+    /// Measured values, as grey dots.
+    pub fn dots(label: &str, x: Vec<f64>, y: Vec<f64>) -> Self {
+        Self { label: label.into(), x, y, band: None, style: Style::Dots, colour: DARK_GREY }
+    }
 }
 
 /// The colour for measured data. No count of series reaches it.
@@ -92,31 +143,31 @@ pub struct Map {
     pub title: String,
     pub x_label: String,
     pub y_label: String,
-    /// Ascending, possibly uneven.
+    /// Of the colour bar.
+    pub z_label: String,
+    /// Possibly uneven.
     pub x: Vec<f64>,
-    /// Ascending, possibly uneven.
+    /// Possibly uneven.
     pub y: Vec<f64>,
     /// `y` by `x`, row-major. NaN is blank.
     pub values: Vec<f64>,
     pub scale: Scale,
     /// Whether both axes are lengths, so that shapes are kept, unless it is very long or tall.
     pub is_plane: bool,
+    /// Places that are ringed, such as those of sensors.
+    pub marks: Vec<[f64; 2]>,
 }
 
-/// A map that changes, on one colour scale. A bar along its top shows how far it has run.
-#[derive(Clone, Debug, Default)]
-pub struct Movie {
-    /// Its values are those of each frame in turn.
-    pub map: Map,
-    pub seconds_per_frame: f64,
-}
-
+/// All can be read with any common colour blindness.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Scale {
+    /// Viridis.
     #[default]
     Sequential,
     /// Blue below zero, red above.
     Diverging,
+    /// Magma, from pale at zero. It saturates where a few huge values would hide the rest.
+    Spread,
 }
 
 /// A picture whose pixels do not fit its shape is shown as hidden.
@@ -140,9 +191,36 @@ pub struct Strip {
     pub rows: Vec<(String, Vec<Picture>)>,
 }
 
+/// What a player shows of one run.
+#[derive(Clone, Debug, Default)]
+pub struct Take {
+    /// Choosing a take also chooses those of its name in the page's other players.
+    pub name: String,
+    /// Of the frames, ascending. With fewer than two there is no slider.
+    pub times: Vec<f64>,
+    /// The frame that shows at first, and so in print and without scripts.
+    pub still: usize,
+    /// The time after which frames are labelled as a forecast.
+    pub forecast: Option<f64>,
+    pub panels: Vec<Panel>,
+}
+
+/// A figure with a frame for each time, or with one for all. The first frame gives the labels.
+#[derive(Clone, Debug)]
+pub enum Panel {
+    /// On the same axes.
+    Charts(Vec<Chart>),
+    /// On the same colour scale.
+    Maps(Vec<Map>),
+    /// A map whose `y` is time, with a line at the slider's.
+    History(Map),
+    /// With their title.
+    Pictures(String, Vec<Picture>),
+}
+
+/// Frames for a GIF file.
 #[derive(Clone, Debug, Default)]
 pub struct Animation {
-    pub title: String,
     pub frames: Vec<Picture>,
     pub seconds_per_frame: f64,
 }

@@ -1,4 +1,5 @@
-//! Self-contained HTML pages of tables and figures, with no scripts and no external requests.
+//! Self-contained HTML pages of tables and figures, which ask for nothing from outside.
+//! One small script moves the sliders; without it, and in print, each shows a still.
 //!
 //! ```
 //! use latentfem_report::{Block, Chart, Page, Section, Series};
@@ -15,15 +16,19 @@ mod animation;
 mod axis;
 mod chart;
 mod content;
+mod detail;
 mod map;
 mod number;
 mod page;
 mod picture;
+mod player;
 mod table;
 mod thin;
 
 pub use content::*;
+pub use detail::spread;
 pub use number::number;
+pub use page::LARGEST_PAGE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,7 +39,9 @@ pub enum Error {
     #[error("cannot encode an animation: {0}")]
     Gif(#[from] gif::EncodingError),
     #[error("cannot encode a picture: {0}")]
-    Png(#[from] image::ImageError),
+    Picture(#[from] image::ImageError),
+    #[error("cannot encode a map: {0}")]
+    Map(#[from] png::EncodingError),
     #[error("cannot lay out the page: {0}")]
     Template(#[from] minijinja::Error),
 }

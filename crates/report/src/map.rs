@@ -1,105 +1,86 @@
-//! Heat maps, resampled from their grid to a PNG, or to a GIF if they move.
+//! Heat maps, resampled from their grid to PNGs of 255 shades.
 
-use image::{Pixel, Rgba, RgbaImage};
 use minijinja::{Value, context};
 
-use crate::animation::encode;
-use crate::axis::{Axis, extent};
-use crate::picture::{data_url, png_url};
-use crate::{Error, Map, Movie, Scale};
+use crate::axis::{Axis, extent, percent};
+use crate::detail::Detail;
+use crate::picture::data_url;
+use crate::{Error, Map, Scale};
 
-const WIDTH: u32 = 480;
-const HEIGHT: u32 = 320;
-const SHADES: u32 = 256;
+/// The pixels of a map alone, and of each frame among several.
+const AREAS: [usize; 2] = [480 * 320, 240 * 160];
+/// Shades run from 1 to 255.
+const BLANK: u8 = 0;
 
 /// The nodes that make up one pixel along an axis: their indices and weights, which sum to one.
 type Stencil = Vec<(usize, f64)>;
 
-/// A movie's frames are of this size, in `SHADES` − 2 shades, a blank and the bar's colour.
-const FRAME: [u32; 2] = [300, 200];
+/// Maps on the grid of the first, with one colour bar. `cursors` are a `y` for each frame.
+pub(crate) fn view(frames: &[&Map], cursors: &[f64], detail: Detail) -> Result<Value, Error> {
+    let map = frames[0];
+    let [x, y] = [&map.x, &map.y].map(|own| axis(own));
+    let ratio = map.is_plane.then(|| (length(&map.x) / length(&map.y)).clamp(0.6, 6.0));
+    let ratio = ratio.filter(|ratio| ratio.is_finite());
+    let area = detail.most(AREAS[usize::from(frames.len() > 1)]).max(64) as f64;
+    let width = (area * ratio.unwrap_or(1.5)).sqrt().round();
+    let size = [width as u32, (area / width) as u32];
+    let (columns, rows) = (stencils(&map.x, size[0]), stencils(&map.y, size[1]));
 
-impl Movie {
-    pub(crate) fn view(&self) -> Result<Value, Error> {
-        let (map, [width, height], [blank, bar]) = (&self.map, FRAME, [254, 255]);
-        let palette = (0..blank).map(|shade| map.scale.colour(f64::from(shade) / 253.0).to_rgb().0);
-        let palette = Vec::from_iter(palette.chain([[255; 3], [230, 80, 30]]).flatten());
-        let frames = map.values.chunks((map.x.len() * map.y.len()).max(1));
-        let (count, z) = (frames.len(), map.colour_axis());
-        let frames = frames.zip(1..).map(|(values, frame)| {
-            let shade = |value| (z.fraction(value).clamp(0.0, 1.0) * 253.0).round() as u8;
-            let mut pixels =
-                Vec::from_iter(map.pixels(values, FRAME).map(|own| own.map_or(blank, shade)));
-            for row in pixels.chunks_mut(width as usize).take(3) {
-                row[..width as usize * frame / count].fill(bar);
-            }
-            pixels
-        });
-        let size = [width as u16, height as u16];
-        map.framed(data_url(
-            "gif",
-            &encode(size, &palette, self.seconds_per_frame, Some(blank), frames)?,
-        ))
-    }
+    let (z, is_saturated) = map.scale.axis(frames.iter().flat_map(|frame| &frame.values).copied());
+    let palette = Vec::from_iter((0..=u8::MAX).flat_map(|shade| map.scale.colour(shade)));
+    let shade = |value| 1 + (z.fraction(value).clamp(0.0, 1.0) * 254.0 + 0.5) as u8;
+    let image = |frame: &&Map| {
+        let places = rows.iter().rev().flat_map(|row| columns.iter().map(move |own| (own, row)));
+        let pixels = places.map(|(column, row)| frame.sample(column, row).map_or(BLANK, shade));
+        png_url(size, &palette, &Vec::from_iter(pixels))
+    };
+    let down = |value| percent(1.0 - y.fraction(value));
+    let marks = detail.first(&map.marks).iter();
+    let marks =
+        marks.map(|mark| context! { x => percent(x.fraction(mark[0])), y => down(mark[1]) });
+    let [red, green, blue] = map.scale.colour(u8::MAX);
+    Ok(context! {
+        kind => "map",
+        ratio,
+        title => map.title.as_str(),
+        x_label => map.x_label.as_str(),
+        y_label => map.y_label.as_str(),
+        z_label => map.z_label.as_str(),
+        x => x.horizontal(),
+        y => y.vertical(),
+        z => z.vertical(),
+        frames => frames.iter().map(image).collect::<Result<Value, _>>()?,
+        cursors => cursors.iter().copied().map(down).collect::<Value>(),
+        marks => marks.collect::<Value>(),
+        bar => png_url([1, 255], &palette, &Vec::from_iter((1..=u8::MAX).rev()))?,
+        overflow => is_saturated.then(|| format!("rgb({red},{green},{blue})")),
+    })
+}
+
+/// From shades, by rows from the top.
+fn png_url([width, height]: [u32; 2], palette: &[u8], shades: &[u8]) -> Result<Value, Error> {
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, width, height);
+    encoder.set_color(png::ColorType::Indexed);
+    encoder.set_palette(palette);
+    // The opacity of the first shade, which is the blank.
+    encoder.set_trns(vec![0]);
+    encoder.set_deflate_compression(png::DeflateCompression::Level(3));
+    encoder.set_filter(png::Filter::Up);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(shades)?;
+    writer.finish()?;
+    Ok(data_url("png", &bytes))
 }
 
 impl Map {
-    fn colour_axis(&self) -> Axis {
-        let range = extent(self.values.iter().copied());
-        let range = match self.scale {
-            Scale::Sequential => range,
-            Scale::Diverging => extent(range.into_iter().flatten().flat_map(|v| [v, -v])),
-        };
-        Axis::new(range, false)
-    }
-
-    /// By rows from the top.
-    fn pixels<'a>(
-        &'a self,
-        values: &'a [f64],
-        [width, height]: [u32; 2],
-    ) -> impl Iterator<Item = Option<f64>> + 'a {
-        let (columns, rows) = (stencils(&self.x, width), stencils(&self.y, height));
-        let places =
-            (0..rows.len()).rev().flat_map(move |j| (0..width as usize).map(move |i| (i, j)));
-        places.map(move |(i, j)| self.sample(values, &columns[i], &rows[j]))
-    }
-
-    pub(crate) fn view(&self) -> Result<Value, Error> {
-        let (z, shades, mut image) =
-            (self.colour_axis(), self.scale.shades(), RgbaImage::new(WIDTH, HEIGHT));
-        let shade =
-            |v| shades[(z.fraction(v).clamp(0.0, 1.0) * f64::from(SHADES - 1)).round() as usize];
-        for (pixel, value) in image.pixels_mut().zip(self.pixels(&self.values, [WIDTH, HEIGHT])) {
-            *pixel = value.map_or(Rgba([0; 4]), shade);
-        }
-        self.framed(png_url(image.into())?)
-    }
-
-    /// A picture with the map's axes and colour bar.
-    fn framed(&self, image: Value) -> Result<Value, Error> {
-        let ([x, y], z, shades) =
-            ([&self.x, &self.y].map(|own| axis(own)), self.colour_axis(), self.scale.shades());
-        let bar = RgbaImage::from_fn(1, SHADES, |_, j| shades[(SHADES - 1 - j) as usize]);
-        Ok(context! {
-            kind => "map",
-            ratio => self.is_plane.then(|| (length(&self.x) / length(&self.y)).clamp(0.6, 6.0)),
-            title => self.title.as_str(),
-            x_label => self.x_label.as_str(),
-            y_label => self.y_label.as_str(),
-            x => x.horizontal(),
-            y => y.vertical(),
-            z => z.vertical(),
-            image,
-            bar => png_url(bar.into())?,
-        })
-    }
-
     /// The weighted mean of a pixel's finite values, unless most of its weight is missing.
-    fn sample(&self, values: &[f64], column: &Stencil, row: &Stencil) -> Option<f64> {
+    fn sample(&self, column: &Stencil, row: &Stencil) -> Option<f64> {
         let (mut sum, mut weight) = (0.0, 0.0);
         for (j, up) in row {
             for (i, across) in column {
-                if let Some(value) = values.get(j * self.x.len() + i).filter(|v| v.is_finite()) {
+                if let Some(value) = self.values.get(j * self.x.len() + i).filter(|v| v.is_finite())
+                {
                     sum += up * across * value;
                     weight += up * across;
                 }
@@ -110,16 +91,32 @@ impl Map {
 }
 
 impl Scale {
-    fn shades(self) -> Vec<Rgba<u8>> {
-        (0..SHADES).map(|i| self.colour(f64::from(i) / f64::from(SHADES - 1))).collect()
+    /// The range of the colours, and whether some values lie above it.
+    fn axis(self, values: impl Iterator<Item = f64> + Clone) -> (Axis, bool) {
+        let Some([low, high]) = extent(values.clone()) else {
+            return (Axis::new(None, false), false);
+        };
+        let range = match self {
+            Scale::Sequential => [low, high],
+            Scale::Diverging => [low.min(-high), high.max(-low)],
+            Scale::Spread => {
+                let mut values = Vec::from_iter(values.filter(|value| value.is_finite()));
+                let rank = values.len() * 95 / 100;
+                let usual = *values.select_nth_unstable_by(rank, f64::total_cmp).1;
+                [low.min(0.0), if usual > 0.0 && high > 3.0 * usual { 1.5 * usual } else { high }]
+            }
+        };
+        (Axis::new(Some(range), false), range[1] < high)
     }
 
-    fn colour(self, fraction: f64) -> Rgba<u8> {
+    fn colour(self, shade: u8) -> [u8; 3] {
+        let fraction = f64::from(shade.saturating_sub(1)) / 254.0;
         let colour = match self {
             Scale::Sequential => colorous::VIRIDIS.eval_continuous(fraction),
             Scale::Diverging => colorous::RED_BLUE.eval_continuous(1.0 - fraction),
+            Scale::Spread => colorous::MAGMA.eval_continuous(1.0 - fraction),
         };
-        Rgba([colour.r, colour.g, colour.b, u8::MAX])
+        colour.into_array()
     }
 }
 

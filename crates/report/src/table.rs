@@ -3,10 +3,13 @@
 use minijinja::{Value, context};
 
 use crate::Table;
+use crate::detail::Detail;
 
 impl Table {
-    pub(crate) fn view(&self) -> Value {
-        let width = self.rows.iter().map(Vec::len).fold(self.header.len(), usize::max);
+    pub(crate) fn view(&self, detail: Detail) -> Value {
+        let rows = detail.first(&self.rows);
+        let width = rows.iter().chain([&self.header]).map(|row| detail.first(row).len());
+        let width = width.max().unwrap_or_default();
         let numeric: Vec<bool> = (0..width).map(|column| self.is_numeric(column)).collect();
         let cells = |row: &Vec<String>| -> Value {
             let text = |column: usize| row.get(column).map_or("", String::as_str);
@@ -15,7 +18,8 @@ impl Table {
         context! {
             kind => "table",
             header => if self.header.is_empty() { Value::from(false) } else { cells(&self.header) },
-            rows => self.rows.iter().map(cells).collect::<Value>(),
+            rows => rows.iter().map(cells).collect::<Value>(),
+            more => self.rows.len() - rows.len(),
         }
     }
 

@@ -49,8 +49,8 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
         rows.flat_map(|row| &row[first..first + count]).copied().collect()
     };
     let pulls = crate::linalg::moved(&fitted.means, &alone.means, -1.0);
-    let chart = |title, x_label: &str, series| {
-        Block::Chart(Chart { title, x_label: x_label.into(), series, ..Chart::default() })
+    let chart = |title: String, x_label: &str, series| {
+        Block::Chart(Chart::new(title, [x_label, "difference"], series))
     };
     let mut blocks = vec![];
     for (index, &component) in own.iter().enumerate() {
@@ -86,7 +86,8 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
                     y,
                     values,
                     scale: Scale::Diverging,
-                    is_plane: false,
+                    z_label: "difference".into(),
+                    ..Map::default()
                 }));
             }
         }
@@ -111,7 +112,7 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
     }
     let text = "How far the readings pull the fields from what the equation gives alone. Noise is patchy; a pattern that lasts or repeats shows where something is missing from the model.";
     Ok(Section {
-        heading: "Where the equation is wrong".into(),
+        heading: "Where the readings depart from the equation".into(),
         text: if blocks.is_empty() { "" } else { text }.into(),
         blocks,
     })

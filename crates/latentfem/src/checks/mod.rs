@@ -109,7 +109,8 @@ pub(crate) fn run(
         }
         _ => Verdict::Approximate,
     };
-    let findings = section::Findings { study, whiteness, held_out, misfit, verdict };
+    let rows = stops(&evidence.records);
+    let findings = section::Findings { study, whiteness, held_out, misfit, verdict, rows };
     findings.record(inference);
     Ok([findings.section(inference)].into_iter().chain(pulls).collect())
 }

@@ -1,16 +1,16 @@
 //! The checks in plain words.
 
 use indexmap::IndexMap;
-use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, number};
+use latentfem_report::{Block, Chart, Level, Notice, Section, Series, Style, Table, number};
 
 use super::held_out::Guess;
 use super::scores::{HeldOut, Score};
 use super::{TOLERABLE, Verdict, Whiteness};
 use crate::Warning;
 use crate::guard::is_added;
-use crate::infer::{Inference, Role, roles};
+use crate::infer::{Inference, Role, roles, stops};
 use crate::input::Study;
-use crate::output::band;
+use crate::output::{LEAST_COVERAGE, band, percent};
 use crate::statespace::Choice;
 
 const MOST_ROWS: usize = 24;
@@ -21,10 +21,8 @@ pub(super) struct Findings<'a> {
     pub held_out: HeldOut,
     pub misfit: Option<f64>,
     pub verdict: Verdict,
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
+    /// The rows from which readings were hidden.
+    pub rows: usize,
 }
 
 impl Findings<'_> {
@@ -87,8 +85,10 @@ impl Findings<'_> {
                 ),
             );
         }
-        if let Some(share) =
-            self.held_out.coverage().filter(|&share| share < 0.8 && self.verdict != Verdict::Fits)
+        if let Some(share) = self
+            .held_out
+            .coverage()
+            .filter(|&share| share < LEAST_COVERAGE && self.verdict != Verdict::Fits)
         {
             warn(
                 "low-coverage",
@@ -122,17 +122,58 @@ impl Findings<'_> {
         sizes.into_iter().filter_map(describe).collect()
     }
 
-    pub fn section(&self, inference: &Inference) -> Section {
-        let Whiteness { spread, correlation, white, .. } = self.whiteness;
-        let mut lines = vec![match self.verdict {
-            Verdict::Fits => "The model fits: what it cannot predict looks like the noise that it allows for.",
-            Verdict::Approximate => "The model is approximate: the readings depart from it in a pattern, and the intervals allow for that.",
-            Verdict::DoesNotFit => "The model does not fit: its errors have a pattern and are large.",
-        }.to_owned()];
-        lines.push(format!(
-            "The fit's errors in predicting the next reading are {spread:.2} times the size that it expects, and {} (correlation {correlation:.2} from one to the next).",
-            if white { "white" } else { "not white" },
-        ));
+    /// Each test, passed or not.
+    fn tests(&self, inference: &Inference) -> Vec<Notice> {
+        let Whiteness { spread, correlation, white, calibrated, .. } = self.whiteness;
+        let failed = if self.verdict == Verdict::DoesNotFit { Level::Bad } else { Level::Caution };
+        let test = |passed, heading: &str, text| Notice {
+            level: if passed { Level::Good } else { failed },
+            heading: heading.into(),
+            text,
+        };
+        let added = self.additions(inference);
+        let has = if white { "no pattern" } else { "a pattern" };
+        let with = if added.is_empty() { "They" } else { "With the added terms they" };
+        let mut tests = vec![
+            test(
+                calibrated || spread < 1.0,
+                "Size of the errors.",
+                format!(
+                    "In predicting the next reading, they are {spread:.2} times what the model expects."
+                ),
+            ),
+            test(
+                white,
+                "Pattern in the errors.",
+                format!(
+                    "{with} show {has}; the correlation from one to the next is {correlation:.2}."
+                ),
+            ),
+        ];
+        if !added.is_empty() {
+            let need = if self.verdict == Verdict::Fits { "hint at" } else { "call for" };
+            let text =
+                format!("The readings {need} more, so the fit allows for {}.", added.join("; "));
+            tests.push(test(self.verdict == Verdict::Fits, "The equation as written.", text));
+        }
+        let all = stops(&self.study.evidence.records);
+        let part =
+            (self.rows < all).then(|| format!(", in the first {} of the {all} rows", self.rows));
+        let heading = "Hidden readings.";
+        tests.push(match self.held_out.coverage() {
+            Some(share) => {
+                let (part, inside) = (part.unwrap_or_default(), percent(share));
+                let text = format!("Readings were hidden and predicted with the parameters kept{part}; {inside} fell in their 95% bands.");
+                test(share >= LEAST_COVERAGE, heading, text)
+            }
+            None => Notice { level: Level::Unknown, ..test(false, heading, "This test was not run.".into()) },
+        });
+        tests
+    }
+
+    /// What else bears on how the estimates should be read.
+    fn remarks(&self, inference: &Inference) -> Vec<String> {
+        let mut lines = vec![];
         let choice = Choice::of(self.study, inference.resolution.cells);
         if choice != Choice::Exact {
             let kept =
@@ -146,13 +187,6 @@ impl Findings<'_> {
                 kept.unwrap_or_default()
             ));
         }
-        let added = self.additions(inference);
-        if !added.is_empty() && self.verdict == Verdict::Fits {
-            lines.push(format!(
-                "The readings hint at more, so to be safe the fit allows for {}.",
-                added.join("; ")
-            ));
-        }
         let (used, all) = (
             inference.checks.get("readings_for_parameters").and_then(|used| used.as_u64()),
             self.study.evidence.readings(),
@@ -163,12 +197,6 @@ impl Findings<'_> {
         if inference.checks.contains_key("constants_from") {
             lines.push("Noise in the equation could hide wrong constants, so they are those with which the equation, solved alone, best follows the readings. Their intervals allow for how far the sensors disagree.".into());
         }
-        if let Some(share) = self.held_out.coverage() {
-            lines.push(format!(
-                "Readings were then hidden and predicted, with the parameters kept; {} of them fell in their 95% bands. The tables give rms errors beside two baselines: the equation alone, started from the first tenth of the record, and a reading that never changes.",
-                percent(share)
-            ));
-        }
         if let Some(sampler) = inference.checks.get("sampler") {
             let figure = |key: &str| number(sampler[key].as_f64().unwrap_or(f64::NAN), 4);
             lines.push(format!(
@@ -176,15 +204,23 @@ impl Findings<'_> {
                 sampler["samples"], figure("r_hat"), figure("effective_samples"), sampler["divergences"]
             ));
         }
+        lines
+    }
+
+    pub fn section(&self, inference: &Inference) -> Section {
         let parts = [
             ("Each sensor hidden", &self.held_out.sensors),
             ("The last fifth hidden", &self.held_out.final_block),
         ];
         let parts = parts.into_iter().filter(|(_, scores)| !scores.is_empty());
-        let mut blocks: Vec<Block> =
-            parts.clone().map(|(title, scores)| table(title, scores)).collect();
+        let mut blocks = vec![Block::Notices(self.tests(inference))];
+        if parts.clone().next().is_some() {
+            let text = "The tables give rms errors on the hidden readings beside two baselines: the equation alone, started from the first tenth of the record, and a reading that never changes.";
+            blocks.push(Block::Text(text.into()));
+        }
+        blocks.extend(parts.clone().map(|(title, scores)| table(title, scores)));
         blocks.extend(parts.filter_map(|(title, scores)| self.worst(title, scores)));
-        Section { heading: "Checks".into(), text: lines.join("\n"), blocks }
+        Section { heading: "Checks".into(), text: self.remarks(inference).join("\n"), blocks }
     }
 
     /// A chart of the sensor that is predicted worst.
@@ -195,17 +231,10 @@ impl Findings<'_> {
         let column = |pick: &dyn Fn(&Guess) -> f64| Vec::from_iter(guesses.iter().map(pick));
         let x = Some(column(&|guess| guess.time))
             .filter(|x| x.len() > 1 && x.is_sorted_by(|a, b| a < b))?;
-        let line = |label: &str, y, style, colour| Series {
-            label: label.into(),
-            x: x.clone(),
-            y,
-            band: None,
-            style,
-            colour,
-        };
+        let alone = Series::dots("equation alone", x.clone(), column(&|guess| guess.alone));
         let series = vec![
-            line("readings", column(&|guess| guess.reading), Style::Dots, DARK_GREY),
-            line("equation alone", column(&|guess| guess.alone), Style::Dashed, 1),
+            Series::dots("readings", x.clone(), column(&|guess| guess.reading)),
+            Series { style: Style::Dashed, colour: 1, ..alone },
             band(
                 "predicted",
                 x.clone(),
@@ -215,7 +244,7 @@ impl Findings<'_> {
             ),
         ];
         let title = format!("{title}, at worst: {}", score.sensor);
-        Some(Block::Chart(Chart { title, x_label: "t".into(), series, ..Chart::default() }))
+        Some(Block::Chart(Chart::new(title, ["t", &score.sensor], series)))
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
     let chart = Chart {
         title: "95% bands, about the mean by NUTS".into(),
         x_label: "x".into(),
+        y_label: "difference".into(),
         series: both.into_iter().enumerate().map(about_exact).collect(),
         ..Chart::default()
     };
@@ -38,6 +39,6 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
     outcome
         .page
         .sections
-        .insert(0, Section { heading: "Checked against NUTS".into(), text, blocks });
+        .insert(1, Section { heading: "Checked against NUTS".into(), text, blocks });
     Ok(outcome)
 }

@@ -31,18 +31,12 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
         };
         let series =
             (0..4).map(|third| third * (times.len() - 1) / 3).enumerate().map(profile).collect();
-        blocks.push(Block::Chart(Chart {
-            title: title.into(),
-            x_label: "x".into(),
-            y_label: "u".into(),
-            log_y: false,
-            series,
-        }));
+        blocks.push(Block::Chart(Chart::new(title, ["x", "u"], series)));
     }
     let text = "The exact solution keeps its shape and its height.".into();
     outcome
         .page
         .sections
-        .insert(0, Section { heading: "One choice changed at a time".into(), text, blocks });
+        .insert(1, Section { heading: "One choice changed at a time".into(), text, blocks });
     Ok(outcome)
 }

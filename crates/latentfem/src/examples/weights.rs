@@ -63,7 +63,7 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
     outcome
         .page
         .sections
-        .insert(0, Section { heading: "The two weights".into(), text: text.into(), blocks });
+        .insert(1, Section { heading: "The two weights".into(), text: text.into(), blocks });
     outcome.summary.checks.insert(
         "weights".into(),
         serde_json::json!(scores.chunks(ENTROPY.len()).collect::<Vec<_>>()),

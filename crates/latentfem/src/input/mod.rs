@@ -17,9 +17,7 @@ use latentfem_lang::schema::{Engine, Method, ProblemFile};
 use latentfem_lang::{Expr, lower};
 
 pub(crate) use ending::Ending;
-pub(crate) use evidence::{
-    Along, Carried, Channel, Evidence, Input, Record, Site, describe_site, key,
-};
+pub(crate) use evidence::{Along, Carried, Channel, Evidence, Input, Record, Site, describe_site};
 pub(crate) use film::{Film, Framing, cropping};
 pub use problem::Problem;
 use tables::Tables;

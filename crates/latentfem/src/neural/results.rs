@@ -10,7 +10,7 @@ use crate::infer::{Inference, Posterior};
 use crate::input::Study;
 use crate::linalg::{mean, quantile, variance};
 use crate::output::{
-    Fields, Interval, Layer, Places, Predicted, Predictions, Timer, interval, page,
+    Fields, Findings, Interval, Layer, Places, Predicted, Predictions, Timer, interval, page,
 };
 use crate::progress::Stage;
 use crate::{Options, Outcome, SavedRun, Summary};
@@ -201,11 +201,8 @@ impl Results {
             warnings.extend(sampler.warning("method.neural.samples"));
             checks.insert("sampler".into(), serde_json::json!(sampler));
         }
-        let mut summary = Summary {
-            checks,
-            warnings,
-            ..Summary::plain(command, &study, &posterior, timer, options)
-        };
+        let inference = Inference { posterior, resolution: Default::default(), checks, warnings };
+        let mut summary = Summary::new(command, &study, &inference, timer, options);
         // Only the readings' own noise has a level to find.
         let is_found = |unknown: &latentfem_lang::Unknown| {
             unknown.place.key[0] == "data" && solution.uncertainty == Uncertainty::Posterior
@@ -216,22 +213,11 @@ impl Results {
             summary.parameters.shift_remove(&unknown.name);
         }
         summary.parameters.extend(functions);
-        let warnings = summary.warnings.clone();
         summary.note_device(options.device, &used);
-        let mut page = page(
-            &study,
-            &summary,
-            &fields,
-            predictions.as_ref(),
-            vec![verdict::section(&solution, &summary)],
-        );
-        verdict::adapt(&mut page, &study, &solution);
-        let inference = Inference {
-            posterior,
-            resolution: Default::default(),
-            checks: Default::default(),
-            warnings,
-        };
+        let findings =
+            Findings { footage: vec![], checks: vec![verdict::section(&solution, &summary)] };
+        let lead = verdict::lead(solution.uncertainty);
+        let page = page(&study, &summary, &fields, predictions.as_ref(), lead, findings);
         let run = (command != "simulate")
             .then(|| SavedRun::new(study, inference, None, vec![]).with_networks(solution));
         Outcome { summary, fields, predictions, page, animation: None, run }

@@ -1,25 +1,19 @@
 //! How well training went, and what kind of uncertainty the result holds.
 
 use latentfem_pinn::{Losses, Solution, Uncertainty};
-use latentfem_report::{Block, Chart, DARK_GREY, Page, Section, Series, Style, Table, number};
+use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, number};
 use serde_json::{Map, Value, json};
 
 use crate::infer::Z95;
-use crate::input::Study;
 use crate::linalg::mean;
-use crate::output::Predictions;
+use crate::output::{Lead, Predictions};
 use crate::{Summary, Warning};
 
-fn meaning(uncertainty: Uncertainty) -> &'static str {
+pub(super) fn lead(uncertainty: Uncertainty) -> Lead {
     match uncertainty {
-        Uncertainty::None => "Nothing in the problem is random, so this is its one solution.",
-        Uncertainty::RandomInputs => "Bands hold 95% of the outcomes of the stated random inputs.",
-        Uncertainty::Posterior => {
-            "Bands are the posterior's: they hold the true field with 95% probability."
-        }
-        Uncertainty::Variability => {
-            "Bands hold 95% of the realisations, as the readings' scatter shows them. They are not a posterior for any one."
-        }
+        Uncertainty::None | Uncertainty::RandomInputs => Lead::Solution,
+        Uncertainty::Posterior => Lead::Posterior,
+        Uncertainty::Variability => Lead::Variability,
     }
 }
 
@@ -102,13 +96,7 @@ fn losses(losses: &[Losses]) -> [Block; 2] {
         ..Series::default()
     };
     let chart = |title: &str, log_y, series| {
-        Block::Chart(Chart {
-            title: title.into(),
-            x_label: "round".into(),
-            y_label: "loss".into(),
-            log_y,
-            series,
-        })
+        Block::Chart(Chart { log_y, ..Chart::new(title, ["round", "loss"], series) })
     };
     let ideal = Series { style: Style::Dashed, ..series("ln 4", DARK_GREY, |_| 4f64.ln()) };
     let of_generator =
@@ -149,21 +137,5 @@ pub(super) fn section(solution: &Solution, summary: &Summary) -> Section {
     if solution.diagnostics.losses.len() > 1 {
         blocks.extend(losses(&solution.diagnostics.losses));
     }
-    Section { heading: "Training".into(), text: String::new(), blocks }
-}
-
-/// Says what the bands mean, and leaves out the random inputs, which are as they were stated.
-pub(super) fn adapt(page: &mut Page, study: &Study, solution: &Solution) {
-    let has_readings =
-        matches!(solution.uncertainty, Uncertainty::Posterior | Uncertainty::Variability);
-    let constants = if has_readings && page.lead.contains(" = ") { &page.lead[..] } else { "" };
-    page.lead = format!("{constants} {}", meaning(solution.uncertainty)).trim().into();
-    for field in study
-        .problem()
-        .fields
-        .iter()
-        .filter(|field| field.random && solution.uncertainty != Uncertainty::Posterior)
-    {
-        page.sections.retain(|section| section.heading != format!("Field {}", field.name));
-    }
+    Section { heading: "Training and checks".into(), text: String::new(), blocks }
 }

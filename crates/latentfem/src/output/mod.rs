@@ -6,12 +6,12 @@ mod estimates;
 mod fields;
 mod files;
 mod grid;
-mod maps;
 mod page;
 mod places;
 mod predictions;
 mod spill;
 mod summary;
+mod verdict;
 mod vtk;
 
 use std::sync::{Mutex, PoisonError};
@@ -23,11 +23,13 @@ pub use files::Files;
 pub(crate) use files::{Store, fetch};
 pub(crate) use grid::{Grid, probes};
 use latentfem_report::Page;
-pub(crate) use page::{band, page};
+pub(crate) use page::{Findings, Lead, band, page, run_name};
 pub(crate) use places::Places;
 pub(crate) use predictions::{CLIPS_KEPT, Predicted, Predictions};
 pub(crate) use summary::{FORMAT, Timer, interval};
 pub use summary::{Interval, Summary, Warning};
+pub(crate) use verdict::{LEAST_COVERAGE, percent};
+pub use verdict::{Trust, Verdict};
 
 use crate::error::Result;
 use crate::{Array, SavedRun};
@@ -80,6 +82,11 @@ impl Outcome {
     /// The fitted run, for `predict`. A simulation has none.
     pub fn run(&self) -> Option<&SavedRun> {
         self.run.as_ref()
+    }
+
+    /// Whether to trust the result and why, in the words that open the report.
+    pub fn verdict(&self) -> String {
+        self.summary.verdict.to_string()
     }
 
     /// The report as one self-contained page.

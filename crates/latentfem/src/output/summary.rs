@@ -5,10 +5,11 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use latentfem_lang::schema::Element;
 use latentfem_lang::{Expr, Kinds, Symbol};
+use latentfem_report::number;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Places;
+use super::{Places, Verdict};
 use crate::Options;
 use crate::infer::{Inference, Posterior};
 use crate::input::Study;
@@ -28,6 +29,7 @@ pub struct Summary {
     pub device: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adapter: Option<String>,
+    pub verdict: Verdict,
     /// The entries of `[parameters]` that depend on the unknowns, then the noise levels.
     pub parameters: IndexMap<String, Interval>,
     pub log_likelihood: Option<f64>,
@@ -73,6 +75,33 @@ pub struct Interval {
     pub at: Option<Vec<f64>>,
 }
 
+impl Interval {
+    /// From an estimate and its bounds.
+    pub(super) fn of<T: Into<Value>>(three: [T; 3]) -> Self {
+        let [estimate, low, high] = three.map(Into::into);
+        Self { estimate, low, high, x: None, y: None, z: None, of: None, at: None }
+    }
+
+    /// A single number with its interval, in words.
+    pub fn describe(&self) -> Option<String> {
+        let [estimate, low, high] = self.texts()?;
+        Some(if low.is_empty() { estimate } else { format!("{estimate} (95%: {low} to {high})") })
+    }
+
+    /// With enough digits to tell the bounds apart.
+    pub(super) fn texts(&self) -> Option<[String; 3]> {
+        let estimate = self.estimate.as_f64()?;
+        let width = self.high.as_f64().zip(self.low.as_f64()).map(|(high, low)| high - low);
+        let digits = width
+            .filter(|&width| width > 0.0)
+            .map_or(4.0, |width| (estimate.abs() / width).log10() + 2.5)
+            .clamp(3.0, 9.0) as usize;
+        let text =
+            |value: &Value| value.as_f64().map_or(String::new(), |value| number(value, digits));
+        Some([&self.estimate, &self.low, &self.high].map(text))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Warning {
     pub code: String,
@@ -110,23 +139,8 @@ impl Summary {
         timer: Timer,
         options: &Options,
     ) -> Self {
-        Self {
-            checks: inference.checks.clone(),
-            warnings: inference.warnings.clone(),
-            resolution: Some(inference.resolution),
-            element: (!study.problem().axes.is_empty()).then(|| study.system().element),
-            ..Self::plain(command, study, &inference.posterior, timer, options)
-        }
-    }
-
-    /// With no checks, warnings or resolution.
-    pub(crate) fn plain(
-        command: &'static str,
-        study: &Study,
-        posterior: &Posterior,
-        timer: Timer,
-        options: &Options,
-    ) -> Self {
+        let Inference { posterior, resolution, checks, warnings } = inference;
+        let has_elements = !study.is_neural();
         let mut timing = timer.stages;
         timing.insert("total", timing.values().sum());
         Self {
@@ -138,10 +152,12 @@ impl Summary {
             adapter: None,
             parameters: parameters(study, posterior),
             log_likelihood: None,
-            checks: Map::new(),
-            warnings: vec![],
-            resolution: None,
-            element: None,
+            verdict: Verdict::new(command, study, checks, warnings),
+            checks: checks.clone(),
+            warnings: warnings.clone(),
+            resolution: has_elements.then_some(*resolution),
+            element: (has_elements && !study.problem().axes.is_empty())
+                .then(|| study.system().element),
             timing,
             runs: study.evidence.runs.clone(),
             origin: study.evidence.origin,
@@ -216,8 +232,7 @@ pub(crate) fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior
         [at(formula, &posterior.estimate), low, high]
     };
     let items: Vec<[f64; 3]> = formulas.iter().map(three).collect();
-    let [estimate, low, high] = [0, 1, 2].map(|which| nested(&items, which, shape));
-    Interval { estimate, low, high, x: None, y: None, z: None, of: None, at: None }
+    Interval::of([0, 1, 2].map(|which| nested(&items, which, shape)))
 }
 
 fn nested(items: &[[f64; 3]], which: usize, shape: &[usize]) -> Value {

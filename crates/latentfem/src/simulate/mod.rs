@@ -17,7 +17,7 @@ use crate::error::{Fault, Result};
 use crate::infer::{Inference, Posterior};
 use crate::input::{Needs, Record, Study};
 use crate::options::Purpose;
-use crate::output::{Fields, Grid, Layer, Request, Timer, page};
+use crate::output::{Fields, Findings, Grid, Layer, Lead, Request, Timer, page};
 use crate::progress::Stage;
 use crate::resolution::{Direction, Resolution, check_memory};
 use crate::statespace::Choice;
@@ -94,7 +94,7 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
         options,
     );
     summary.note_device(options.device, &Default::default());
-    let page = page(&study, &summary, &fields, None, vec![]);
+    let page = page(&study, &summary, &fields, None, Lead::Solution, Findings::default());
     Ok(Outcome { summary, fields, predictions: None, page, animation: None, run: None })
 }
 

@@ -1,23 +1,73 @@
 //! The video's part of the report.
 
+use std::ops::Range;
+
 use latentfem_report::{
-    Animation, Block, Chart, DARK_GREY, Picture, Section, Series, Strip, Style, Table, number,
+    Animation, Block, Chart, Panel, Picture, Section, Series, Strip, Table, Take, number, spread,
 };
 
 use super::readings::Reel;
 use super::{Footage, Trained, holdout};
 use crate::error::Result;
-use crate::input::Record;
-use crate::output::{CLIPS_KEPT, Fields, Predictions, Request, band};
+use crate::input::{Record, Study};
+use crate::output::{
+    CLIPS_KEPT, Fields, Findings, Predicted, Predictions, Request, band, percent, run_name,
+};
 
 const COLUMNS: usize = 8;
 /// The frames in an animation.
 const LONGEST: usize = 240;
+/// The frames of a clip on the slider, and those of all its clips.
+const FRAMES: [usize; 2] = [120, 240];
+const MOST_CLIPS: usize = 4;
 
 /// The stops of a record that have latent values, with the estimate of those values.
-struct Estimate {
+struct Estimate<'a> {
+    record: &'a Record,
     stops: Vec<usize>,
     codes: Vec<Vec<f64>>,
+    /// The time of the clip's last frame. The record may go on.
+    end: f64,
+}
+
+impl<'a> Estimate<'a> {
+    fn new(study: &Study, run: &'a Predicted) -> Self {
+        let (channels, record) = (Reel::channels_of(study), &run.record);
+        let code = |stop| {
+            let is_latent = |&index: &usize| channels.contains(&(record.channels[index] as usize));
+            let latent = record.at(stop).filter(is_latent).take(channels.len());
+            let code = Vec::from_iter(latent.map(|index| run.means[index]));
+            (code.len() == channels.len()).then_some((stop, code))
+        };
+        let (stops, codes) = (0..record.times.len()).filter_map(code).unzip();
+        Self { record, stops, codes, end: study.evidence.records[record.run].end() }
+    }
+
+    fn time(&self, index: usize) -> f64 {
+        self.record.times[self.stops[index]]
+    }
+
+    fn at(&self, time: f64) -> &[f64] {
+        let index = self.stops.partition_point(|&stop| self.record.times[stop] < time);
+        &self.codes[index.min(self.codes.len() - 1)]
+    }
+
+    /// The indices of the forecast if there is one, and else of the clip's beginning.
+    fn highlight(&self) -> Range<usize> {
+        let known = self.stops.partition_point(|&stop| self.record.times[stop] <= self.end);
+        if known > 0 && self.stops.len() - known < 3 {
+            0..known.min(LONGEST)
+        } else {
+            known..self.stops.len()
+        }
+    }
+}
+
+/// Some frames of a clip, with what the fit makes of them.
+struct Comparison {
+    times: Vec<f64>,
+    /// The footage, the estimate, and the one on the other.
+    rows: [(&'static str, Vec<Picture>); 3],
 }
 
 impl Trained {
@@ -27,7 +77,7 @@ impl Trained {
         request: &Request,
         fields: &Fields,
         predictions: &Predictions,
-    ) -> Result<(Vec<Section>, Option<Vec<u8>>)> {
+    ) -> Result<(Findings, Option<Vec<u8>>)> {
         let study = request.study;
         let reel = study.film.as_ref().map(|film| Reel::find(study, film));
         let footage = study.film.as_ref().zip(reel.as_ref()).map(|(film, reel)| Footage {
@@ -35,144 +85,130 @@ impl Trained {
             film,
             reel,
         });
-        let (mut sections, mut gif) = (vec![], None);
-        if study.is_timed() {
-            let channels = Reel::channels_of(study);
-
-            let longest = predictions
-                .runs
-                .iter()
-                .take(CLIPS_KEPT)
-                .map(|run| &run.record)
-                .rev()
-                .max_by_key(|record| record.times.len())
-                .map_or(0, |record| record.run);
-            let (run, mut estimate) =
-                (&predictions.runs[longest], Estimate { stops: vec![], codes: vec![] });
-            for stop in 0..run.record.times.len() {
-                let latent = run
-                    .record
-                    .at(stop)
-                    .filter(|&index| channels.contains(&(run.record.channels[index] as usize)));
-                let code: Vec<f64> =
-                    latent.take(channels.len()).map(|index| run.means[index]).collect();
-                if code.len() == channels.len() {
-                    estimate.stops.push(stop);
-                    estimate.codes.push(code);
-                }
-            }
-            let animation =
-                self.animation(&run.record, &estimate, study.evidence.records[longest].end())?;
-            gif = (!animation.frames.is_empty()).then(|| animation.gif()).transpose()?;
-            let mut blocks = footage.map_or(Ok(vec![]), |footage| {
-                self.beside_footage(footage, request, &run.record, &estimate)
-            })?;
-            blocks.extend(gif.is_some().then_some(Block::Animation(animation)));
-            blocks.extend(self.latent_paths(&run.record, &run.means, &run.sds, channels));
-            let text = "The field is decoded back into frames. Good pictures alone do not prove that it is right: see the check below.";
-            sections.push(Section { heading: "Video".into(), text: text.into(), blocks });
-        } else if let Some(footage) = footage {
-            sections.push(self.stills(footage, fields)?);
+        let checks = [self.held_out_section(), self.training_section()];
+        if !study.is_timed() {
+            let footage = Vec::from_iter(footage.map(|footage| self.stills(footage, fields)));
+            return Ok((Findings { footage, checks: checks.into() }, None));
         }
-        sections.extend([self.held_out_section(), self.training_section()]);
-        Ok((sections, gif))
+        let kept = predictions.runs.iter().take(CLIPS_KEPT);
+        let run =
+            kept.clone().rev().max_by_key(|run| run.record.times.len()).expect("there is a clip");
+        let estimate = Estimate::new(study, run);
+        let frames = self.highlight(&estimate, LONGEST).1;
+        let animation = Animation { frames, seconds_per_frame: 0.06 };
+        let gif = (!animation.frames.is_empty()).then(|| animation.gif()).transpose()?;
+
+        let strip = footage.map(|footage| self.strip(footage, request, &estimate)).transpose()?;
+        let mut blocks = Vec::from_iter(strip.flatten().map(Block::Strip));
+        blocks.extend(self.latent_paths(
+            &run.record,
+            &run.means,
+            &run.sds,
+            Reel::channels_of(study),
+        ));
+        let text = format!(
+            "{}. Good pictures alone do not prove that the field is right: the held-out frames below are the test.",
+            run_name(study, run.record.run)
+        );
+        let frames = Section { heading: "Frames against fit".into(), text, blocks };
+        let clips = Vec::from_iter(kept.take(MOST_CLIPS).map(|run| Estimate::new(study, run)));
+        let footage = vec![self.players(study, footage, &clips)];
+        Ok((Findings { footage, checks: [frames].into_iter().chain(checks).collect() }, gif))
     }
 
     fn decoded(&self, codes: &[f64]) -> Result<Vec<Picture>> {
         Ok(self.coder.decode(codes)?.iter().map(|frame| self.coder.design.picture(frame)).collect())
     }
 
-    /// The forecast if there is one, and else the clip's beginning.
-    fn animation(
-        &self,
-        record: &Record,
-        estimate: &Estimate,
-        last_reading: f64,
-    ) -> Result<Animation> {
-        let known = estimate.stops.partition_point(|&stop| record.times[stop] <= last_reading);
-        let (title, codes) = match &estimate.codes[known..] {
-            [] | [_] | [_, _] if known > 0 => {
-                ("The estimate, decoded", &estimate.codes[..known.min(LONGEST)])
-            }
-            ahead => ("The forecast, decoded", ahead),
-        };
-        let codes: Vec<f64> =
-            codes.iter().step_by(codes.len().div_ceil(LONGEST).max(1)).flatten().copied().collect();
-        Ok(Animation {
-            title: title.into(),
-            frames: self.decoded(&codes)?,
-            seconds_per_frame: 0.06,
-        })
+    /// The times and the decoded frames of an estimate's highlight.
+    fn highlight(&self, estimate: &Estimate, most: usize) -> (Vec<f64>, Vec<Picture>) {
+        let all = estimate.highlight();
+        let shown = all.clone().step_by(all.len().div_ceil(most).max(1));
+        let codes = Vec::from_iter(shown.clone().flat_map(|index| &estimate.codes[index]).copied());
+        (shown.map(|index| estimate.time(index)).collect(), self.decoded(&codes))
     }
 
-    fn beside_footage(
+    /// `shots` are stops with their frames.
+    fn compare(
+        &self,
+        footage: Footage,
+        estimate: &Estimate,
+        shots: &[(usize, usize)],
+    ) -> Comparison {
+        let (record, design) =
+            (&footage.study.evidence.records[estimate.record.run], &self.coder.design);
+        let pixels = self.coder.pixels(&footage.film.frames);
+        let frames = Vec::from_iter(shots.iter().map(|shot| design.picture(&pixels.frame(shot.1))));
+        let times = Vec::from_iter(shots.iter().map(|shot| record.times[shot.0]));
+        let codes = Vec::from_iter(times.iter().flat_map(|&time| estimate.at(time)).copied());
+        let (estimates, mean) = (self.decoded(&codes), design.picture(&self.coder.scene.mean));
+        let overlays = frames.iter().zip(&estimates).map(|(frame, own)| overlay(frame, own, &mean));
+        let overlaid = ("Overlaid, in orange", overlays.collect());
+        Comparison { times, rows: [("Footage", frames), ("Estimate", estimates), overlaid] }
+    }
+
+    /// The clips beside their reconstructions, and the forecasts.
+    fn players(&self, study: &Study, footage: Option<Footage>, clips: &[Estimate]) -> Section {
+        let most = FRAMES[0].min(FRAMES[1] / clips.len());
+        let take = |clip: &Estimate, times: Vec<f64>, panels| {
+            let (name, still) = (run_name(study, clip.record.run), times.len() / 2);
+            Take { name, times, still, forecast: Some(clip.end), panels }
+        };
+        let beside = |clip: &Estimate| {
+            let shots = first_shots(footage?, clip)?;
+            let shots = Vec::from_iter(shots.iter().copied().step_by(shots.len().div_ceil(most)));
+            let Comparison { times, rows } = self.compare(footage?, clip, &shots);
+            Some(take(
+                clip,
+                times,
+                rows.map(|(title, own)| Panel::Pictures(title.into(), own)).into(),
+            ))
+        };
+        let alone = |clip: &Estimate| {
+            let is_ahead = clip.highlight().next().map(|first| clip.time(first) > clip.end)?;
+            let (times, frames) =
+                (is_ahead || footage.is_none()).then(|| self.highlight(clip, most))?;
+            let title = if is_ahead { "The forecast, decoded" } else { "The estimate, decoded" };
+            Some(take(clip, times, vec![Panel::Pictures(title.into(), frames)]))
+        };
+        let players: [Vec<Take>; 2] =
+            [clips.iter().filter_map(beside).collect(), clips.iter().filter_map(alone).collect()];
+        let blocks =
+            players.into_iter().filter(|takes| !takes.is_empty()).map(Block::Player).collect();
+        Section { heading: "Video".into(), text: String::new(), blocks }
+    }
+
+    /// A few frames, beside what the model makes of them when it is shown all, some or none.
+    fn strip(
         &self,
         footage: Footage,
         request: &Request,
-        extended: &Record,
         estimate: &Estimate,
-    ) -> Result<Vec<Block>> {
-        let (record, design) = (&footage.study.evidence.records[extended.run], &self.coder.design);
-        let shots = footage.reel.shots[extended.run].chunks(LONGEST).next().unwrap_or_default();
-        let Some(&(last, _)) = shots.last() else { return Ok(vec![]) };
-        let frames = shots
-            .iter()
-            .map(|shot| design.picture(&self.coder.pixels(&footage.film.frames).frame(shot.1)));
-        let code = |&(stop, _): &(usize, usize)| {
-            let index =
-                estimate.stops.partition_point(|&other| extended.times[other] < record.times[stop]);
-            estimate.codes[index.min(estimate.codes.len() - 1)].clone()
+    ) -> Result<Option<Strip>> {
+        let Some(shots) = first_shots(footage, estimate) else { return Ok(None) };
+        let (shown, stops) = (spread(shots.len(), COLUMNS), shots[shots.len() - 1].0 + 1);
+        let opening = footage.study.evidence.records[estimate.record.run].stretch(0..stops);
+        let (unknowns, latent) = (&request.posterior.estimate, self.coder.design.latent());
+        let forecast = |unread| -> Result<Vec<Picture>> {
+            let means =
+                holdout::forecast(footage, &opening, [unread; 2], unknowns, request.resolution)?
+                    .means;
+            let read = shots.len().saturating_sub(means.len() / latent);
+            let picture = |shot: &usize| match shot.checked_sub(read) {
+                Some(ahead) => self.decoded(&means[ahead * latent..][..latent]).remove(0),
+                None => Picture::default(),
+            };
+            Ok(shown.iter().map(picture).collect())
         };
-        let (frames, estimates) =
-            (Vec::from_iter(frames), self.decoded(&Vec::from_iter(shots.iter().flat_map(code)))?);
-        let mean = design.picture(&self.coder.scene.mean);
-        let overlays: Vec<_> = frames
-            .iter()
-            .zip(&estimates)
-            .map(|(frame, estimate)| overlay(frame, estimate, &mean))
-            .collect();
-        let opening = record.stretch(0..last + 1);
-        let forecast = |unread| {
-            holdout::forecast(
-                footage,
-                &opening,
-                [unread; 2],
-                &request.posterior.estimate,
-                request.resolution,
-            )
-        };
-        let mut generated = self.decoded(&forecast((last + 1) / 4)?.means)?;
-        let blank = Picture { pixels: vec![], ..mean };
-        generated.splice(0..0, vec![blank; shots.len().saturating_sub(generated.len())]);
-        let physics = self.decoded(&forecast(0)?.means)?;
-
-        let count = COLUMNS.min(shots.len());
-        let shown: Vec<usize> =
-            (0..count).map(|column| column * (shots.len() - 1) / (count - 1).max(1)).collect();
-        let row = |(label, pictures): (&str, &Vec<Picture>)| {
-            (label.into(), shown.iter().map(|&index| pictures[index].clone()).collect())
-        };
-        let rows = [
-            ("Footage", &frames),
-            ("Estimate", &estimates),
-            ("Overlaid", &overlays),
-            ("From the first quarter", &generated),
-            ("Physics alone", &physics),
-        ];
-        let columns = shown
-            .iter()
-            .map(|&index| format!("t = {}", number(record.times[shots[index].0], 3)))
-            .collect();
-        let strip = Strip {
+        let Comparison { times, rows } =
+            self.compare(footage, estimate, &Vec::from_iter(shown.iter().map(|&shot| shots[shot])));
+        let ahead =
+            [("From the first quarter", forecast(stops / 4)?), ("Physics alone", forecast(0)?)];
+        Ok(Some(Strip {
             title: "Frames beside their reconstructions".into(),
-            columns,
-            rows: rows.map(row).into(),
-        };
-        let title = "The estimate's outline on the footage".into();
-        Ok(vec![
-            Block::Strip(strip),
-            Block::Animation(Animation { title, frames: overlays, seconds_per_frame: 0.06 }),
-        ])
+            columns: times.iter().map(|&time| format!("t = {}", number(time, 3))).collect(),
+            rows: rows.into_iter().chain(ahead).map(|(label, own)| (label.into(), own)).collect(),
+        }))
     }
 
     /// With no space, each latent value over time.
@@ -181,7 +217,7 @@ impl Trained {
         record: &Record,
         means: &[f64],
         sds: &[f64],
-        channels: std::ops::Range<usize>,
+        channels: Range<usize>,
     ) -> Vec<Block> {
         let path = |(value, channel): (usize, usize)| {
             let readings =
@@ -193,21 +229,9 @@ impl Trained {
                 .collect();
             let [t, read, means, sds] =
                 [0, 1, 2, 3].map(|part| Vec::from_iter(points.iter().map(|point| point[part])));
-            let dots = Series {
-                label: "encoded frames".into(),
-                x: t.clone(),
-                y: read,
-                band: None,
-                style: Style::Dots,
-                colour: DARK_GREY,
-            };
-            let series = vec![dots, band("estimate", t, means, &sds, 0)];
-            Block::Chart(Chart {
-                title: format!("Latent value {value}"),
-                x_label: "t".into(),
-                series,
-                ..Chart::default()
-            })
+            let dots = Series::dots("encoded frames", t.clone(), read);
+            let series = vec![dots, band("estimate and 95% band", t, means, &sds, 0)];
+            Block::Chart(Chart::new(format!("Latent value {value}"), ["t", "value"], series))
         };
         channels
             .enumerate()
@@ -257,15 +281,9 @@ impl Trained {
             let value = |index: usize| {
                 fields.layer("mean").iter().take(1000).map(|run| run[index]).collect()
             };
-            let series =
-                vec![Series { x: value(0), y: value(1), style: Style::Dots, ..Series::default() }];
-            blocks.push(Block::Chart(Chart {
-                title: "Where the pictures lie".into(),
-                x_label: "first value".into(),
-                y_label: "second value".into(),
-                log_y: false,
-                series,
-            }));
+            let (labels, dots) =
+                (["first value", "second value"], Series::dots("", value(0), value(1)));
+            blocks.push(Block::Chart(Chart::new("Where the pictures lie", labels, vec![dots])));
         }
         Ok(Section { heading: "Pictures".into(), text: String::new(), blocks })
     }
@@ -281,9 +299,9 @@ impl Trained {
         ];
         let rows = rows.map(|(name, error)| vec![name.into(), number(error, 3)]).into();
         let text = format!(
-            "In the fit, {} frames were kept from the networks and from the filter, and forecast. {:.0}% of their latent values lay inside the 95% band.",
+            "In the fit, {} frames were kept from the networks and from the filter, and forecast. {} of their latent values lay inside the 95% band.",
             check.frames,
-            100.0 * check.coverage
+            percent(check.coverage)
         );
         let header = vec!["Guess".into(), "RMS error of the pixels, black to white being 1".into()];
         Section {
@@ -310,19 +328,18 @@ impl Trained {
             .enumerate()
             .map(line)
             .collect();
-        let chart = Chart {
-            title: "Evidence lower bound".into(),
-            x_label: "epoch".into(),
-            y_label: "nats a frame".into(),
-            log_y: false,
-            series,
-        };
+        let chart = Chart::new("Evidence lower bound", ["epoch", "nats a frame"], series);
         Section {
             heading: "Training".into(),
             text: self.coder.design.describe(),
             blocks: vec![Block::Chart(chart)],
         }
     }
+}
+
+/// The stops and frames at the beginning of a clip, if it has any.
+fn first_shots<'a>(footage: Footage<'a>, clip: &Estimate) -> Option<&'a [(usize, usize)]> {
+    footage.reel.shots[clip.record.run].chunks(LONGEST).next().filter(|_| !clip.codes.is_empty())
 }
 
 /// The frame in grey, tinted orange along the edges of what moves in the estimate.

@@ -127,5 +127,7 @@ fn the_vtk_series_holds_the_fields_at_the_meshs_vertices() {
     let expected =
         Vec::from_iter(array("points").chunks(3).flat_map(|at| [0.5 * at[0], at[1], 0.0]));
     assert_close(&array("u_mean"), &expected, 1e-9);
-    assert!(std::fs::read_to_string(folder.path("run/report.html")).unwrap().contains("image/gif"));
+    assert!(
+        std::fs::read_to_string(folder.path("run/report.html")).unwrap().contains("type=\"range\"")
+    );
 }

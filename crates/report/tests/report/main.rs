@@ -2,6 +2,7 @@
 
 mod charts;
 mod pictures;
+mod size;
 mod text;
 
 use latentfem_report::{Block, Page, Section};

@@ -6,10 +6,14 @@ use latentfem_report::*;
 
 use crate::{AWKWARD, between, render};
 
-fn first_png(block: Block) -> RgbaImage {
-    let html = render(block);
-    let bytes = BASE64_STANDARD.decode(between(&html, "data:image/png;base64,", "\"")[0]).unwrap();
+fn png(html: &str, index: usize) -> RgbaImage {
+    let bytes =
+        BASE64_STANDARD.decode(between(html, "data:image/png;base64,", "\"")[index]).unwrap();
     image::load_from_memory(&bytes).unwrap().into_rgba8()
+}
+
+fn first_png(block: Block) -> RgbaImage {
+    png(&render(block), 0)
 }
 
 fn map(x: &[f64], y: &[f64], values: &[f64], scale: Scale) -> RgbaImage {
@@ -82,7 +86,7 @@ fn a_gif_keeps_its_frames_colours_and_pace() {
             Picture { height: 48, width: 64, channels, pixels }
         };
         let frames = (0..20).map(frame).collect();
-        let animation = Animation { frames, seconds_per_frame: 0.04, ..Animation::default() };
+        let animation = Animation { frames, seconds_per_frame: 0.04 };
         let decoded = decode(&animation);
         assert_eq!(decoded.len(), 20);
         for (found, given) in decoded.iter().zip(&animation.frames) {
@@ -99,9 +103,19 @@ fn a_gif_keeps_its_frames_colours_and_pace() {
 fn malformed_frames_are_hidden_and_none_is_an_error() {
     let good = Picture { height: 2, width: 3, channels: 1, pixels: vec![1.0; 6] };
     let frames = vec![Picture { height: usize::MAX, ..good.clone() }, good];
-    let decoded = decode(&Animation { frames, seconds_per_frame: f64::NAN, ..<_>::default() });
+    let decoded = decode(&Animation { frames, seconds_per_frame: f64::NAN });
     assert_colour(decoded[0].buffer(), (2, 1), [203, 213, 228]);
     assert_colour(decoded[1].buffer(), (2, 1), [255; 3]);
     assert!(matches!(Animation::default().gif(), Err(Error::NoFrames)));
-    assert!(render(Block::Animation(Animation::default())).contains("No frames."));
+}
+
+#[test]
+fn the_frames_of_a_map_share_one_colour_scale() {
+    let frame = |value| Map { x: vec![0.0], y: vec![0.0], values: vec![value], ..Map::default() };
+    let panels = vec![Panel::Maps([0.0, 4.0, 8.0].map(frame).into())];
+    let html =
+        render(Block::Player(vec![Take { times: vec![0.0, 1.0, 2.0], panels, ..Take::default() }]));
+    for (index, colour) in VIRIDIS.into_iter().enumerate() {
+        assert_colour(&png(&html, index), (9, 9), colour);
+    }
 }

@@ -26,19 +26,40 @@ fn every_string_stays_text() {
     let s = || String::from("\"><script>{{ 1 }}&");
     let series = vec![Series { label: s(), ..Series::default() }];
     let frames = vec![Picture::default()];
+    let chart = Chart::new(s(), [&s(), &s()], series);
+    let map = Map { title: s(), x_label: s(), y_label: s(), z_label: s(), ..Map::default() };
+    let notice = Notice { level: Level::Bad, heading: s(), text: s() };
+    let panels = vec![Panel::Pictures(s(), frames.clone())];
     let blocks = vec![
         Block::Table(Table { header: vec![s()], rows: vec![vec![s()]] }),
+        Block::Text(s()),
         Block::Code(s()),
-        Block::Chart(Chart { title: s(), x_label: s(), y_label: s(), log_y: false, series }),
-        Block::Map(Map { title: s(), x_label: s(), y_label: s(), ..Map::default() }),
-        Block::Strip(Strip { title: s(), columns: vec![s()], rows: vec![(s(), frames.clone())] }),
-        Block::Animation(Animation { title: s(), frames, seconds_per_frame: 0.1 }),
+        Block::Notices(vec![notice.clone()]),
+        Block::Equations(Equations { main: vec![], groups: vec![(s(), vec![])] }),
+        Block::Chart(chart),
+        Block::Map(map),
+        Block::Strip(Strip { title: s(), columns: vec![s()], rows: vec![(s(), frames)] }),
+        Block::Player(vec![Take { name: s(), panels, ..Take::default() }; 2]),
     ];
-    let notices = vec![Notice { level: Level::Bad, text: s() }];
-    let sections = vec![Section { heading: s(), text: s(), blocks }];
-    let html = Page { title: s(), lead: s(), notices, sections }.render().unwrap();
-    assert!(!html.contains("<script"));
-    assert_eq!(html.matches("&quot;&gt;&lt;script&gt;{{ 1 }}&amp;").count(), 24);
+    let page = Page {
+        title: s(),
+        lead: s(),
+        answers: vec![Answer { name: MathMl::default(), value: s(), note: s() }],
+        verdict: notice.clone(),
+        notices: vec![notice],
+        sections: vec![Section { heading: s(), text: s(), blocks }],
+    };
+    let html = page.render().unwrap();
+    assert_eq!(html.matches("<script").count(), 1);
+    assert_eq!(html.matches("&quot;&gt;&lt;script&gt;{{ 1 }}&amp;").count(), 42);
+}
+
+#[test]
+fn an_answer_has_its_powers_of_ten_raised() {
+    let (value, note) = ("-9.7e-5".into(), "between 1e12 and well-nigh 3".into());
+    let answers = vec![Answer { name: MathMl::default(), value, note }];
+    let html = Page { answers, ..Page::default() }.render().unwrap().replace('\u{202f}', " ");
+    assert!(html.contains("−9.7 × 10⁻⁵") && html.contains("between 1 × 10¹² and well-nigh 3"));
 }
 
 #[test]

@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use latentfem_fem::{Locator, Mesh};
-use latentfem_report::{Block, Map, Movie, number};
+use latentfem_lang::Point;
+use latentfem_report::{Map, number, spread};
 
-use super::{Fields, Places};
+use crate::output::Places;
+
+/// A map has no room for more values along an axis, or for more rings.
+const MOST_NODES: usize = 400;
+const MOST_MARKS: usize = 100;
 
 /// A plane through the places, and how to get its values from theirs.
 pub(super) struct Plane {
+    /// Its title says where it lies along the axis that is not shown.
     frame: Map,
-    /// Where the plane lies along the axis that is not shown.
-    position: String,
     /// For each value of the map, the places that make it up, with their weights.
     sources: Vec<Vec<(usize, f64)>>,
 }
@@ -29,30 +33,30 @@ impl Plane {
         let [across, up] = Vec::from_iter(shown)[..] else { return None };
         let stride = |axis: usize| axes[axis + 1..].iter().map(Vec::len).product::<usize>();
         let first = hidden.map_or(0, |axis| axes[axis].len() / 2 * stride(axis));
+        let [columns, rows] = [across, up].map(|axis| spread(axes[axis].len(), MOST_NODES));
         let row = |j| {
-            (0..axes[across].len())
-                .map(move |i| first + i * stride(across) + j * stride(up))
+            (columns.iter().map(move |i| first + i * stride(across) + j * stride(up)))
                 .map(|place| Vec::from_iter((!places.is_outside(place)).then_some((place, 1.0))))
         };
         let position =
             |axis: usize| format!(", {} = {}", names[axis], number(places.points[first][axis], 4));
         Some(Self {
             frame: Map {
+                title: hidden.map(position).unwrap_or_default(),
                 x_label: names[across].clone(),
                 y_label: names[up].clone(),
-                x: axes[across].clone(),
-                y: axes[up].clone(),
+                x: columns.iter().map(|&i| axes[across][i]).collect(),
+                y: rows.iter().map(|&j| axes[up][j]).collect(),
                 is_plane: true,
                 ..Map::default()
             },
-            position: hidden.map(position).unwrap_or_default(),
-            sources: (0..axes[up].len()).flat_map(row).collect(),
+            sources: rows.iter().flat_map(row).collect(),
         })
     }
 
     /// An even grid across a mesh, through the middle of its thinnest axis if there are three.
     fn across(mesh: &Arc<Mesh>, numbers: &[usize], names: &[String]) -> Option<Self> {
-        const POINTS: usize = 200;
+        const POINTS: usize = 160;
         let bounds = mesh.outline().bounds;
         let extent = |&axis: &usize| bounds[axis][1] - bounds[axis][0];
         let thinnest = (0..bounds.len()).rev().min_by(|a, b| extent(a).total_cmp(&extent(b)));
@@ -71,56 +75,24 @@ impl Plane {
         Some(plane)
     }
 
-    pub fn map(&self, title: &str, values: &[f64]) -> Map {
+    pub fn map(&self, values: &[f64]) -> Map {
         let value = |sources: &Vec<(usize, f64)>| {
             let terms = sources.iter().map(|&(place, weight)| weight * values[place]);
             terms.reduce(|sum, term| sum + term).unwrap_or(f64::NAN)
         };
         let values = self.sources.iter().map(value).collect();
-        Map { title: format!("{title}{}", self.position), values, ..self.frame.clone() }
+        Map { values, ..self.frame.clone() }
     }
 
-    /// The mean and sd of one component, which `pick` gives by layer and row.
-    pub fn blocks(
-        &self,
-        fields: &Fields,
-        name: &str,
-        pick: impl Fn(&str, &[usize]) -> Vec<f64>,
-    ) -> Vec<Block> {
-        let times = &fields.times[0];
-        let mut rows = vec![times.len() / 2, times.len().saturating_sub(1)];
-        rows.dedup();
-        let mut blocks = vec![];
-        for row in rows.into_iter().filter(|&row| row < times.len()) {
-            let when = fields.has_time.then(|| format!(" at t = {}", number(times[row], 4)));
-            for (suffix, what) in [("mean", "mean"), ("sd", "standard deviation")] {
-                let title = format!("{name}: {what}{}", when.as_deref().unwrap_or_default());
-                let values = pick(suffix, &[row]);
-                if suffix == "mean" || values.iter().any(|&sd| sd != 0.0) {
-                    blocks.push(Block::Map(self.map(&title, &values)));
-                }
-            }
-        }
-        blocks.extend((times.len() > 2).then(|| self.movie(times, name, pick)));
-        blocks
-    }
-
-    /// The mean, at the times that are nearest to evenly spaced ones.
-    fn movie(&self, times: &[f64], name: &str, pick: impl Fn(&str, &[usize]) -> Vec<f64>) -> Block {
-        const FRAMES: usize = 30;
-        let ([first, last], count) = ([times[0], times[times.len() - 1]], FRAMES.min(times.len()));
-        let title = format!("{name}: mean from t = {} to {}", number(first, 4), number(last, 4));
-        let frame = |frame: usize| {
-            let time = first + (last - first) * (frame as f64 - 0.5) / (count - 1) as f64;
-            let row = if frame + 1 == count {
-                times.len()
-            } else {
-                times.partition_point(|&own| own < time)
-            };
-            self.map(&title, &pick("mean", &[row.min(times.len() - 1)]))
+    /// The points that lie on the map, unless it is a slice or they would cover it.
+    pub fn marks(&self, points: impl Iterator<Item = Point>) -> Vec<[f64; 2]> {
+        let Map { title, x, y, .. } = &self.frame;
+        let within = |axis: &[f64], at| {
+            axis.iter().any(|&own| own <= at) && axis.iter().any(|&own| own >= at)
         };
-        let mut map = frame(0);
-        map.values.extend((1..count).flat_map(|index| frame(index).values));
-        Block::Movie(Movie { map, seconds_per_frame: 4.0 / count as f64 })
+        let points = Vec::from_iter(points.take(MOST_MARKS + 1));
+        let are_few = points.len() <= MOST_MARKS && title.is_empty();
+        let shown = points.iter().filter(|own| are_few && within(x, own[0]) && within(y, own[1]));
+        shown.map(|point| [point[0], point[1]]).collect()
     }
 }

@@ -1,0 +1,196 @@
+//! The top of the page: what was done, the answer, and whether to trust it.
+
+use latentfem_lang::Typesetter;
+use latentfem_report::{Answer, Level, MathMl, Notice, Page, number};
+
+use super::{Report, counted};
+use crate::infer::{Role, Z95, roles};
+use crate::input::describe_site;
+use crate::output::{Interval, Trust};
+
+const MOST_ANSWERS: usize = 6;
+const MOST_WARNINGS: usize = 8;
+const MOST_NAMES: usize = 4;
+
+/// What a result is, and so what its bands mean.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lead {
+    /// Of the equation alone, over any random inputs.
+    Solution,
+    /// What the data leave unknown of one true field.
+    Posterior,
+    /// How realisations differ, as the readings show it.
+    Variability,
+}
+
+fn level(trust: Trust) -> Level {
+    match trust {
+        Trust::Trust => Level::Good,
+        Trust::Unchecked => Level::Unknown,
+        Trust::Caution => Level::Caution,
+        Trust::Distrust => Level::Bad,
+    }
+}
+
+/// Such as `u, v and w`.
+fn listed(names: &[&str]) -> String {
+    match names {
+        [] | [_] => names.concat(),
+        _ if names.len() > MOST_NAMES => {
+            format!("{} and {} more", names[..MOST_NAMES].join(", "), names.len() - MOST_NAMES)
+        }
+        [others @ .., last] => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+fn answer(name: &str, interval: &Interval, when: &str) -> Option<Answer> {
+    let [value, low, high] = interval.texts()?;
+    let range = (low != high).then(|| format!("95% interval {low} to {high}"));
+    let note = Vec::from_iter((!when.is_empty()).then(|| when.to_owned()).into_iter().chain(range));
+    Some(Answer { name: MathMl(Typesetter::name(name)), value, note: note.join("\n") })
+}
+
+impl Report<'_> {
+    pub(super) fn opening(&self) -> Page {
+        let verdict = &self.summary.verdict;
+        let (heading, text) = (verdict.headline.into(), verdict.reason.clone());
+        Page {
+            title: self.title(),
+            lead: self.lead(),
+            answers: self.answers(),
+            verdict: Notice { level: level(verdict.level), heading, text },
+            notices: self.warnings(),
+            sections: vec![],
+        }
+    }
+
+    fn title(&self) -> String {
+        let own = self.study.file.fields.keys();
+        let own =
+            own.chain(self.study.file.random.keys().filter(|_| self.study.file.fields.is_empty()));
+        let names = listed(&Vec::from_iter(own.map(String::as_str)));
+        let data = if self.study.has_video() { "video" } else { "readings" };
+        match self.summary.command {
+            _ if self.lead == Lead::Solution => format!("Solution for {names}"),
+            "fit" if self.study.has_video() && !self.study.is_timed() => {
+                format!("Fit of {names} to pictures")
+            }
+            "fit" => format!("Fit of {names} to {data}"),
+            "update" => format!("Update of {names}"),
+            _ if self.forecast(0).is_some() => format!("Forecast of {names}"),
+            _ => format!("Estimate of {names} from {data}"),
+        }
+    }
+
+    fn lead(&self) -> String {
+        let (study, runs) = (self.study, self.study.evidence.records.len());
+        let times = self.fields.times.iter().flat_map(|times| [times.first(), times.last()]);
+        let times = times.flatten().copied().filter(|_| study.is_timed());
+        let span = match [times.clone().reduce(f64::min), times.reduce(f64::max)] {
+            [Some(first), Some(last)] if first < last => {
+                format!(", over t = {} to {}", number(first, 6), number(last, 6))
+            }
+            _ => String::new(),
+        };
+        let readings = counted(study.evidence.readings(), "reading");
+        let data = match study.has_video() {
+            true if !study.is_timed() => counted(runs, "picture"),
+            true => counted(runs, "clip"),
+            false if runs > 1 => format!("{readings} in {}", counted(runs, "run")),
+            false => readings,
+        };
+        match self.lead {
+            Lead::Solution if self.is_exact() => {
+                format!("Solved with no readings{span}. Nothing is random, so there are no bands.")
+            }
+            Lead::Solution => format!(
+                "Solved with no readings{span}. Bands hold 95% of the outcomes of what is random or unknown."
+            ),
+            Lead::Variability => format!(
+                "Estimated from {data}{span}. Bands hold 95% of the realisations, as the readings' scatter shows them, and are no posterior for any one."
+            ),
+            Lead::Posterior => format!(
+                "Estimated from {data}{span}. Intervals and bands hold the truth with 95% probability, if the model is right."
+            ),
+        }
+    }
+
+    /// The constants that were fitted, or else where things stand at the end.
+    fn answers(&self) -> Vec<Answer> {
+        let is_fit = self.summary.command == "fit" && self.lead != Lead::Solution;
+        let mut answers = if is_fit { self.constants() } else { vec![] };
+        if answers.is_empty() && self.study.is_timed() && self.fields.times.len() == 1 {
+            answers = self.final_values();
+            if answers.is_empty() && !is_fit {
+                answers = self.final_readings();
+            }
+        }
+        answers
+    }
+
+    /// Those of the equations, if there are any, and else the other stated unknowns.
+    fn constants(&self) -> Vec<Answer> {
+        let (problem, stated) = (self.study.problem(), &self.study.file.parameters);
+        let unknowns = problem.unknowns.iter().zip(roles(problem));
+        let (laws, others): (Vec<_>, Vec<_>) = unknowns
+            .filter(|(unknown, _)| stated.contains_key(&unknown.name))
+            .partition(|(_, role)| *role == Role::Law);
+        let is_minor = |name| !laws.is_empty() && others.iter().any(|other| other.0.name == name);
+        let shown = (self.summary.parameters.iter())
+            .filter(|(name, _)| stated.contains_key(*name) && !is_minor(name.as_str()));
+        shown.filter_map(|(name, interval)| answer(name, interval, "")).take(MOST_ANSWERS).collect()
+    }
+
+    /// Of the fields that are not spread over space.
+    fn final_values(&self) -> Vec<Answer> {
+        let Some(&time) = self.fields.times[0].last() else { return vec![] };
+        let (row, when) = (self.fields.times[0].len() - 1, format!("at t = {}", number(time, 7)));
+        let own = self.components().filter(|own| !own.is_spread() && !own.is_random);
+        let own = own.filter(|_| !self.study.has_video());
+        own.filter_map(|own| answer(own.name, &own.interval(0, row), &when))
+            .take(MOST_ANSWERS)
+            .collect()
+    }
+
+    /// What the sensors are expected to read.
+    fn final_readings(&self) -> Vec<Answer> {
+        let Some(predictions) = self.predictions else { return vec![] };
+        let run = &predictions.runs[0];
+        let Some(stop) = run.record.times.len().checked_sub(1) else { return vec![] };
+        let when = format!("expected at t = {}", number(run.record.times[stop], 7));
+        let expected = |index: usize| {
+            let sensor = &predictions.sensors[run.record.channels[index] as usize];
+            let name = describe_site(&sensor.column, sensor.site, &self.study.problem().axes);
+            let values = [0.0, -Z95, Z95].map(|z| run.means[index] + z * run.sds[index]);
+            answer(&name, &Interval::of(values), &when).filter(|_| !sensor.is_latent)
+        };
+        run.record.at(stop).filter_map(expected).take(MOST_ANSWERS).collect()
+    }
+
+    /// The gravest first.
+    fn warnings(&self) -> Vec<Notice> {
+        let weigh = |warning: &crate::Warning| warning.concern(&self.summary.checks).0;
+        let mut warnings = Vec::from_iter(&self.summary.warnings);
+        warnings.sort_by_key(|warning| std::cmp::Reverse(weigh(warning)));
+        let notice = |trust, text| Notice { level: level(trust), heading: String::new(), text };
+        let shown = warnings.iter().take(MOST_WARNINGS).map(|warning| match weigh(warning) {
+            Trust::Trust => notice(Trust::Caution, sentence(&warning.message)),
+            trust => notice(trust, sentence(&warning.message)),
+        });
+        let rest = warnings.get(MOST_WARNINGS).map(|_| {
+            let more = counted(warnings.len() - MOST_WARNINGS, "more warning");
+            notice(Trust::Caution, format!("summary.json has {more}."))
+        });
+        shown.chain(rest).collect()
+    }
+}
+
+/// A message may begin with a name, whose case must be kept.
+fn sentence(message: &str) -> String {
+    let words =
+        ["the ", "these ", "no ", "nothing ", "only ", "refining ", "refinement ", "explicit "];
+    match words.iter().any(|word| message.starts_with(word)) {
+        true => format!("{}{}.", message[..1].to_uppercase(), &message[1..]),
+        false => format!("{message}."),
+    }
+}

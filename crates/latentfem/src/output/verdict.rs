@@ -1,0 +1,229 @@
+//! Whether to trust a result. The worst of its checks and warnings decides.
+
+use std::fmt;
+
+use latentfem_report::number;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::Warning;
+use crate::input::Study;
+use crate::resolution::Resolution;
+
+/// Fewer readings than this pass any test.
+const FEWEST_READINGS: usize = 20;
+/// The least share of held-out readings that their 95% bands must hold.
+pub(crate) const LEAST_COVERAGE: f64 = 0.8;
+/// The relative error of a solution, up to which it is accurate, and beyond which it is wrong.
+const ERRORS: [f64; 2] = [0.01, 0.1];
+
+/// What each warning means for the result. Any other calls for care.
+const CONCERNS: [(&str, Trust, &str); 26] = [
+    ("model-does-not-fit", Trust::Distrust, "the model does not fit the readings"),
+    ("poor-forecast", Trust::Distrust, "the model does not predict the footage"),
+    ("noise-absorbs-physics", Trust::Distrust, "the noise is doing the equation's work"),
+    ("at-bound", Trust::Distrust, "an estimate is at the end of its prior"),
+    ("unfamiliar-footage", Trust::Distrust, "the footage is unlike that of the fit"),
+    ("unstable-scheme", Trust::Distrust, "the time steps are unstable"),
+    ("mode-collapse", Trust::Distrust, "the bands are far too narrow"),
+    ("sampler", Trust::Distrust, "the sampler has not settled"),
+    ("not-converged", Trust::Caution, "the solution has not converged"),
+    ("coarse-resolution", Trust::Caution, "the mesh or the step is too coarse"),
+    ("mesh-dependent-noise", Trust::Caution, "the bands depend on the mesh"),
+    ("model-error", Trust::Caution, "the equation as written misses something"),
+    ("correlated-errors", Trust::Caution, "the equation as written misses something"),
+    ("noise-level", Trust::Caution, "the stated noise levels are off"),
+    ("low-coverage", Trust::Caution, "the bands are too narrow"),
+    ("variance-dropped", Trust::Caution, "the bands may be too narrow"),
+    ("undecided", Trust::Caution, "the data leave a constant open"),
+    ("inseparable", Trust::Caution, "the data leave a constant open"),
+    ("several-modes", Trust::Caution, "another answer fits as well"),
+    ("unanchored", Trust::Caution, "the video does not fix the field's sign and scale"),
+    ("failing-sensor", Trust::Caution, "a sensor is failing"),
+    // The evidence speaks of these, or the fit has dealt with them.
+    ("unchecked", Trust::Unchecked, ""),
+    ("short-footage", Trust::Unchecked, ""),
+    ("step-shortened", Trust::Trust, ""),
+    ("sentinel", Trust::Trust, ""),
+    ("spike", Trust::Trust, ""),
+];
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trust {
+    /// It was tested on what it had not seen, or by refinement, and passed.
+    Trust,
+    /// Nothing is known against it, but no such test ran.
+    Unchecked,
+    Caution,
+    Distrust,
+}
+
+/// Whether to trust a result, in plain words.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Verdict {
+    pub level: Trust,
+    pub headline: &'static str,
+    pub reason: String,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} {}", self.headline, self.reason)
+    }
+}
+
+type Checks = Map<String, Value>;
+/// What the checks allow at best, and what they found.
+type Support = (Trust, String);
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+impl Warning {
+    /// The best that a result with this warning can be, and why in a few words.
+    pub(super) fn concern(&self, checks: &Checks) -> (Trust, &'static str) {
+        let known = CONCERNS.iter().find(|concern| concern.0 == self.code);
+        let suspects = checks.get("suspect_readings").and_then(Value::as_array);
+        let were_used = suspects.into_iter().flatten().any(|own| own["left_out"] == false);
+        match known {
+            Some(("sentinel" | "spike", ..)) if were_used => {
+                (Trust::Caution, "suspect readings were used")
+            }
+            // Elements say how far off they are, and networks cannot.
+            Some(("not-converged", _, why)) if checks.contains_key("neural") => {
+                (Trust::Distrust, why)
+            }
+            Some(&(_, level, why)) => (level, why),
+            None => (Trust::Caution, "there is a warning to read"),
+        }
+    }
+}
+
+impl Verdict {
+    pub(super) fn new(command: &str, study: &Study, checks: &Checks, warnings: &[Warning]) -> Self {
+        let has_data = study.evidence.readings() > 0;
+        let (best, found) = match command {
+            "predict" | "update" if has_data => {
+                let found = "It rests on an earlier fit, whose warnings it repeats. No check was run on these results themselves.";
+                (Trust::Unchecked, found.into())
+            }
+            _ if study.is_neural() => of_networks(&checks["neural"], has_data),
+            "simulate" => of_elements(study, checks),
+            _ if study.has_video() => of_video(checks),
+            _ => of_sensors(checks, study.evidence.readings()),
+        };
+        let mut concerns = Vec::from_iter(warnings.iter().map(|warning| warning.concern(checks)));
+        concerns.sort_by_key(|&(level, _)| std::cmp::Reverse(level));
+        let level = concerns.first().map_or(best, |worst| worst.0.max(best));
+        let whys = concerns.iter().map(|concern| concern.1).filter(|why| !why.is_empty());
+        let whys = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(whys).into_iter().take(3));
+        let reason = match whys.join("; ") {
+            whys if whys.is_empty() => found,
+            whys => format!("{}{}. {found}", whys[..1].to_uppercase(), &whys[1..]),
+        };
+        let headline = match level {
+            Trust::Trust if has_data => "This result can be trusted.",
+            Trust::Trust => "This solution of the equation can be trusted.",
+            Trust::Unchecked => "This result is not fully checked.",
+            Trust::Caution => "Use this result with care.",
+            Trust::Distrust => "Do not trust this result.",
+        };
+        Self { level, headline, reason }
+    }
+}
+
+fn by_coverage(share: f64) -> Trust {
+    if share >= LEAST_COVERAGE { Trust::Trust } else { Trust::Caution }
+}
+
+fn by_error(error: f64) -> Trust {
+    match error {
+        _ if error <= ERRORS[0] => Trust::Trust,
+        _ if error <= ERRORS[1] => Trust::Caution,
+        _ => Trust::Distrust,
+    }
+}
+
+fn of_sensors(checks: &Checks, readings: usize) -> Support {
+    let (level, errors) = match checks.get("verdict").and_then(Value::as_str) {
+        Some("fits") if readings >= FEWEST_READINGS => {
+            (Trust::Trust, "The model's errors look like noise.")
+        }
+        Some("approximate") => {
+            (Trust::Caution, "The model is approximate, and the intervals allow for that.")
+        }
+        Some("does-not-fit") => (Trust::Distrust, "Its errors are more than noise."),
+        _ => return (Trust::Unchecked, "There are too few readings to test the model.".into()),
+    };
+    let (hidden, found) = match checks.get("coverage").and_then(Value::as_f64) {
+        Some(share) => (
+            by_coverage(share),
+            format!(
+                "Of the readings hidden as a test, {} fell in their 95% bands.",
+                percent(share)
+            ),
+        ),
+        None => (Trust::Unchecked, "It was not tested on hidden readings.".into()),
+    };
+    (level.max(hidden), format!("{errors} {found}"))
+}
+
+fn of_video(checks: &Checks) -> Support {
+    let figure = |key: &str| checks.get("held_out_frames")?[key].as_f64();
+    let figures = ["forecast", "persistence", "mean_frame", "coverage"].map(figure);
+    let [Some(forecast), Some(last), Some(mean), Some(coverage)] = figures else {
+        return (Trust::Unchecked, "No frames were hidden and forecast as a test.".into());
+    };
+    let ratio = forecast / last.min(mean);
+    // Noise in the pixels is a floor that no forecast gets below.
+    let floor = figure("reconstruction").unwrap_or_default().min(last.min(mean));
+    let is_skilful = forecast - floor < 0.5 * (last.min(mean) - floor);
+    let found = format!(
+        "Frames hidden from the fit were forecast with {} of the error of a still picture, and {} of the values read from them fell in their 95% bands.",
+        percent(ratio),
+        percent(coverage)
+    );
+    (by_coverage(coverage).max(if is_skilful { Trust::Trust } else { Trust::Caution }), found)
+}
+
+const NO_DATA: &str = "No data test the equation itself.";
+
+fn of_elements(study: &Study, checks: &Checks) -> Support {
+    let error = checks.get("discretisation_error").and_then(|error| error["mean"].as_f64());
+    let is_refined = Resolution::open_directions(study) == Resolution::directions(study);
+    match error {
+        Some(error) if is_refined => {
+            let size = number(error, 1);
+            (by_error(error), format!("Refinement puts its relative error near {size}. {NO_DATA}"))
+        }
+        _ if is_refined => (Trust::Unchecked, format!("Its error was not measured. {NO_DATA}")),
+        _ => {
+            let found = format!("The error of the stated mesh or step was not measured. {NO_DATA}");
+            (error.map_or(Trust::Unchecked, by_error).max(Trust::Unchecked), found)
+        }
+    }
+}
+
+fn of_networks(found: &Value, has_data: bool) -> Support {
+    let residual = number(found["residual"].as_f64().unwrap_or(f64::NAN), 1);
+    let solved = format!("The equations' residual is {residual} of the size of their terms");
+    match found["change"].as_f64() {
+        _ if has_data => {
+            (Trust::Unchecked, format!("{solved}. No readings were hidden as a test."))
+        }
+        Some(change) => {
+            let size = number(change, 1);
+            let found = format!(
+                "{solved}, and wider networks changed the fields by {size} of theirs. {NO_DATA}"
+            );
+            (by_error(change), found)
+        }
+        None => (
+            Trust::Unchecked,
+            format!("{solved}. No wider network was tried, which would show the error. {NO_DATA}"),
+        ),
+    }
+}
