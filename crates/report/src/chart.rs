@@ -84,9 +84,13 @@ impl Chart {
             _ => thin::runs(&centre, allowance),
         };
         let band = series.band.iter().flat_map(|[l, h]| thin::runs(&points(l, h), allowance));
-        let is_dense = series.style == Style::Dots && centre.len() > 600;
+        let style = match (series.style, centre.len()) {
+            (Style::Dots, ..50) => "dots sparse",
+            (Style::Dots, 600..) => "dots dense",
+            (style, _) => class(style),
+        };
         context! {
-            style => if is_dense { "dots dense" } else { class(series.style) },
+            style,
             colour => colour(series),
             path => markup(runs.iter().map(|run| line_path(run)).collect::<String>()),
             band => markup(band.map(|run| band_path(&run)).collect::<String>()),

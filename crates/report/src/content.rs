@@ -166,7 +166,7 @@ pub enum Scale {
     Sequential,
     /// Blue below zero, red above.
     Diverging,
-    /// Magma, from pale at zero. It saturates where a few huge values would hide the rest.
+    /// From pale at zero to purple. It saturates where a few huge values would hide the rest.
     Spread,
 }
 

@@ -114,7 +114,7 @@ impl Scale {
         let colour = match self {
             Scale::Sequential => colorous::VIRIDIS.eval_continuous(fraction),
             Scale::Diverging => colorous::RED_BLUE.eval_continuous(1.0 - fraction),
-            Scale::Spread => colorous::MAGMA.eval_continuous(1.0 - fraction),
+            Scale::Spread => colorous::BLUE_PURPLE.eval_continuous(fraction),
         };
         colour.into_array()
     }

@@ -48,9 +48,9 @@ pub(super) fn token(tag: &str, text: &str) -> String {
     format!("<{tag}>{text}</{tag}>")
 }
 
-/// Its spaces are kept, even at the ends.
+/// Upright, and with its spaces kept. An `mtext` would count as a space, and upset those of signs.
 pub(super) fn words(text: &str) -> String {
-    token("mtext", &text.replace(' ', "\u{a0}"))
+    token("mi", &text.replace(' ', "\u{a0}")).replacen("<mi", r#"<mi mathvariant="normal""#, 1)
 }
 
 /// Spaced as between two terms, even at the start of a line.

@@ -6,6 +6,8 @@
 mod formula;
 mod markup;
 
+use std::collections::HashSet;
+
 use markup::{COMMA, fenced, infix, name, number, words};
 
 use crate::schema::{Named, ProblemFile, Text, Texts};
@@ -16,23 +18,30 @@ const LARGEST: usize = 30_000;
 const LONGEST_EXCERPT: usize = 120;
 
 /// Sets a file, given the problem that was lowered from it.
-#[derive(Clone, Copy)]
 pub struct Typesetter<'a> {
-    pub file: &'a ProblemFile,
-    pub problem: &'a Problem,
+    file: &'a ProblemFile,
+    problem: &'a Problem,
+    /// The entries of `[parameters]` that state a prior.
+    unknown: HashSet<&'a str>,
 }
 
-impl Typesetter<'_> {
+impl<'a> Typesetter<'a> {
+    pub fn new(file: &'a ProblemFile, problem: &'a Problem) -> Self {
+        let keys = problem.unknowns.iter().map(|unknown| &unknown.place.key);
+        let unknown = keys.filter(|key| key[0] == "parameters").map(|key| key[1].as_str());
+        Self { file, problem, unknown: unknown.collect() }
+    }
+
     /// One name.
     pub fn name(text: &str) -> String {
         line(vec![name(text)], text)
     }
 
-    pub fn equations(self) -> impl Iterator<Item = String> {
+    pub fn equations(&self) -> impl Iterator<Item = String> {
         self.file.fields.values().map(move |field| self.equation(&field.equation.0, None))
     }
 
-    pub fn domain(self) -> impl Iterator<Item = String> {
+    pub fn domain(&self) -> impl Iterator<Item = String> {
         let ranges = self.file.domain.iter().filter(|(key, _)| key.chars().count() == 1);
         ranges.map(move |(key, Texts(ends))| {
             let ends = Vec::from_iter(ends.iter().map(|end| self.formula(&end.0).concat()));
@@ -42,7 +51,7 @@ impl Typesetter<'_> {
         })
     }
 
-    pub fn starts(self) -> impl Iterator<Item = String> {
+    pub fn starts(&self) -> impl Iterator<Item = String> {
         self.file.fields.iter().flat_map(move |(field, table)| {
             let starts =
                 [(field.clone(), &table.initial), (format!("{field}_t"), &table.initial_t)];
@@ -52,7 +61,7 @@ impl Typesetter<'_> {
         })
     }
 
-    pub fn boundaries(self) -> impl Iterator<Item = String> {
+    pub fn boundaries(&self) -> impl Iterator<Item = String> {
         self.file.fields.iter().flat_map(move |(field, table)| {
             let conditions = table.boundary.iter();
             let conditions =
@@ -65,40 +74,39 @@ impl Typesetter<'_> {
     }
 
     /// The entries of `[parameters]` that state a prior.
-    pub fn unknowns(self) -> impl Iterator<Item = String> {
+    pub fn unknowns(&self) -> impl Iterator<Item = String> {
         self.entries(&self.file.parameters, "∼", true)
     }
 
     /// The other entries of `[parameters]`.
-    pub fn definitions(self) -> impl Iterator<Item = String> {
+    pub fn definitions(&self) -> impl Iterator<Item = String> {
         self.entries(&self.file.parameters, "=", false)
     }
 
-    pub fn random(self) -> impl Iterator<Item = String> {
+    pub fn random(&self) -> impl Iterator<Item = String> {
         self.entries(&self.file.random, "∼", false)
     }
 
-    pub fn observations(self) -> impl Iterator<Item = String> {
-        let all = self.file.data.values().flat_map(|table| &table.observe);
-        all.map(move |(column, text)| self.relation(words(column), "=", &text.0))
+    pub fn observations(&self) -> impl Iterator<Item = String> {
+        self.file.data.iter().flat_map(move |(table, data)| {
+            let left = move |column| words(&format!("{table}.{column}"));
+            data.observe.iter().map(move |(column, text)| self.relation(left(column), "=", &text.0))
+        })
     }
 
     fn entries(
-        self,
+        &self,
         table: &Named<Text>,
         sign: &str,
         unknown: bool,
     ) -> impl Iterator<Item = String> {
-        let entries = table.iter().filter(move |(key, _)| self.is_unknown(key) == unknown);
+        let entries =
+            table.iter().filter(move |(key, _)| self.unknown.contains(key.as_str()) == unknown);
         entries.map(move |(key, text)| self.relation(self.symbol(key), sign, &text.0))
     }
 
-    fn is_unknown(&self, text: &str) -> bool {
-        self.problem.unknowns.iter().any(|unknown| unknown.place.key == ["parameters", text])
-    }
-
     fn symbol(&self, text: &str) -> String {
-        match self.is_unknown(text) {
+        match self.unknown.contains(text) {
             true => format!(r#"<mrow class="estimated">{}</mrow>"#, name(text)),
             false => name(text),
         }

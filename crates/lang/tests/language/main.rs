@@ -4,6 +4,7 @@ mod calculus;
 mod messages;
 mod standard;
 mod syntax;
+mod typeset;
 
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Error, Expr, Problem, Source, Symbol, lower};

@@ -14,6 +14,8 @@ use crate::resolution::Resolution;
 const FEWEST_READINGS: usize = 20;
 /// The least share of held-out readings that their 95% bands must hold.
 pub(crate) const LEAST_COVERAGE: f64 = 0.8;
+/// Of hidden frames, over that of a still picture.
+const MOST_FORECAST_ERROR: f64 = 0.75;
 /// The relative error of a solution, up to which it is accurate, and beyond which it is wrong.
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
@@ -104,10 +106,10 @@ impl Warning {
 
 impl Verdict {
     pub(super) fn new(command: &str, study: &Study, checks: &Checks, warnings: &[Warning]) -> Self {
-        let has_data = study.evidence.readings() > 0;
+        let has_data = command != "simulate" && study.evidence.readings() > 0;
         let (best, found) = match command {
-            "predict" | "update" if has_data => {
-                let found = "It rests on an earlier fit, whose warnings it repeats. No check was run on these results themselves.";
+            "predict" | "update" if has_data || !study.is_neural() => {
+                let found = "It rests on an earlier fit, and carries any warnings from that. It was not itself tested.";
                 (Trust::Unchecked, found.into())
             }
             _ if study.is_neural() => of_networks(&checks["neural"], has_data),
@@ -135,8 +137,11 @@ impl Verdict {
     }
 }
 
-fn by_coverage(share: f64) -> Trust {
-    if share >= LEAST_COVERAGE { Trust::Trust } else { Trust::Caution }
+/// Of some things that were hidden.
+fn by_coverage(share: f64, things: &str) -> Support {
+    let (level, only) =
+        if share >= LEAST_COVERAGE { (Trust::Trust, "") } else { (Trust::Caution, "only ") };
+    (level, format!("Of the {things}, {only}{} fell in their 95% bands.", percent(share)))
 }
 
 fn by_error(error: f64) -> Trust {
@@ -159,13 +164,7 @@ fn of_sensors(checks: &Checks, readings: usize) -> Support {
         _ => return (Trust::Unchecked, "There are too few readings to test the model.".into()),
     };
     let (hidden, found) = match checks.get("coverage").and_then(Value::as_f64) {
-        Some(share) => (
-            by_coverage(share),
-            format!(
-                "Of the readings hidden as a test, {} fell in their 95% bands.",
-                percent(share)
-            ),
-        ),
+        Some(share) => by_coverage(share, "readings hidden as a test"),
         None => (Trust::Unchecked, "It was not tested on hidden readings.".into()),
     };
     (level.max(hidden), format!("{errors} {found}"))
@@ -178,15 +177,16 @@ fn of_video(checks: &Checks) -> Support {
         return (Trust::Unchecked, "No frames were hidden and forecast as a test.".into());
     };
     let ratio = forecast / last.min(mean);
-    // Noise in the pixels is a floor that no forecast gets below.
-    let floor = figure("reconstruction").unwrap_or_default().min(last.min(mean));
-    let is_skilful = forecast - floor < 0.5 * (last.min(mean) - floor);
+    let (skill, remark) = match ratio <= MOST_FORECAST_ERROR {
+        true => (Trust::Trust, ""),
+        false => (Trust::Caution, ", which proves little"),
+    };
+    let (level, inside) = by_coverage(coverage, "values read from them");
     let found = format!(
-        "Frames hidden from the fit were forecast with {} of the error of a still picture, and {} of the values read from them fell in their 95% bands.",
-        percent(ratio),
-        percent(coverage)
+        "Frames hidden from the fit were forecast with {} of the error of a still picture{remark}. {inside}",
+        percent(ratio)
     );
-    (by_coverage(coverage).max(if is_skilful { Trust::Trust } else { Trust::Caution }), found)
+    (level.max(skill), found)
 }
 
 const NO_DATA: &str = "No data test the equation itself.";

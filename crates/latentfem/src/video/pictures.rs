@@ -175,7 +175,14 @@ impl Trained {
             [clips.iter().filter_map(beside).collect(), clips.iter().filter_map(alone).collect()];
         let blocks =
             players.into_iter().filter(|takes| !takes.is_empty()).map(Block::Player).collect();
-        Section { heading: "Video".into(), text: String::new(), blocks }
+        let is_long = |clip: &Estimate| {
+            footage.is_some_and(|own| own.reel.shots[clip.record.run].len() > LONGEST)
+        };
+        let text = clips
+            .iter()
+            .any(is_long)
+            .then(|| format!("The slider covers a clip's first {LONGEST} frames."));
+        Section { heading: "Video".into(), text: text.unwrap_or_default(), blocks }
     }
 
     /// A few frames, beside what the model makes of them when it is shown all, some or none.
@@ -189,6 +196,7 @@ impl Trained {
         let (shown, stops) = (spread(shots.len(), COLUMNS), shots[shots.len() - 1].0 + 1);
         let opening = footage.study.evidence.records[estimate.record.run].stretch(0..stops);
         let (unknowns, latent) = (&request.posterior.estimate, self.coder.design.latent());
+        let blank = self.coder.design.picture(&vec![f32::NAN; self.coder.scene.mean.len()]);
         let forecast = |unread| -> Result<Vec<Picture>> {
             let means =
                 holdout::forecast(footage, &opening, [unread; 2], unknowns, request.resolution)?
@@ -196,7 +204,7 @@ impl Trained {
             let read = shots.len().saturating_sub(means.len() / latent);
             let picture = |shot: &usize| match shot.checked_sub(read) {
                 Some(ahead) => self.decoded(&means[ahead * latent..][..latent]).remove(0),
-                None => Picture::default(),
+                None => blank.clone(),
             };
             Ok(shown.iter().map(picture).collect())
         };
@@ -303,9 +311,12 @@ impl Trained {
             check.frames,
             percent(check.coverage)
         );
-        let header = vec!["Guess".into(), "RMS error of the pixels, black to white being 1".into()];
+        let header = vec![
+            "Held-out frames, guessed by".into(),
+            "RMS error of the pixels, black to white being 1".into(),
+        ];
         Section {
-            heading: "Held-out frames".into(),
+            heading: "Checks".into(),
             text,
             blocks: vec![Block::Table(Table { header, rows })],
         }

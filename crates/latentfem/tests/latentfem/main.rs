@@ -11,6 +11,7 @@ mod meshes;
 mod neural;
 mod parameters;
 mod refusals;
+mod report;
 mod saved;
 mod simulation;
 mod smoothing;

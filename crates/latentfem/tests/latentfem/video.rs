@@ -280,7 +280,7 @@ fn the_published_models_learn_and_make_their_pictures() {
         ("wave-above-published", &few, "Held-out frames"),
         ("wave-above-linear", &few, "Estimate"),
         ("wave-above", &few, "Footage"),
-        ("wave-noisy", &few, "standard deviation"),
+        ("wave-noisy", &few, "Standard deviation"),
     ];
     for (name, settings, picture) in cases {
         let fitted = example(&Folder::new(), name, settings);

@@ -16,7 +16,7 @@ fn abridged(mut statements: impl Iterator<Item = String>) -> Vec<MathMl> {
 
 pub(super) fn section(study: &Study) -> Section {
     let (file, problem) = (&study.file, study.problem());
-    let typesetter = Typesetter { file, problem };
+    let typesetter = Typesetter::new(file, problem);
     let groups = [
         ("Unknown", abridged(typesetter.unknowns())),
         ("Random", abridged(typesetter.random())),

@@ -97,7 +97,7 @@ impl<'a> Report<'a> {
             !own.is_random && self.fields.times.iter().any(|times| times.len() > 1)
         });
         let plane = Plane::through(&self.fields.places, &self.fields.axes);
-        let views = self.views(if plane.is_some() { 2 } else { 6 } / spread.len().max(1));
+        let views = self.views(if plane.is_some() { 2 } else { 4 } / spread.len().max(1));
         let section = |own: &Component| {
             let take = |view| match &plane {
                 Some(plane) => self.maps(own, view, plane),

@@ -115,21 +115,24 @@ impl Report<'_> {
         }
     }
 
-    /// The constants that were fitted, or else where things stand at the end.
+    /// A fit is for its constants, and the other commands for where things stand at the end.
     fn answers(&self) -> Vec<Answer> {
-        let is_fit = self.summary.command == "fit" && self.lead != Lead::Solution;
-        let mut answers = if is_fit { self.constants() } else { vec![] };
-        if answers.is_empty() && self.study.is_timed() && self.fields.times.len() == 1 {
-            answers = self.final_values();
-            if answers.is_empty() && !is_fit {
-                answers = self.final_readings();
+        let mut choices = [self.constants(), vec![], vec![]];
+        if self.study.is_timed() && self.fields.times.len() == 1 {
+            choices[1] = self.final_values();
+            if self.summary.command != "fit" {
+                choices[2] = self.final_readings();
+                choices.rotate_left(1);
             }
         }
-        answers
+        choices.into_iter().find(|answers| !answers.is_empty()).unwrap_or_default()
     }
 
     /// Those of the equations, if there are any, and else the other stated unknowns.
     fn constants(&self) -> Vec<Answer> {
+        if self.lead == Lead::Solution {
+            return vec![];
+        }
         let (problem, stated) = (self.study.problem(), &self.study.file.parameters);
         let unknowns = problem.unknowns.iter().zip(roles(problem));
         let (laws, others): (Vec<_>, Vec<_>) = unknowns
@@ -146,7 +149,6 @@ impl Report<'_> {
         let Some(&time) = self.fields.times[0].last() else { return vec![] };
         let (row, when) = (self.fields.times[0].len() - 1, format!("at t = {}", number(time, 7)));
         let own = self.components().filter(|own| !own.is_spread() && !own.is_random);
-        let own = own.filter(|_| !self.study.has_video());
         own.filter_map(|own| answer(own.name, &own.interval(0, row), &when))
             .take(MOST_ANSWERS)
             .collect()

@@ -15,8 +15,8 @@ const LONGEST_ARRAY: usize = 600;
 
 /// By what follows the last dot of a name.
 const MEANINGS: [(&str, &str); 8] = [
-    ("noise_length", "correlation length of the noise"),
-    ("noise", "size of the noise"),
+    ("noise_length", "its correlation length"),
+    ("noise", "its size"),
     ("loss", "added: rate of a loss"),
     ("source", "added: a steady source"),
     ("drift_memory", "added: how long an error lasts"),
@@ -25,9 +25,11 @@ const MEANINGS: [(&str, &str); 8] = [
     ("discrepancy", "added: a smooth error in the field"),
 ];
 
-fn meaning(name: &str) -> &'static str {
+/// With its meaning, unless the problem file gave the name.
+fn explained(name: &str) -> String {
     let kind = name.rsplit_once('.').map_or("", |parts| parts.1);
-    MEANINGS.iter().find(|entry| kind.starts_with(entry.0)).map_or("", |entry| entry.1)
+    let meaning = MEANINGS.iter().find(|entry| kind.starts_with(entry.0));
+    meaning.map_or(name.into(), |entry| format!("{name} ({})", entry.1))
 }
 
 fn flat(value: &Value) -> Vec<f64> {
@@ -58,17 +60,12 @@ impl Report<'_> {
             let array = || format!("{name} = {}", rounded(&interval.estimate));
             match interval.texts() {
                 _ if rows.len() + arrays.len() == MOST_ROWS => more += 1,
-                Some(texts) => {
-                    rows.push([&[name.clone()][..], &texts, &[meaning(name).into()]].concat())
-                }
+                Some(texts) => rows.push([explained(name)].into_iter().chain(texts).collect()),
                 None if array().len() < LONGEST_ARRAY => arrays.push(array()),
                 None => more += 1,
             }
         }
-        let mut header = Vec::from_iter(HEADER.into_iter().chain(["Meaning"]).map(String::from));
-        if rows.iter().all(|row| row[HEADER.len()].is_empty()) {
-            rows.iter_mut().chain([&mut header]).for_each(|row| row.truncate(HEADER.len()));
-        }
+        let header = HEADER.map(String::from).into();
         let blocks = [
             (!rows.is_empty()).then_some(Block::Table(Table { header, rows })),
             (!arrays.is_empty()).then(|| Block::Code(arrays.join("\n"))),

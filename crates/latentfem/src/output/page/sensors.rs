@@ -1,5 +1,7 @@
 //! The readings beside what the fit expects of them.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use latentfem_lang::{Derivative, Expr, Kinds, Point, Symbol};
 use latentfem_report::{Block, Chart, Panel, Section, Series, Style};
@@ -14,8 +16,8 @@ use crate::linalg::quantile;
 use crate::output::{Predicted, Predictions};
 
 const MOST_CHARTS: usize = 12;
-/// A sensor with fewer readings than this gets no chart of its own.
-const FEWEST_READINGS: usize = 3;
+/// Readings at fewer times or places than this get no chart of their own.
+const FEWEST_STOPS: usize = 3;
 /// In a chart of all the readings.
 const MOST_DOTS: usize = 4000;
 
@@ -150,8 +152,14 @@ impl Report<'_> {
         let group = |channel: usize| if is_timed { channel } else { channels[channel].observation };
         let readings = || self.readings(predictions, run).filter(|own| own.at >= view.from);
         let mut counts = vec![0; channels.len().max(self.study.problem().observations.len())];
-        readings().for_each(|own| counts[group(own.channel)] += 1);
-        let kept = (0..counts.len()).filter(|&group| counts[group] >= FEWEST_READINGS);
+        match is_timed {
+            true => readings().for_each(|own| counts[own.channel] += 1),
+            false => {
+                let places = HashSet::<_>::from_iter(readings().map(|own| own.channel));
+                places.into_iter().for_each(|channel| counts[group(channel)] += 1);
+            }
+        }
+        let kept = (0..counts.len()).filter(|&group| counts[group] >= FEWEST_STOPS);
         let mut groups = IndexMap::<_, Vec<_>>::from_iter(kept.map(|group| (group, vec![])));
         for reading in readings() {
             let found = groups.get_full_mut(&group(reading.channel));
@@ -182,13 +190,12 @@ impl Report<'_> {
         }
         series.push(band("fit and 95% band", x, means, &sds, 0));
         let sensor = &predictions.sensors[readings[0].channel];
-        let site = if self.study.is_timed() { sensor.site } else { [None; 3] };
+        let (site, along) = match self.study.is_timed() {
+            true => (sensor.site, "t"),
+            false => ([None; 3], self.fields.axes[0].as_str()),
+        };
         let title = describe_site(&sensor.column, site, &self.study.problem().axes);
-        Chart::new(title, [self.along(), &sensor.column], series)
-    }
-
-    fn along(&self) -> &str {
-        if self.study.is_timed() { "t" } else { &self.fields.axes[0] }
+        Chart::new(title, [along, &sensor.column], series)
     }
 
     /// The errors of all sensors and runs, where bands too thin to see still show their worth.
@@ -214,8 +221,8 @@ impl Report<'_> {
 
         let diagonal = guide("agreement", ends(&means), ends(&means));
         let parity = vec![Series::dots("readings", means.clone(), values), diagonal];
-        let (x, x_label) = match self.study.is_timed() || self.fields.axes.len() == 1 {
-            true => (column(&readings, |own| own.at), self.along()),
+        let (x, x_label) = match self.study.is_timed() {
+            true => (column(&readings, |own| own.at), "t"),
             false => (means, "fit"),
         };
         let limits = Series {
