@@ -20,7 +20,7 @@ const MOST_FORECAST_ERROR: f64 = 0.75;
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
 /// What each warning means for the result. Any other calls for care.
-const CONCERNS: [(&str, Trust, &str); 26] = [
+const CONCERNS: [(&str, Trust, &str); 28] = [
     ("model-does-not-fit", Trust::Distrust, "the model does not fit the readings"),
     ("poor-forecast", Trust::Distrust, "the model does not predict the footage"),
     ("noise-absorbs-physics", Trust::Distrust, "the noise is doing the equation's work"),
@@ -42,10 +42,12 @@ const CONCERNS: [(&str, Trust, &str); 26] = [
     ("several-modes", Trust::Caution, "another answer fits as well"),
     ("unanchored", Trust::Caution, "the video does not fix the field's sign and scale"),
     ("failing-sensor", Trust::Caution, "a sensor is failing"),
-    // The evidence speaks of these, or the fit has dealt with them.
+    // The evidence speaks of these, or they do not bear on the result.
     ("unchecked", Trust::Unchecked, ""),
     ("short-footage", Trust::Unchecked, ""),
     ("step-shortened", Trust::Trust, ""),
+    ("software-gpu", Trust::Trust, ""),
+    ("gpu-unused", Trust::Trust, ""),
     ("sentinel", Trust::Trust, ""),
     ("spike", Trust::Trust, ""),
 ];

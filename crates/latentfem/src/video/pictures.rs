@@ -87,14 +87,15 @@ impl Trained {
         });
         let checks = [self.held_out_section(), self.training_section()];
         if !study.is_timed() {
-            let footage = Vec::from_iter(footage.map(|footage| self.stills(footage, fields)));
+            let footage =
+                Vec::from_iter(footage.map(|footage| self.stills(footage, fields)).transpose()?);
             return Ok((Findings { footage, checks: checks.into() }, None));
         }
         let kept = predictions.runs.iter().take(CLIPS_KEPT);
         let run =
             kept.clone().rev().max_by_key(|run| run.record.times.len()).expect("there is a clip");
         let estimate = Estimate::new(study, run);
-        let frames = self.highlight(&estimate, LONGEST).1;
+        let frames = self.highlight(&estimate, LONGEST)?.1;
         let animation = Animation { frames, seconds_per_frame: 0.06 };
         let gif = (!animation.frames.is_empty()).then(|| animation.gif()).transpose()?;
 
@@ -112,7 +113,7 @@ impl Trained {
         );
         let frames = Section { heading: "Frames against fit".into(), text, blocks };
         let clips = Vec::from_iter(kept.take(MOST_CLIPS).map(|run| Estimate::new(study, run)));
-        let footage = vec![self.players(study, footage, &clips)];
+        let footage = vec![self.players(study, footage, &clips)?];
         Ok((Findings { footage, checks: [frames].into_iter().chain(checks).collect() }, gif))
     }
 
@@ -121,11 +122,11 @@ impl Trained {
     }
 
     /// The times and the decoded frames of an estimate's highlight.
-    fn highlight(&self, estimate: &Estimate, most: usize) -> (Vec<f64>, Vec<Picture>) {
+    fn highlight(&self, estimate: &Estimate, most: usize) -> Result<(Vec<f64>, Vec<Picture>)> {
         let all = estimate.highlight();
         let shown = all.clone().step_by(all.len().div_ceil(most).max(1));
         let codes = Vec::from_iter(shown.clone().flat_map(|index| &estimate.codes[index]).copied());
-        (shown.map(|index| estimate.time(index)).collect(), self.decoded(&codes))
+        Ok((shown.map(|index| estimate.time(index)).collect(), self.decoded(&codes)?))
     }
 
     /// `shots` are stops with their frames.
@@ -134,45 +135,50 @@ impl Trained {
         footage: Footage,
         estimate: &Estimate,
         shots: &[(usize, usize)],
-    ) -> Comparison {
+    ) -> Result<Comparison> {
         let (record, design) =
             (&footage.study.evidence.records[estimate.record.run], &self.coder.design);
         let pixels = self.coder.pixels(&footage.film.frames);
         let frames = Vec::from_iter(shots.iter().map(|shot| design.picture(&pixels.frame(shot.1))));
         let times = Vec::from_iter(shots.iter().map(|shot| record.times[shot.0]));
         let codes = Vec::from_iter(times.iter().flat_map(|&time| estimate.at(time)).copied());
-        let (estimates, mean) = (self.decoded(&codes), design.picture(&self.coder.scene.mean));
+        let (estimates, mean) = (self.decoded(&codes)?, design.picture(&self.coder.scene.mean));
         let overlays = frames.iter().zip(&estimates).map(|(frame, own)| overlay(frame, own, &mean));
         let overlaid = ("Overlaid, in orange", overlays.collect());
-        Comparison { times, rows: [("Footage", frames), ("Estimate", estimates), overlaid] }
+        Ok(Comparison { times, rows: [("Footage", frames), ("Estimate", estimates), overlaid] })
     }
 
     /// The clips beside their reconstructions, and the forecasts.
-    fn players(&self, study: &Study, footage: Option<Footage>, clips: &[Estimate]) -> Section {
+    fn players(
+        &self,
+        study: &Study,
+        footage: Option<Footage>,
+        clips: &[Estimate],
+    ) -> Result<Section> {
         let most = FRAMES[0].min(FRAMES[1] / clips.len());
         let take = |clip: &Estimate, times: Vec<f64>, panels| {
             let (name, still) = (run_name(study, clip.record.run), times.len() / 2);
             Take { name, times, still, forecast: Some(clip.end), panels }
         };
-        let beside = |clip: &Estimate| {
-            let shots = first_shots(footage?, clip)?;
-            let shots = Vec::from_iter(shots.iter().copied().step_by(shots.len().div_ceil(most)));
-            let Comparison { times, rows } = self.compare(footage?, clip, &shots);
-            Some(take(
-                clip,
-                times,
-                rows.map(|(title, own)| Panel::Pictures(title.into(), own)).into(),
-            ))
-        };
-        let alone = |clip: &Estimate| {
-            let is_ahead = clip.highlight().next().map(|first| clip.time(first) > clip.end)?;
-            let (times, frames) =
-                (is_ahead || footage.is_none()).then(|| self.highlight(clip, most))?;
-            let title = if is_ahead { "The forecast, decoded" } else { "The estimate, decoded" };
-            Some(take(clip, times, vec![Panel::Pictures(title.into(), frames)]))
-        };
-        let players: [Vec<Take>; 2] =
-            [clips.iter().filter_map(beside).collect(), clips.iter().filter_map(alone).collect()];
+        let mut players = [vec![], vec![]];
+        for clip in clips {
+            if let Some((footage, shots)) =
+                footage.zip(footage.and_then(|own| first_shots(own, clip)))
+            {
+                let shots =
+                    Vec::from_iter(shots.iter().copied().step_by(shots.len().div_ceil(most)));
+                let Comparison { times, rows } = self.compare(footage, clip, &shots)?;
+                let panels = rows.map(|(title, own)| Panel::Pictures(title.into(), own));
+                players[0].push(take(clip, times, panels.into()));
+            }
+            let title = match clip.highlight().next() {
+                Some(first) if clip.time(first) > clip.end => "The forecast, decoded",
+                Some(_) if footage.is_none() => "The estimate, decoded",
+                _ => continue,
+            };
+            let (times, frames) = self.highlight(clip, most)?;
+            players[1].push(take(clip, times, vec![Panel::Pictures(title.into(), frames)]));
+        }
         let blocks =
             players.into_iter().filter(|takes| !takes.is_empty()).map(Block::Player).collect();
         let is_long = |clip: &Estimate| {
@@ -182,7 +188,7 @@ impl Trained {
             .iter()
             .any(is_long)
             .then(|| format!("The slider covers a clip's first {LONGEST} frames."));
-        Section { heading: "Video".into(), text: text.unwrap_or_default(), blocks }
+        Ok(Section { heading: "Video".into(), text: text.unwrap_or_default(), blocks })
     }
 
     /// A few frames, beside what the model makes of them when it is shown all, some or none.
@@ -203,13 +209,16 @@ impl Trained {
                     .means;
             let read = shots.len().saturating_sub(means.len() / latent);
             let picture = |shot: &usize| match shot.checked_sub(read) {
-                Some(ahead) => self.decoded(&means[ahead * latent..][..latent]).remove(0),
-                None => blank.clone(),
+                Some(ahead) => Ok(self.decoded(&means[ahead * latent..][..latent])?.remove(0)),
+                None => Ok(blank.clone()),
             };
-            Ok(shown.iter().map(picture).collect())
+            shown.iter().map(picture).collect()
         };
-        let Comparison { times, rows } =
-            self.compare(footage, estimate, &Vec::from_iter(shown.iter().map(|&shot| shots[shot])));
+        let Comparison { times, rows } = self.compare(
+            footage,
+            estimate,
+            &Vec::from_iter(shown.iter().map(|&shot| shots[shot])),
+        )?;
         let ahead =
             [("From the first quarter", forecast(stops / 4)?), ("Physics alone", forecast(0)?)];
         Ok(Some(Strip {

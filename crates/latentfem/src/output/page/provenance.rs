@@ -19,6 +19,7 @@ pub(super) fn section(study: &Study, summary: &Summary) -> Section {
         rows.extend(element.as_str().map(|element| ["Element".into(), element.into()]));
         rows.extend(problem.evolves().then(|| ["Longest step".into(), number(resolution.dt, 3)]));
     }
+    rows.extend(summary.adapter.iter().map(|name| ["GPU".into(), name.clone()]));
     rows.extend(summary.origin.map(|origin| {
         ["Clock".into(), format!("t counts seconds from {origin}, in seconds since 1970")]
     }));
