@@ -63,7 +63,7 @@ jobs:
         with:
           target: ${{ matrix.target }}
           manylinux: "2_28"
-          args: --release --locked --out dist
+          args: --release --out dist
       - name: Try the wheel
         run: |
           python -m pip install dist/*.whl
