@@ -3,6 +3,8 @@
 mod commands;
 mod coverage;
 mod dense;
+#[cfg(feature = "gpu")]
+mod devices;
 mod elements;
 mod faults;
 mod filters;

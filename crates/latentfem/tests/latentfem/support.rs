@@ -64,7 +64,12 @@ impl Folder {
 
     /// Runs the program here. The arguments are split at spaces.
     pub fn run(&self, arguments: &str) -> Exit {
+        self.run_with(&[], arguments)
+    }
+
+    pub fn run_with(&self, environment: &[(&str, &str)], arguments: &str) -> Exit {
         let mut command = Command::new(env!("CARGO_BIN_EXE_latentfem"));
+        command.envs(environment.iter().copied());
         let output = command.args(arguments.split(' ')).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         let status = output.status.code().unwrap();
