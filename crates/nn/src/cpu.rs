@@ -42,7 +42,7 @@ impl Backend for Cpu {
     fn shares(&self, points: usize) -> Vec<Range<usize>> {
         let mut first = 0;
         Vec::from_iter(std::iter::from_fn(|| {
-            let size = ((points - first) / 6).max(points / 64 + 1).min(32 * TILE);
+            let size = ((points - first) / 6).min(32 * TILE).max(points / 64 + 1);
             let range = first..points.min(first + size.next_multiple_of(TILE));
             first = range.end;
             (!range.is_empty()).then_some(range)
@@ -144,5 +144,13 @@ impl Perceptron for Passes {
         shares
             .map(|(jets, pass, gradient)| Box::new(Bound { pass, jets, weights, gradient }) as _)
             .collect()
+    }
+}
+
+#[test]
+fn any_number_of_points_is_cut_into_few_shares() {
+    for points in [1, 150, 10_000, 5_000_000] {
+        let shares = Cpu.shares(points);
+        assert!(shares.len() <= 64 && shares.into_iter().flatten().eq(0..points), "{points}");
     }
 }

@@ -13,7 +13,7 @@ const ODE: &str = "
     domain.x = [-1, 1]
     fields.u = { equation = 'u_xx - u^2*u_x = sin(3*x)', boundary.all = 'u = noise(0.1)' }
     method.engine = 'neural'
-    method.neural = { optimiser = 'adam', hidden = [7, 5], collocation = 19, samples = 16 }
+    method.neural = { optimiser = 'adam', hidden = [17, 13], collocation = 19, samples = 16 }
 ";
 
 /// A folder whose `problem.toml` trains on one clip for so many steps.

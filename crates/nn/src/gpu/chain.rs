@@ -141,7 +141,8 @@ impl Chain {
             }
             let programs = [Program::Encode, Program::Learn].into_iter().skip(is_traced.into());
             let commands = programs.flat_map(|program| &this.work.programs[&(program, frames)]);
-            this.gpu.submit(clear.take().iter().chain(commands), &[])
+            // One value to wait for keeps a long batch from being sent faster than it is done.
+            this.gpu.submit(clear.take().iter().chain(commands), &[(gradient, 0..1)])
         };
         self.each_chunk(inputs.frames.len(), start, drop).map(drop)
     }

@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::error::Error as _;
 use std::ops::{Deref, Range};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::time::Duration;
 
 use bytemuck::{Pod, cast_slice};
 use wgpu::{Buffer, BufferUsages, DeviceType};
@@ -19,6 +19,8 @@ use crate::error::{Error, GpuFailure};
 const WORD: u64 = 4;
 /// Workgroups are numbered along rows of this many, since each side of a grid is limited.
 const GRID: usize = 1024;
+/// How often a wait for one submission looks up, while later ones are still running.
+const GLANCE: Duration = Duration::from_micros(200);
 
 #[derive(Clone)]
 pub(crate) struct Gpu(Arc<Shared>);
@@ -35,6 +37,7 @@ pub(crate) struct Shared {
     failure: Arc<OnceLock<GpuFailure>>,
     /// By their source.
     pipelines: Mutex<HashMap<String, wgpu::ComputePipeline>>,
+    /// Also held while a parcel is read, since the device may not be destroyed then.
     idle_parcels: Mutex<Vec<Buffer>>,
 }
 
@@ -49,7 +52,6 @@ pub(super) struct Parcel {
     gpu: Gpu,
     buffer: Buffer,
     len: usize,
-    submission: Option<wgpu::SubmissionIndex>,
 }
 
 /// Nothing here is left half done by a panic.
@@ -96,7 +98,7 @@ impl Gpu {
     ) -> Parcel {
         let len = wanted.iter().map(|(_, range)| range.len()).sum();
         let buffer = self.parcel_buffer(len);
-        let mut parcel = Parcel { gpu: self.clone(), buffer, len, submission: None };
+        let parcel = Parcel { gpu: self.clone(), buffer, len };
         if self.check().is_err() {
             return parcel;
         }
@@ -117,7 +119,7 @@ impl Gpu {
             encoder.copy_buffer_to_buffer(from, start, &parcel.buffer, end, size);
             end += size;
         }
-        parcel.submission = self.queue.submit([encoder.finish()]);
+        self.queue.submit([encoder.finish()]);
         parcel
     }
 
@@ -168,8 +170,9 @@ impl Shared {
                 }
             });
         }));
-        device.set_device_lost_callback(move |_, message| {
-            on_loss.get_or_init(|| GpuFailure::Lost(message));
+        device.set_device_lost_callback(move |reason, message| {
+            let cause = if message.is_empty() { format!("{reason:?}") } else { message };
+            on_loss.get_or_init(|| GpuFailure::Lost(cause));
         });
         Ok(Self {
             adapter: Adapter {
@@ -198,8 +201,23 @@ impl Shared {
     }
 
     pub fn destroy(&self) {
-        self.fail(GpuFailure::Lost("it was closed".into()));
+        let _no_readers = lock(&self.idle_parcels);
         self.device.destroy();
+    }
+
+    /// Waits a little for the work in hand, and runs the callbacks of what is done.
+    fn poll(&self) -> Result<(), Error> {
+        // Unlike `self.device.poll`, this does not panic when the device is lost.
+        let core = self.device.as_core().expect("every native back end is built on the core");
+        match core.poll(wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(GLANCE) })
+        {
+            Err(error) if error.to_poll_error().is_none() => Err(self.lose(&error)),
+            _ => self.check(),
+        }
+    }
+
+    fn lose(&self, cause: &impl ToString) -> Error {
+        self.fail(GpuFailure::Lost(cause.to_string()))
     }
 
     fn buffer(&self, len: usize, usage: BufferUsages) -> Buffer {
@@ -303,15 +321,15 @@ impl Parcel {
     pub fn open(self) -> Result<Vec<f32>, Error> {
         let gpu = &self.gpu;
         gpu.check()?;
-        let (sender, mapped) = mpsc::channel();
-        self.buffer.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-        let wait =
-            wgpu::PollType::Wait { submission_index: self.submission.clone(), timeout: None };
-        // wgpu has no other way than a panic to say that a device was lost during a wait.
-        let waited = catch_unwind(AssertUnwindSafe(|| gpu.device.poll(wait)));
-        let arrived = matches!(waited, Ok(Ok(_))) && matches!(mapped.recv(), Ok(Ok(())));
-        let view = arrived.then(|| self.buffer.get_mapped_range(..).ok()).flatten();
-        let view = view.ok_or_else(|| gpu.fail(GpuFailure::Lost("it gave no answer".into())))?;
+        let mapped = Arc::new(OnceLock::new());
+        let answer = mapped.clone();
+        self.buffer.map_async(wgpu::MapMode::Read, .., move |result| drop(answer.set(result)));
+        while mapped.get().is_none() {
+            gpu.poll()?;
+        }
+        let _reading = lock(&gpu.idle_parcels);
+        mapped.wait().as_ref().map_err(|error| gpu.lose(error))?;
+        let view = self.buffer.get_mapped_range(..).map_err(|error| gpu.lose(&error))?;
         let values = bytemuck::pod_collect_to_vec(&view[..WORD as usize * self.len]);
         drop(view);
         self.buffer.unmap();
