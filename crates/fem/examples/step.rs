@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut state, mut root) = stepper.start(0.0, 0)?;
     let mut block = Vec::from_iter((0..state.len() * COLUMNS).map(|i| (i % 7) as f64));
     lap();
-    for tick in &dynamics.timeline(0.0, &[0.3], stepping, false).ticks {
+    for tick in &dynamics.space().timeline(0.0, &[0.3], stepping, false).ticks {
         stepper.linearise(tick, &mut state, &mut block, COLUMNS)?;
         let tangent = lap();
         root = stepper.noise(tick, COLUMNS, root.values);

@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use latentfem_kalman::{Blend, Model, Run, Sensor, Sparse, Step};
-use latentfem_lang::{Expr, Kinds, Place, Symbol};
+use latentfem_lang::{Expr, Kinds, Place, Series, Symbol};
 
 use crate::assembly::{Assembler, Class};
 use crate::error::Result;
 use crate::operators::{Operator, Operators};
 use crate::timeline::{Kind, Tick, corners};
-use crate::{Space, Stepping, System, Timeline};
+use crate::{Space, System, Timeline};
 
 #[derive(Clone, Debug)]
 pub struct Discretisation {
@@ -64,19 +64,34 @@ fn integral(source: &Expr, tick: &Tick, corners: &[f64], run: usize) -> Expr {
     tick.stretches(corners).map(part).sum()
 }
 
-/// The model's matrices: one copy of each that is constant, and one for each time of the others.
+/// The series through which alone a matrix depends on the time, if it does so in no other way.
+fn inputs(matrix: &Sparse<Expr>) -> Option<Vec<Arc<Series>>> {
+    let mut inputs = vec![];
+    let note = &mut |series: &Arc<Series>| {
+        inputs.extend((!inputs.iter().any(|own| Arc::ptr_eq(own, series))).then(|| series.clone()));
+        Some(Symbol::Run.into())
+    };
+    let moves = matrix.iter().any(|entry| entry.2.substitute_inputs(note).has(Kinds::TIME));
+    (!moves).then_some(inputs)
+}
+
+/// The model's matrices: one copy of each for each time, or for each set of its inputs' values.
 struct Pool<'a> {
     originals: &'a [Sparse<Expr>],
-    varies: Vec<bool>,
+    inputs: Vec<Option<Vec<Arc<Series>>>>,
     run: usize,
-    indices: HashMap<(usize, u64), usize>,
+    indices: HashMap<(usize, Vec<u64>), usize>,
     matrices: Vec<Sparse<Expr>>,
 }
 
 impl<'a> Pool<'a> {
     fn new(originals: &'a [Sparse<Expr>], run: usize) -> Self {
-        let varies = originals.iter().map(|matrix| holds(matrix, Kinds::TIME)).collect();
-        Self { originals, varies, run, indices: HashMap::new(), matrices: vec![] }
+        let inputs = originals.iter().map(inputs).collect();
+        Self { originals, inputs, run, indices: HashMap::new(), matrices: vec![] }
+    }
+
+    fn varies(&self) -> bool {
+        self.inputs.iter().any(|own| own.as_ref().is_none_or(|own| !own.is_empty()))
     }
 
     /// From (original, time, weight).
@@ -85,8 +100,13 @@ impl<'a> Pool<'a> {
         for &(original, time, weight) in terms {
             let matrix = &self.originals[original];
             if weight != 0.0 && !matrix.is_empty() {
-                let key = (original, if self.varies[original] { time.to_bits() } else { 0 });
-                let index = self.indices.entry(key).or_insert_with(|| {
+                let key = match &self.inputs[original] {
+                    Some(all) => {
+                        all.iter().map(|own| own.value(self.run, time).to_bits()).collect()
+                    }
+                    None => vec![time.to_bits()],
+                };
+                let index = self.indices.entry((original, key)).or_insert_with(|| {
                     self.matrices.push(evaluate_matrix(matrix, time, self.run));
                     self.matrices.len() - 1
                 });
@@ -99,8 +119,8 @@ impl<'a> Pool<'a> {
 
 impl Discretisation {
     pub fn new(system: Arc<System>, cells: usize) -> Result<Self> {
-        let space = Space::new(system, cells);
-        Ok(Self { assembly: Operators::new(&Assembler::new(space.clone()))?, space })
+        let assembler = Assembler::new(Space::new(system, cells));
+        Ok(Self { assembly: Operators::new(&assembler)?, space: assembler.space })
     }
 
     pub fn space(&self) -> &Space {
@@ -113,25 +133,6 @@ impl Discretisation {
         operators.iter().chain(covariances).chain([start_covariance]).any(|m| holds(m, Kinds::RUN))
     }
 
-    /// The steps from `start` through `times`. A record that `continues` another has settled.
-    pub fn timeline(
-        &self,
-        start: f64,
-        times: &[f64],
-        stepping: Stepping,
-        continues: bool,
-    ) -> Timeline {
-        let settles = !self.assembly.operators[Operator::Constraint as usize].is_empty();
-        Timeline::new(
-            start,
-            times,
-            stepping,
-            self.space.system.problem.discrete,
-            settles,
-            continues,
-        )
-    }
-
     /// Whether a step must carry the noise of the algebraic rows over from the step before.
     fn is_held(&self, tick: &Tick) -> bool {
         tick.is_held() && !self.assembly.covariances[Class::Algebraic as usize].is_empty()
@@ -142,13 +143,17 @@ impl Discretisation {
         let Operators { operators, covariances, loads, start_covariance, .. } = &self.assembly;
         let (mut operators, mut covariances) =
             (Pool::new(operators, run), Pool::new(covariances, run));
-        let varies = operators.varies.contains(&true) || covariances.varies.contains(&true);
+        let varies = operators.varies() || covariances.varies();
         let (mut steps, mut known, mut lengths) = (vec![], HashMap::new(), vec![]);
-        let path = timeline.ticks.iter().enumerate().map(|(index, tick)| {
+        let path = timeline.ticks.iter().map(|tick| {
             let length = usual_length(tick, &mut lengths).to_bits();
-            let key = (length, tick.theta().to_bits(), self.is_held(tick), varies.then_some(index));
+            let mut step = || self.step(tick, &mut operators, &mut covariances);
+            let own = varies.then(&mut step);
+            let blends = own.iter().flat_map(|own| [&own.left, &own.right, &own.noise]);
+            let matrices = Vec::from_iter(blends.flatten().map(|term| term.0));
+            let key = (length, tick.theta().to_bits(), self.is_held(tick), matrices);
             *known.entry(key).or_insert_with(|| {
-                steps.push(self.step(tick, &mut operators, &mut covariances));
+                steps.push(own.unwrap_or_else(step));
                 steps.len() as u32 - 1
             })
         });

@@ -135,40 +135,61 @@ fn show(point: &Point) -> String {
 
 /// A step that could not be taken, however it was cut.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the solve failed{}: {cause}", .time.map_or(String::new(), |t| format!(" at t = {}", t as f32)))]
+#[error("the solve failed{}: {cause}; {}", .time.map_or(String::new(), |t| format!(" at t = {}", t as f32)), .cause.remedy(*.has_mesh))]
 pub struct Failure {
     /// None in a steady problem.
     pub time: Option<f64>,
     pub cause: Cause,
+    pub has_mesh: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Cause {
-    #[error(
-        "the solution blows up, having reached {0:.1e}; check the signs and sizes of the terms, or \
-         end domain.t earlier. If it should stay bounded, raise method.cells and lower method.dt"
-    )]
+    #[error("the solution blows up, having reached {0:.1e}")]
     BlowUp(f64),
-    #[error(
-        "a term is not a finite number; look for a division by zero, or the root or logarithm of a \
-         field that falls to zero, and guard it as in sqrt(max(u, 1e-9))"
-    )]
+    #[error("a term is not a finite number")]
     NotFinite,
-    #[error(
-        "these equations and boundaries do not determine the field; a steady problem needs its \
-         value fixed somewhere"
-    )]
+    #[error("these equations do not determine the field")]
     Singular,
-    #[error(
-        "Newton's method does not converge, even on much shorter steps; the solution may be losing \
-         its smoothness, so add some diffusion, raise method.cells or lower method.dt"
-    )]
+    #[error("Newton's method does not converge, even on much shorter steps")]
     Stalled,
-    #[error(
-        "Newton's method finds no solution of the equations that have no time derivative; there may \
-         be none, or else give the field an `initial` near it, as a first guess"
-    )]
+    #[error("Newton's method finds no solution of the equations that have no time derivative")]
     NoRoot,
+}
+
+impl Cause {
+    fn remedy(self, has_mesh: bool) -> &'static str {
+        match self {
+            Self::BlowUp(_) if has_mesh => {
+                "check the signs and sizes of the terms, or end domain.t earlier. If it should stay \
+                 bounded, raise method.cells and lower method.dt"
+            }
+            Self::BlowUp(_) => {
+                "check the signs and sizes of the terms, or end domain.t earlier. If it should stay \
+                 bounded, lower method.dt"
+            }
+            Self::NotFinite => {
+                "look for a division by zero, or the root or logarithm of a field that falls to \
+                 zero, and guard it as in sqrt(max(u, 1e-9))"
+            }
+            Self::Singular if has_mesh => "a steady problem needs its value fixed somewhere",
+            Self::Singular => {
+                "look for an equation that repeats another, or a coefficient of a time derivative \
+                 that falls to zero"
+            }
+            Self::Stalled if has_mesh => {
+                "the solution may be losing its smoothness, so add some diffusion, raise \
+                 method.cells or lower method.dt"
+            }
+            Self::Stalled => {
+                "a rate may be growing without limit or jumping to and fro, so look for a divisor \
+                 that nears zero, replace a sign or step by a steep tanh, or lower method.dt"
+            }
+            Self::NoRoot => {
+                "there may be none, or else give the field an `initial` near it, as a first guess"
+            }
+        }
+    }
 }
 
 impl Fault {

@@ -17,6 +17,8 @@ pub struct Space {
     pub(crate) basis: Arc<Basis>,
     /// The states at each node.
     pub(crate) width: usize,
+    /// Known once it has an assembler.
+    pub(crate) has_algebraic_rows: bool,
     offsets: Arc<[usize]>,
 }
 
@@ -27,7 +29,14 @@ impl Space {
             Some(std::mem::replace(next, *next + system.levels(component)))
         });
         let size = basis.count() * width + system.orders.len() - system.equations.len();
-        Self { size, offsets: offsets.collect(), basis: basis.into(), system, width }
+        Self {
+            size,
+            offsets: offsets.collect(),
+            basis: basis.into(),
+            system,
+            width,
+            has_algebraic_rows: false,
+        }
     }
 
     /// The states that belong to nodes.

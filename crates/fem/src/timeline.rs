@@ -13,6 +13,8 @@ use std::sync::Arc;
 use latentfem_lang::Expr;
 use latentfem_lang::schema::Scheme;
 
+use crate::Space;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stepping {
     pub scheme: Scheme,
@@ -81,6 +83,15 @@ impl Tick {
         starts.zip(inside.chain([self.to])).map(<[f64; 2]>::from)
     }
 
+    pub fn halves(&self) -> [Self; 2] {
+        let middle = 0.5 * (self.from + self.to);
+        let kind = match self.kind {
+            Kind::Theta { halves, .. } => Kind::Theta { halves, held: true },
+            other => other,
+        };
+        [Self { to: middle, ..*self }, Self { from: middle, kind, ..*self }]
+    }
+
     pub(crate) fn is_held(&self) -> bool {
         matches!(self.kind, Kind::Theta { held: true, .. })
     }
@@ -117,24 +128,25 @@ impl Stepping {
     }
 }
 
-impl Timeline {
-    /// `times` ascend from `start`. Any algebraic rows are first solved there, and a rough start
-    /// is damped, unless the record `continues` another.
-    pub(crate) fn new(
+impl Space {
+    /// The steps from `start` through `times`, which ascend.
+    /// Any algebraic rows are first solved at the start, and a rough one is damped, unless
+    /// the record `continues` another.
+    pub fn timeline(
+        &self,
         start: f64,
         times: &[f64],
         stepping: Stepping,
-        discrete: bool,
-        has_algebraic_rows: bool,
         continues: bool,
-    ) -> Self {
+    ) -> Timeline {
         const DAMPED_PARTS: usize = 4;
+        let discrete = self.system.problem.discrete;
         let halves = match stepping.scheme {
             Scheme::ExplicitEuler => 0,
             Scheme::CrankNicolson => 1,
             Scheme::ImplicitEuler => 2,
         };
-        let settle = has_algebraic_rows && !continues;
+        let settle = self.has_algebraic_rows && !continues;
         let mut ticks =
             Vec::from_iter(settle.then_some(Tick { from: start, to: start, kind: Kind::Settle }));
         let (mut stops, mut now, mut damp) =
@@ -155,7 +167,7 @@ impl Timeline {
             now = time;
             stops.push(ticks.len());
         }
-        Self { start, ticks, stops }
+        Timeline { start, ticks, stops }
     }
 }
 

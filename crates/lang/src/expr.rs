@@ -218,6 +218,19 @@ impl Expr {
         }
     }
 
+    /// Replaces the values of series at the present time for which `value` gives a formula.
+    pub fn substitute_inputs(&self, value: &mut impl FnMut(&Arc<Series>) -> Option<Self>) -> Self {
+        let Self::Node(node) = self else { return self.clone() };
+        let [a, b] = &node.args;
+        match &node.op {
+            Op::Lookup(series) if a.symbol() == Some(Symbol::Time) => {
+                value(series).unwrap_or_else(|| self.clone())
+            }
+            _ if !self.has(Kinds::TIME) || self.symbol().is_some() => self.clone(),
+            op => op.apply(a.substitute_inputs(value), b.substitute_inputs(value)),
+        }
+    }
+
     /// The formula with its noise at zero.
     pub fn quiet(&self) -> Self {
         self.substitute(Kinds::NOISE, &mut |_| Some(Self::ZERO))

@@ -172,6 +172,15 @@ impl Problem {
         equations.chain(boundaries.flat_map(|boundary| &boundary.conditions))
     }
 
+    /// Rewrites each of the laws, and the fluxes within them.
+    pub fn rewrite_terms(&mut self, mut change: impl FnMut(&Expr) -> Expr) {
+        let equations = self.components.iter_mut().flat_map(|component| &mut component.equation);
+        let boundaries = self.fields.iter_mut().flat_map(|field| &mut field.boundaries);
+        let laws = equations.chain(boundaries.flat_map(|boundary| &mut boundary.conditions));
+        let fluxes = self.fluxes.iter_mut().flat_map(|flux| [&mut flux.inside, &mut flux.written]);
+        laws.map(|law| &mut law.expr).chain(fluxes).for_each(|term| *term = change(term));
+    }
+
     pub fn has_noisy_laws(&self) -> bool {
         self.laws().any(|law| law.expr.has(Kinds::NOISE))
     }

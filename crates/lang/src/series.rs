@@ -42,7 +42,7 @@ impl Series {
         [knots[after.saturating_sub(1)], knots[after.min(knots.len() - 1)]]
     }
 
-    pub(crate) fn value(&self, run: usize, place: f64) -> f64 {
+    pub fn value(&self, run: usize, place: f64) -> f64 {
         match self.around(run, place) {
             [a, b] if a.0 == b.0 => a.1,
             [a, b] => a.1 + (place - a.0) / (b.0 - a.0) * (b.1 - a.1),

@@ -122,8 +122,8 @@ pub enum Fault {
     #[error("{value} lies outside [{low}, {high}]; keep within the domain")]
     OutsideDomain { value: f64, low: f64, high: f64 },
     #[error(
-        "this needs about {needed:.1} GB of memory and {available:.1} GB is free; lower method.cells, \
-             raise method.dt, or ask for fewer results or draws"
+        "this needs about {needed:.1} GB of memory and {available:.1} GB is free; raise method.dt, \
+         ask for fewer results or draws, or on a mesh lower method.cells"
     )]
     Memory { needed: f64, available: f64 },
     #[error(
@@ -137,8 +137,8 @@ pub enum Fault {
     )]
     DenseFilter { states: usize, needed: f64 },
     #[error(
-        "these equations and boundaries do not determine the field; a steady problem needs its value \
-             fixed somewhere"
+        "these equations do not determine the field; look for one that repeats another, and in a \
+         steady problem fix the value somewhere"
     )]
     Singular,
     #[error(

@@ -31,7 +31,8 @@ fn solve(mut study: Study, mut timer: Timer, options: &Options) -> Result<Outcom
     check_ready(&study)?;
     timer.lap("read");
     let (inference, trained) = if study.film.is_some() {
-        let (inference, trained) = video::fit(&mut study, options, &mut timer)?;
+        let (mut inference, trained) = video::fit(&mut study, options, &mut timer)?;
+        inference.warnings.extend(inference.posterior.at_bounds(study.problem()));
         (inference, Some(trained))
     } else {
         let inference;

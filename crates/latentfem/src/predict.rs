@@ -1,5 +1,10 @@
 //! `predict`: a fitted run applied to other data, or carried on in time.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use latentfem_lang::Unknown;
+use toml::Value;
+
 use crate::error::{Error, Fault, Result};
 use crate::fit::{Fitted, conclude};
 use crate::infer::{Inference, Posterior, infer};
@@ -23,7 +28,49 @@ impl SavedRun {
         if read.film.is_some() || read.evidence.readings() > 0 || !read.drivers().any(is_read) {
             return Ok(None);
         }
-        self.study(read.table, Evidence { inputs: read.evidence.inputs, ..saved.clone() }).map(Some)
+        // In discrete time, the last row's input drives the first step of the forecast.
+        let early = f64::from(read.problem().discrete) * self.resolution.dt / 2.0;
+        let mut inputs = saved.inputs.clone();
+        for planned in read.evidence.inputs {
+            match inputs.iter_mut().find(|own| own.series.name == planned.series.name) {
+                Some(own) => *own = own.followed_by(planned, &saved.records, early),
+                None => inputs.push(planned),
+            }
+        }
+        self.study(read.table, Evidence { inputs, ..saved.clone() }).map(Some)
+    }
+
+    /// A study whose laws are not the run's, with those holding only after the readings.
+    fn keeping_the_past(&self, ahead: Study) -> Result<Study> {
+        let (mut table, fitted) = (ahead.table.clone(), self.table()?);
+        if let (Some(Value::Table(own)), Some(Value::Table(fitted))) =
+            (table.get_mut("parameters"), fitted.get("parameters"))
+        {
+            own.extend(fitted.clone());
+        }
+        for (name, field) in
+            table.get_mut("fields").and_then(Value::as_table_mut).into_iter().flatten()
+        {
+            for key in ["equation", "boundary"] {
+                let law = fitted.get("fields").and_then(|all| all.get(name)?.get(key));
+                field
+                    .as_table_mut()
+                    .zip(law)
+                    .map(|(field, law)| field.insert(key.into(), law.clone()));
+            }
+        }
+        if table == ahead.table {
+            return Ok(ahead);
+        }
+        let past = self.study(table, ahead.evidence.clone())?;
+        if laws(&past) == laws(&ahead) {
+            return Ok(ahead);
+        }
+        let names = past.names().0;
+        if let Some(new) = ahead.problem().unknowns.iter().find(|own| !names.contains(&own.name)) {
+            return Err(unfitted(new));
+        }
+        Ok(Study { ahead: Some(ahead.into()), ..past })
     }
 
     /// What a problem with data of its own need not repeat: all but the output, the span of time
@@ -43,6 +90,18 @@ impl SavedRun {
     }
 }
 
+/// Numbers that tell one problem's equations and boundaries from another's.
+fn laws(study: &Study) -> Vec<u64> {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let value = |symbol| 1.0 + hasher.hash_one(symbol) as f64 / u64::MAX as f64;
+    study.problem().terms().map(|term| term.fingerprint(&value).to_bits()).collect()
+}
+
+fn unfitted(unknown: &Unknown) -> Error {
+    let (trained, given) = (format!("no unknown `{}`", unknown.name), "one".into());
+    Fault::Differs { trained, given }.at(&unknown.place)
+}
+
 pub(crate) fn check_until(study: &Study, until: Option<f64>) -> Result<()> {
     let last = study.evidence.records.iter().map(|record| record.end()).fold(f64::MIN, f64::max);
     match until.filter(|&until| !(until > last && until.is_finite())) {
@@ -56,7 +115,8 @@ pub(crate) fn check_until(study: &Study, until: Option<f64>) -> Result<()> {
 
 /// Applies a run, with its weights and parameters frozen, to a problem's data and start, and
 /// carries it on to `until`. The run keeps its own readings if the problem has no `[data]`, or if
-/// that states only the inputs of the forecast.
+/// that states only the inputs of the forecast. Changed equations, boundaries and inputs then hold
+/// from the last reading on.
 pub fn predict(
     run: &SavedRun,
     problem: &Problem,
@@ -102,14 +162,22 @@ pub fn predict(
         _ => {}
     }
     check_until(&study, until)?;
+    if is_planned {
+        study = crate::guard::screened_plan(study, &mut warnings)?;
+    }
+    let mut checks = serde_json::Map::new();
+    if data.is_none() && until.is_some() {
+        study = run.keeping_the_past(study)?;
+        let ahead = study.ahead.iter();
+        checks.extend(ahead.map(|own| ("forecast_problem".into(), serde_json::json!(own.table))));
+    }
     timer.lap("read");
 
     let mut sources = vec![];
     for unknown in &study.problem().unknowns {
         sources.push(run.unknowns.iter().position(|name| *name == unknown.name));
         if sources.last() == Some(&None) && !unknown.prior.is_noise() {
-            let (trained, given) = (format!("no unknown `{}`", unknown.name), "one".into());
-            return Err(Fault::Differs { trained, given }.at(&unknown.place));
+            return Err(unfitted(unknown));
         }
     }
     let fixed: Vec<_> =
@@ -121,11 +189,9 @@ pub fn predict(
     };
     let resolution = run.resolution.unless_stated(&study);
     let posterior = run.posterior.rearranged(&sources, &fresh);
-    let mut inference = Inference { posterior, resolution, checks: Default::default(), warnings };
+    let mut inference = Inference { posterior, resolution, checks, warnings };
     if data.is_some() && study.film.is_none() {
         study = crate::guard::screened(study, None, &mut inference)?;
-    } else if is_planned {
-        study = crate::guard::screened_plan(study, &mut inference)?;
     }
     timer.lap("infer");
     let fitted = Fitted { command: "predict", study, inference, trained, until };

@@ -85,6 +85,13 @@ impl Resolution {
         space.into_iter().chain(time).collect()
     }
 
+    /// The keys that state them, for a remedy.
+    pub(crate) fn keys(study: &Study) -> String {
+        let key =
+            |direction| if direction == Direction::Space { "method.cells" } else { "method.dt" };
+        Vec::from_iter(Self::directions(study).into_iter().map(key)).join(" and ")
+    }
+
     /// Those that `[method]` leaves open to refinement.
     pub(crate) fn open_directions(study: &Study) -> Vec<Direction> {
         let is_open = |direction: &Direction| match direction {

@@ -104,8 +104,8 @@ impl Sequel<'_> {
         if records.iter().all(|record| record.times.is_empty()) {
             return Err(Error::NothingNew(records[0].start));
         }
-        let additions = ending.recent.additions.clone();
-        let mut evidence = Evidence { additions, ..self.fresh.with_records(records) };
+        let Evidence { additions, bridged, .. } = ending.recent.with_records(vec![]);
+        let mut evidence = Evidence { additions, bridged, ..self.fresh.with_records(records) };
         if evidence.records.iter().any(|record| record.readings_before(record.start) > 0) {
             self.rewind(&mut evidence, inference)?;
         }

@@ -62,8 +62,9 @@ fn zeros<T: Number>(out: &mut Vec<T>, count: usize) {
 }
 
 impl Assembler {
-    pub fn new(space: Space) -> Self {
+    pub fn new(mut space: Space) -> Self {
         let (rows, conditions) = Rows::new(&space);
+        space.has_algebraic_rows = rows.classes.contains(&Class::Algebraic);
         let (cells, mut forms) = layout::interior(&space);
         forms.extend(layout::boundary(&space));
         forms.extend(conditions.into_iter().map(|own| layout::condition(&space, own)));
@@ -79,10 +80,6 @@ impl Assembler {
             forms,
             cells,
         }
-    }
-
-    pub fn has_algebraic_rows(&self) -> bool {
-        self.rows.classes.contains(&Class::Algebraic)
     }
 
     pub fn scales<E: Evaluator>(&self, evaluator: &mut E) -> Scales<E::Number> {

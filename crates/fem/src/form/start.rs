@@ -42,6 +42,13 @@ impl Start {
         };
         given[..count].iter().zip(["initial", "initial_t"]).map(start).collect()
     }
+
+    /// Its mean where some of its noises have these values.
+    pub fn mean_given(&self, values: &[(Symbol, f64)]) -> Expr {
+        let value = &mut |symbol| Some(values.iter().find(|own| own.0 == symbol)?.1.into());
+        let formula = self.formula.substitute(Kinds::NOISE, value);
+        formula.affine(Kinds::NOISE).unwrap_or_else(|| regression(&formula)).constant
+    }
 }
 
 /// The starting value of a field or of its slope, for use in another start.
@@ -53,18 +60,22 @@ fn borrowed(problem: &Problem, symbol: Symbol) -> Option<Expr> {
     smooth.then(|| axes.fold(start.clone(), |expr, axis| expr.derivative(axis)))
 }
 
-/// The regression on each noise with the others at zero, by Gauss-Hermite quadrature.
-fn regression(formula: &Expr) -> Affine {
+/// Gauss and Hermite's seven places and weights for a standard normal number, but for that at zero.
+pub(crate) fn quadrature() -> impl Iterator<Item = (f64, f64)> {
     const RULE: [(f64, f64); 3] = [
         (1.154_405_394_739_968, 0.240_123_178_605_012_7),
         (2.366_759_410_734_541, 0.030_757_123_967_586_5),
         (3.750_439_717_725_742, 0.000_548_268_855_972_2),
     ];
+    RULE.into_iter().flat_map(|(at, weight)| [(at, weight), (-at, weight)])
+}
+
+/// The regression on each noise with the others at zero.
+fn regression(formula: &Expr) -> Affine {
     let centre = formula.quiet();
     let mut form = Affine { constant: centre.clone(), ..Affine::default() };
     for noise in formula.symbols().into_iter().filter(|own| matches!(own, Symbol::Noise { .. })) {
-        for (at, weight) in RULE.into_iter().flat_map(|(at, weight)| [(at, weight), (-at, weight)])
-        {
+        for (at, weight) in quadrature() {
             let change = (formula.at(noise, at).quiet() - &centre) * weight;
             *form.terms.entry(noise).or_default() += &change * at;
             form.constant += change;

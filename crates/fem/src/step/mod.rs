@@ -1,5 +1,6 @@
 //! Any problem, stepped at given unknowns, with the tangent of each step and the noise that it adds.
 
+mod curved;
 mod equations;
 mod newton;
 mod roots;
@@ -15,7 +16,7 @@ use crate::error::{Cause, Failure, Result};
 use crate::noise::{Laws, Store};
 use crate::solver::{Dissection, Solver};
 use crate::timeline::Kind;
-use crate::{Space, Stepping, System, Tick, Timeline};
+use crate::{Space, System, Tick};
 
 /// A step is cut in half at most this many times over, and into at most this many parts.
 const DEEPEST: u32 = 20;
@@ -87,23 +88,16 @@ impl Dynamics {
         &self.assembler.space
     }
 
-    /// The steps from `start` through `times`. A record that `continues` another has settled.
-    pub fn timeline(
-        &self,
-        start: f64,
-        times: &[f64],
-        stepping: Stepping,
-        continues: bool,
-    ) -> Timeline {
-        let discrete = self.space().system.problem.discrete;
-        Timeline::new(
-            start,
-            times,
-            stepping,
-            discrete,
-            self.assembler.has_algebraic_rows(),
-            continues,
-        )
+    /// Whether a noise enters a non-linear equation that has no time derivative.
+    pub fn solves_noise(&self) -> bool {
+        !self.space().system.is_affine && self.noises[1].symbols(&self.assembler).next().is_some()
+    }
+
+    /// Whether what a noise adds to a step differs greatly from state to state.
+    pub fn noise_varies(&self) -> bool {
+        let levels = |law: &Expr| law.split(Kinds::NOISE).0.terms.into_values();
+        let mut levels = self.space().system.problem.terms().flat_map(levels);
+        self.solves_noise() || levels.any(|level| level.has(Kinds::FIELD))
     }
 
     pub fn bind<'a>(&'a self, unknowns: &[f64], run: usize) -> Stepper<'a> {
@@ -145,19 +139,49 @@ impl Stepper<'_> {
         width: usize,
     ) -> std::result::Result<(), Failure> {
         self.cut(tick, state, None, &mut |stepper| {
-            stepper.refresh()?;
-            if width > 0 {
-                let (pattern, right, columns) =
-                    (&stepper.dynamics.assembler.pattern, stepper.equations.right(), &*block);
-                stepper.solver.load(
-                    width,
-                    #[inline(always)]
-                    |row, out| pattern.multiply(right, row, columns, out),
-                );
-                stepper.solver.solve(block, width);
-            }
-            Ok(())
+            stepper.refresh().map(|()| stepper.carry(block, width))
         })
+    }
+
+    /// The same, with the step's equations replaced by their tangent at this `end`.
+    pub fn linearise_at(
+        &mut self,
+        tick: &Tick,
+        end: &[f64],
+        state: &mut [f64],
+        block: &mut [f64],
+        width: usize,
+    ) -> std::result::Result<(), Failure> {
+        self.equations.begin(tick, state, None);
+        self.equations.end.copy_from_slice(end);
+        self.equations.moved();
+        let change = self.newton_step().map_err(|cause| self.failure(tick.from, cause))?;
+        state.iter_mut().zip(end).zip(change).for_each(|((x, end), change)| *x = end + change);
+        self.carry(block, width);
+        Ok(())
+    }
+
+    /// Takes columns through the tangent that has been factored.
+    fn carry(&mut self, block: &mut [f64], width: usize) {
+        if width > 0 {
+            let (pattern, right, columns) =
+                (&self.dynamics.assembler.pattern, self.equations.right(), &*block);
+            self.solver.load(
+                width,
+                #[inline(always)]
+                |row, out| pattern.multiply(right, row, columns, out),
+            );
+            self.solver.solve(block, width);
+        }
+    }
+
+    fn failure(&self, time: f64, cause: Cause) -> Failure {
+        let problem = &self.dynamics.space().system.problem;
+        Failure {
+            time: problem.has_time().then_some(time),
+            cause,
+            has_mesh: !problem.axes.is_empty(),
+        }
     }
 
     /// Drops what was kept from earlier steps to speed up the next, which is then the same to the
@@ -188,12 +212,7 @@ impl Stepper<'_> {
             (self.factored, self.last) = (None, None);
             let can_cut = matches!(part.kind, Kind::Theta { .. }) && system.evolves();
             if can_cut && !system.is_affine && depth < DEEPEST && parts < MOST_PARTS {
-                let (middle, Kind::Theta { halves, .. }) = (0.5 * (part.from + part.to), part.kind)
-                else {
-                    continue;
-                };
-                let later = Tick { from: middle, kind: Kind::Theta { halves, held: true }, ..part };
-                pending.extend([later, Tick { to: middle, ..part }].map(|half| (half, depth + 1)));
+                pending.extend(part.halves().into_iter().rev().map(|half| (half, depth + 1)));
                 continue;
             }
             let cause = match cause {
@@ -205,7 +224,7 @@ impl Stepper<'_> {
                 Cause::Stalled if !can_cut => Cause::NoRoot,
                 other => other,
             };
-            return Err(Failure { time: system.problem.has_time().then_some(part.from), cause });
+            return Err(self.failure(part.from, cause));
         }
         Ok(())
     }

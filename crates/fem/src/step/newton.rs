@@ -57,6 +57,13 @@ impl Stepper<'_> {
         if total.is_finite() { Ok([own, largest(0) / largest(1)]) } else { Err(Cause::NotFinite) }
     }
 
+    /// The change that the tangent at the latest state asks for.
+    pub(super) fn newton_step(&mut self) -> Result<Vec<f64>> {
+        let mut change = vec![];
+        self.refresh()?;
+        self.correct(&mut change).map(|_| change)
+    }
+
     fn shift(&mut self, share: f64, change: &[f64]) {
         self.equations
             .end
@@ -70,9 +77,7 @@ impl Stepper<'_> {
     pub(super) fn solve(&mut self) -> Result<()> {
         let (system, tick) = (&self.dynamics.space().system, self.equations.tick);
         if system.is_affine {
-            let mut change = vec![];
-            self.refresh()?;
-            self.correct(&mut change)?;
+            let change = self.newton_step()?;
             self.shift(1.0, &change);
             return Ok(());
         } else if !matches!(tick.kind, Kind::Theta { .. }) || !system.evolves() {

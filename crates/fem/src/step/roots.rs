@@ -92,22 +92,33 @@ impl Stepper<'_> {
         columns
     }
 
-    fn checked(&self, time: f64, values: &[f64]) -> Result<(), Failure> {
-        let time = self.dynamics.space().system.problem.has_time().then_some(time);
+    pub(super) fn checked(&self, time: f64, values: &[f64]) -> Result<(), Failure> {
         if values.iter().all(|own| own.is_finite()) {
             Ok(())
         } else {
-            Err(Failure { time, cause: Cause::NotFinite })
+            Err(self.failure(time, Cause::NotFinite))
         }
     }
 
     /// The mean at the start, and a root of its covariance.
     pub fn start(&mut self, time: f64, most: usize) -> Result<(Vec<f64>, Root), Failure> {
+        self.start_without(time, most, &[])
+    }
+
+    /// With no columns for these noises.
+    pub(super) fn start_without(
+        &mut self,
+        time: f64,
+        most: usize,
+        without: &[Symbol],
+    ) -> Result<(Vec<f64>, Root), Failure> {
         let (assembler, evaluator) =
             (&self.dynamics.assembler, &mut self.equations.at(time, &[], &[]));
         let means = assembler.space.system.start_means();
         let mean = assembler.start(&means, &means, evaluator);
-        let noises = if most > 0 { noise::of_start(assembler, evaluator) } else { Noises::new() };
+        let mut noises =
+            if most > 0 { noise::of_start(assembler, evaluator) } else { Noises::new() };
+        noises.retain(|source, _| !without.contains(&source.symbol));
         let columns = self.columns(noises, most);
         let mut values = vec![0.0; mean.len() * columns.width];
         each_row(&mut values, columns.width.max(1), |row, out| columns.add(row, out));

@@ -37,7 +37,7 @@ fn dynamics(text: &str, mesh: Option<Mesh>, cells: usize) -> Dynamics {
 fn timeline(dynamics: &Dynamics, end: f64, steps: u32) -> Timeline {
     let stepping =
         Stepping { scheme: Scheme::CrankNicolson, dt: end / f64::from(steps), damped_start: false };
-    dynamics.timeline(0.0, &[end], stepping, false)
+    dynamics.space().timeline(0.0, &[end], stepping, false)
 }
 
 /// The state after that many steps, with every unknown at one.

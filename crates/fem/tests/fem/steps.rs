@@ -73,7 +73,7 @@ fn a_linear_problem_is_stepped_as_the_exact_filter_steps_it() {
         );
         let stepping = Stepping { scheme: Scheme::CrankNicolson, dt: 0.05, damped_start: true };
         let (timeline, size) =
-            (exact.timeline(0.0, &[0.1, 0.2], stepping, false), exact.space().size);
+            (exact.space().timeline(0.0, &[0.1, 0.2], stepping, false), exact.space().size);
         let ((model, path), number) =
             (exact.model(&timeline, 0), |own: &Expr| own.given(&[1.0]).number().unwrap());
         let schedule = Schedule {

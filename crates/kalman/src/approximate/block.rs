@@ -91,6 +91,18 @@ impl Block {
         Self { rows: rows.len(), width: self.width, data }
     }
 
+    pub fn columns(&self, columns: &[usize]) -> Self {
+        Self::from_fn(self.rows, columns.len(), |i, j| self.row(i)[columns[j]])
+    }
+
+    pub fn column(&self, j: usize) -> Vec<f64> {
+        (0..self.rows).map(|i| self.row(i)[j]).collect()
+    }
+
+    pub fn set_column(&mut self, j: usize, values: &[f64]) {
+        values.iter().enumerate().for_each(|(i, &value)| self.row_mut(i)[j] = value);
+    }
+
     pub(super) fn padded(&self) -> Self {
         self.resized(padded(self.width))
     }

@@ -6,14 +6,18 @@ use rand::Rng;
 use super::block::{Block, add};
 use super::link::Link;
 use super::narrow::{compact, leading};
+use super::swarm::normals;
 use super::sweep::Sweep;
-use super::{Cloud, Failure, Kind};
+use super::{Cloud, Failure};
 
 /// The last stop's coefficients as the next stop's readings have them, from an earlier try.
+#[derive(Default)]
 pub struct Guess {
     pub mean: Vec<f64>,
     /// A root of their covariance. Ensembles alone use it.
     pub root: Block,
+    /// The state at the next stop, if the last step is to be linearised there.
+    pub end: Option<Vec<f64>>,
 }
 
 impl Sweep<'_> {
@@ -22,7 +26,7 @@ impl Sweep<'_> {
     pub fn carry_root(
         &mut self,
         stop: usize,
-        Cloud { mean, root }: &mut Cloud,
+        Cloud { mean, root, .. }: &mut Cloud,
         guess: Option<&Guess>,
         mut link: Option<&mut Link>,
     ) -> Result<(), Failure> {
@@ -35,7 +39,11 @@ impl Sweep<'_> {
                 self.narrow(root, None, link.as_deref_mut())?;
                 narrow = root.width;
             }
-            self.dynamics.linearise(step, mean, root)?;
+            let is_last = step + 1 == self.task.stops[stop].steps;
+            match guess.and_then(|guess| guess.end.as_ref()).filter(|_| is_last) {
+                Some(end) => self.dynamics.linearise_at(step, end, mean, root)?,
+                None => self.dynamics.linearise(step, mean, root)?,
+            }
             let noise = self.dynamics.noise(step, kind.sources(size))?;
             self.found.lost.noise = self.found.lost.noise.max(noise.lost);
             if noise.columns.width > 0 {
@@ -89,32 +97,46 @@ impl Sweep<'_> {
         Ok(())
     }
 
+    /// Takes members through a step without noise. Gives the root of what that would have added.
+    fn step_members(
+        &mut self,
+        step: usize,
+        members: &mut Block,
+        rng: &mut impl Rng,
+    ) -> Result<Option<Block>, Failure> {
+        let shaken = self.dynamics.noise_varies().then(|| members.clone());
+        self.dynamics.advance(step, members)?;
+        if let Some(mut shaken) = shaken {
+            self.dynamics.shake(step, &mut shaken, &mut normals(rng, 1.0))?;
+            add(&mut shaken.data, -1.0, &members.data);
+            shaken.scale(1.0 / reach(members.width));
+            return Ok(Some(shaken));
+        }
+        let noise = self.dynamics.noise(step, self.task.method.kind.sources(members.rows))?;
+        self.found.lost.noise = self.found.lost.noise.max(noise.lost);
+        Ok((noise.columns.width > 0).then(|| sample(&noise.columns, members.width, rng)))
+    }
+
     /// Moves the members, drawn about the guess if there is one, and regresses them on the last
     /// stop's coefficients. Gives the correlation that the noise leaves between the two stops.
     pub fn carry_members(
         &mut self,
         stop: usize,
-        Cloud { mean, root }: &mut Cloud,
+        Cloud { mean, root, .. }: &mut Cloud,
         guess: Option<&Guess>,
         rng: &mut impl Rng,
     ) -> Result<f64, Failure> {
         let (members, steps) = (root.width, self.task.steps(stop));
-        let (most, reach) = (Kind::Ensemble { members }.sources(root.rows), reach(members));
+        let reach = reach(members);
         if let Some(guess) = guess {
             root.push(1.0, &guess.mean, mean);
             root.transform(&guess.root, &mut self.spare);
         }
-        for (i, mean) in mean.iter().enumerate() {
-            root.row_mut(i).iter_mut().for_each(|value| *value = mean + reach * *value);
-        }
+        scatter(mean, root, 1.0);
         // The regression would stretch the noise, so an iterated filter adds it afterwards.
         let (is_iterated, mut shaken) = (self.task.method.iterations > 1, None::<Block>);
         for step in steps {
-            self.dynamics.advance(step, root)?;
-            let noise = self.dynamics.noise(step, most)?;
-            self.found.lost.noise = self.found.lost.noise.max(noise.lost);
-            if noise.columns.width > 0 {
-                let drawn = sample(&noise.columns, members, rng);
+            if let Some(drawn) = self.step_members(step, root, rng)? {
                 add(&mut root.data, if is_iterated { 0.0 } else { reach }, &drawn.data);
                 let sum = shaken.get_or_insert_with(|| Block::zeros(root.rows, members));
                 add(&mut sum.data, 1.0, &drawn.data);
@@ -139,6 +161,14 @@ impl Sweep<'_> {
 /// A member lies this many times its column from the mean.
 fn reach(members: usize) -> f64 {
     (members as f64 - 1.0).sqrt()
+}
+
+/// Turns an ensemble's root into its members, `scale` times as far from the mean.
+pub fn scatter(mean: &[f64], root: &mut Block, scale: f64) {
+    let reach = scale * reach(root.width);
+    for (i, mean) in mean.iter().enumerate() {
+        root.row_mut(i).iter_mut().for_each(|value| *value = mean + reach * *value);
+    }
 }
 
 /// The root of an ensemble that is drawn from a root. It has no error in its mean, and none in its

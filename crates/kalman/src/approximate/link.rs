@@ -48,6 +48,15 @@ impl Link {
         }
     }
 
+    /// Starts anew, from the covariance of the two stops' coefficients.
+    pub fn regress(&mut self, gain: Block) {
+        if self.is_whole() {
+            self.residual = Block::identity(gain.rows);
+            self.residual.add_outer(-1.0, &gain, &gain);
+        }
+        self.gain = gain;
+    }
+
     /// For earlier coefficients whose correlation with those that it leads to is `share`.
     pub fn fade(&mut self, share: f64) {
         if share < 1.0 {

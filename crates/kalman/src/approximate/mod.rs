@@ -7,16 +7,20 @@
 mod analysis;
 mod block;
 mod forecast;
+mod guide;
 mod link;
 mod narrow;
 mod note;
 mod patches;
 mod smoother;
+mod swarm;
 mod sweep;
 
 pub use block::Block;
+pub use guide::guide;
 pub use patches::Patches;
-pub use smoother::{draw, memory, stream};
+pub use smoother::{draw, hindsight, memory, stream};
+pub use swarm::{Crossing, Gaps, Swarm};
 pub use sweep::filter;
 
 use crate::{Error, Sensor, Stop};
@@ -37,8 +41,45 @@ pub trait Dynamics {
     /// Takes each column through a step without noise.
     fn advance(&mut self, step: usize, members: &mut Block) -> Result<(), Failure>;
 
+    /// Takes each column through a step, with a noise of its own from these standard normal numbers.
+    /// A column that cannot take it becomes NaN.
+    fn shake(
+        &mut self,
+        step: usize,
+        members: &mut Block,
+        normal: &mut dyn FnMut() -> f64,
+    ) -> Result<(), Failure> {
+        self.advance(step, members)?;
+        let root = &self.noise(step, members.rows)?.columns;
+        let white = Block::from_fn(root.width, members.width, |_, _| normal());
+        block::add(&mut members.data, 1.0, &root.times(white.view()).data);
+        Ok(())
+    }
+
     /// A root of the noise that the step just taken adds, with at most `most` columns.
     fn noise(&mut self, step: usize, most: usize) -> Result<&Root, Failure>;
+
+    /// Whether members must be shaken, since no one root gives the noise of all.
+    fn noise_varies(&self) -> bool {
+        false
+    }
+
+    /// Whether a noise passes through a non-linear solve, so that the tangent at the step's quiet
+    /// end misjudges it.
+    fn solves_noise(&self) -> bool {
+        false
+    }
+
+    /// As `linearise`, but by the tangent of the step's equations at this `end`.
+    fn linearise_at(
+        &mut self,
+        step: usize,
+        _end: &[f64],
+        state: &mut [f64],
+        block: &mut Block,
+    ) -> Result<(), Failure> {
+        self.linearise(step, state, block)
+    }
 
     /// A reading's sensor, linearised at `state`.
     fn sensor(&mut self, reading: usize, state: &[f64]) -> &Sensor;
@@ -51,7 +92,7 @@ pub trait Dynamics {
 }
 
 /// A step that could not be taken.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Failure;
 
 /// The leading columns of a covariance's root.
@@ -67,6 +108,10 @@ pub struct Root {
 pub struct Cloud {
     pub mean: Vec<f64>,
     pub root: Block,
+    /// The members that it stands for, within a gap.
+    pub swarm: Option<Swarm>,
+    /// The logarithm of how much the steps have stretched an ensemble's variance, since its lowest.
+    pub stretch: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +141,9 @@ pub struct Task<'a> {
     pub groups: &'a [u32],
     /// Localises an ensemble, which is then not iterated.
     pub patches: Option<&'a Patches>,
+    pub gaps: Gaps<'a>,
+    /// The states at the start and the first stops, about which the steps from them are linearised.
+    pub guide: &'a [Vec<f64>],
     /// In place of the dynamics' own.
     pub start: Option<&'a Cloud>,
     pub seed: u64,
@@ -124,6 +172,8 @@ pub struct Found {
     pub lost: Lost,
     /// For each stop, how many times the way to it was linearised again.
     pub rounds: Vec<u8>,
+    /// From `filter` alone.
+    pub crossed: Vec<Crossing>,
     /// After the last stop.
     pub end: Cloud,
 }
@@ -160,6 +210,12 @@ impl Lost {
 }
 
 impl Task<'_> {
+    /// Its first stops, up to that with the last of so many sets of readings.
+    pub fn opening(&self, sets: usize, is_read: impl Fn(usize) -> bool) -> Self {
+        let read = (0..self.stops.len()).filter(|&stop| self.read(stop).any(&is_read));
+        Self { stops: &self.stops[..read.take(sets).last().map_or(0, |last| last + 1)], ..*self }
+    }
+
     fn size(&self) -> usize {
         self.groups.len()
     }

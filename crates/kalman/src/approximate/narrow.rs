@@ -16,6 +16,23 @@ const SPENT: f64 = 2e-13;
 /// Leaves as many columns as the root's numerical rank, by Cholesky's method on root · rootᵀ. Pivots
 /// are ranked by the share of a state's own variance that is left, so units do not matter.
 pub fn compact(root: &mut Block, link: Option<&mut Link>) {
+    let (out, pivots) = factor(root);
+    if let Some(link) = link {
+        link.project(&basis(&out, root, &pivots, link.is_whole()));
+    }
+    *root = out;
+}
+
+/// The same, giving the orthonormal directions in z that remain.
+pub fn spanned(root: &mut Block) -> Block {
+    let (out, pivots) = factor(root);
+    let onto = basis(&out, root, &pivots, true);
+    *root = out;
+    onto
+}
+
+/// With the rows in which it is a triangle.
+fn factor(root: &Block) -> (Block, Vec<usize>) {
     let (size, most, variances) = (root.rows, root.width.min(root.rows), root.variances());
     // A tall root needs few of the products.
     let products = (size <= 4 * root.width).then(|| {
@@ -43,24 +60,20 @@ pub fn compact(root: &mut Block, link: Option<&mut Link>) {
         out.row_mut(pivot)[rank] = length;
         pivots.push(pivot);
     });
-    let out = out.resized(pivots.len());
-    if let Some(link) = link {
-        let [triangle, mut basis] = [&out, root].map(|block| block.picked(&pivots));
-        solve_lower_triangular_in_place(triangle.view(), basis.view_mut(), Par::Seq);
-        link.project(&orthonormal(&basis, link.is_whole()));
-    }
-    *root = out;
+    (out.resized(pivots.len()), pivots)
 }
 
-/// These rows as columns. Rounding leaves faint ones a little askew, which one Newton step mends.
-fn orthonormal(rows: &Block, mend: bool) -> Block {
+/// factor = root · basis. Rounding leaves faint columns a little askew, which one Newton step mends.
+fn basis(factor: &Block, root: &Block, pivots: &[usize], mend: bool) -> Block {
+    let [triangle, mut rows] = [factor, root].map(|block| block.picked(pivots));
+    solve_lower_triangular_in_place(triangle.view(), rows.view_mut(), Par::Seq);
     let columns = Block::of(rows.view().transpose());
     if !mend {
         return columns;
     }
     let mut change = Block::identity(rows.rows);
     change.scale(1.5);
-    change.add_outer(-0.5, rows, rows);
+    change.add_outer(-0.5, &rows, &rows);
     columns.times(change.view())
 }
 
@@ -132,4 +145,17 @@ fn gram(root: &Block, rows: &[(usize, f64)]) -> Block {
     };
     let sums: Vec<Mat<f64>> = rows.par_chunks(length).map(sum).collect();
     Block::from_fn(width, width, |i, j| sums.iter().map(|sum| sum[(i.max(j), i.min(j))]).sum())
+}
+
+/// From two squares for each state: the size of the first against the second, in the group where
+/// that is largest. It is infinite if either is not a number.
+pub fn relative_size(groups: &[u32], squares: impl Fn(usize) -> [f64; 2]) -> f64 {
+    let mut sums = vec![[0.0; 2]; groups.iter().max().map_or(0, |&last| last as usize + 1)];
+    for (state, &group) in groups.iter().enumerate() {
+        super::block::add(&mut sums[group as usize], 1.0, &squares(state));
+    }
+    let ratios = sums.into_iter().filter(|sum| sum[0] != 0.0).map(|[own, other]| own / other);
+    ratios
+        .map(|ratio| if ratio.is_nan() { f64::INFINITY } else { ratio.sqrt() })
+        .fold(0.0, f64::max)
 }

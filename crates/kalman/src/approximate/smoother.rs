@@ -15,6 +15,13 @@ use crate::{Error, Keep, Probe, Wanted};
 /// The bytes of notes that are held, unless a square root of the stops needs more.
 const BUDGET: usize = 2 << 30;
 
+pub struct Smoothed {
+    pub end: Cloud,
+    /// Of the start's coefficients, in each patch.
+    pub means: Vec<Vec<f64>>,
+    covariances: Vec<Block>,
+}
+
 struct Plan {
     /// Whether the notes' rows are kept in single precision, to spare filtering them again.
     coarse: bool,
@@ -59,22 +66,7 @@ pub fn stream(
     };
     let mut sweep = Sweep::new(dynamics, task);
     let end = if wanted.smoothed && readings > 0 {
-        let (mut means, mut covariances) = (vec![], vec![]);
-        sweep.unwind(wanted.probes, |stop, mut note| {
-            if stop + 1 == task.stops.len() {
-                let (width, patches) = (note.width, note.links.len());
-                means = vec![vec![0.0; width]; patches];
-                covariances = vec![Block::identity(width); patches * usize::from(wanted.variances)];
-            }
-            let variances = note.moments(&means, &covariances);
-            write(stop, &note.means, &variances);
-            for (mean, link) in means.iter_mut().zip(&note.links) {
-                *mean = link.mean_before(mean);
-            }
-            for (covariance, link) in covariances.iter_mut().zip(&note.links) {
-                *covariance = link.covariance_before(covariance);
-            }
-        })?
+        sweep.smooth(wanted, write)?.end
     } else {
         let mut cloud = sweep.start()?;
         for stop in 0..task.stops.len() {
@@ -86,6 +78,15 @@ pub fn stream(
         cloud
     };
     Ok(Found { reading_means, reading_variances, ..sweep.finish(end) })
+}
+
+/// The mean and sd of each of the start's coefficients, given the readings. Not for an ensemble.
+pub fn hindsight(dynamics: &mut dyn Dynamics, task: &Task) -> Result<Vec<[f64; 2]>, Error> {
+    let wanted = Wanted { probes: &[], smoothed: true, variances: true };
+    let Smoothed { means, covariances, .. } =
+        Sweep::new(dynamics, task).smooth(&wanted, |_, _, _| {})?;
+    let sd = |i: usize| covariances[0].row(i)[i].max(0.0).sqrt();
+    Ok(means.concat().into_iter().enumerate().map(|(i, mean)| [mean, sd(i)]).collect())
 }
 
 /// Joint draws from the posterior, each shaped stop by probe.
@@ -119,6 +120,32 @@ pub fn draw(
 }
 
 impl Sweep<'_> {
+    /// Hands `write` the smoothed means and variances at each stop, from the last.
+    pub fn smooth(
+        &mut self,
+        wanted: &Wanted,
+        mut write: impl FnMut(usize, &[f64], &[f64]),
+    ) -> Result<Smoothed, Error> {
+        let stops = self.task.stops.len();
+        let (mut means, mut covariances) = (vec![], vec![]);
+        let end = self.unwind(wanted.probes, |stop, mut note| {
+            if stop + 1 == stops {
+                let (width, patches) = (note.width, note.links.len());
+                means = vec![vec![0.0; width]; patches];
+                covariances = vec![Block::identity(width); patches * usize::from(wanted.variances)];
+            }
+            let variances = note.moments(&means, &covariances);
+            write(stop, &note.means, &variances);
+            for (mean, link) in means.iter_mut().zip(&note.links) {
+                *mean = link.mean_before(mean);
+            }
+            for (covariance, link) in covariances.iter_mut().zip(&note.links) {
+                *covariance = link.covariance_before(covariance);
+            }
+        })?;
+        Ok(Smoothed { end, means, covariances })
+    }
+
     /// Of the probes and then the readings' signals. What `then` makes of its parts comes beside it.
     fn note<T: Send>(
         &mut self,

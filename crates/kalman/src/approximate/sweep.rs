@@ -9,11 +9,14 @@ use super::analysis::{Analysis, Readings, rotation};
 use super::block::{Block, add, dot};
 use super::forecast::{Guess, sample};
 use super::link::Link;
+use super::narrow::relative_size;
 use super::{Cloud, Dynamics, Failure, Found, Kind, Patches, Task, diverged};
 use crate::Error;
 
 /// Iterations end when they move an estimate by this many of its standard deviations.
 const SETTLED: f64 = 0.1;
+/// A cloud's `stretch` passes this, a millionfold in its width, only if it grows without end.
+const CHAOTIC: f64 = 28.0;
 
 /// The likelihood, the innovations and the last state.
 pub fn filter(dynamics: &mut dyn Dynamics, task: &Task) -> Result<Found, Error> {
@@ -48,6 +51,19 @@ struct Attempt {
     analyses: Vec<Analysis>,
 }
 
+impl Attempt {
+    /// The state's mean, given the readings.
+    fn estimate(&self) -> Vec<f64> {
+        let mut mean = self.cloud.mean.clone();
+        self.cloud.root.push(1.0, &self.analyses[0].shift, &mut mean);
+        mean
+    }
+
+    fn variances(&self) -> Vec<f64> {
+        self.cloud.root.times(self.analyses[0].transform.view()).variances()
+    }
+}
+
 impl<'a> Sweep<'a> {
     pub fn new(dynamics: &'a mut dyn Dynamics, task: &'a Task<'a>) -> Self {
         let (zeros, stops) = (vec![0.0; task.readings.len()], task.stops.len());
@@ -58,7 +74,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// A stream for each stop and purpose, so that a second visit repeats the first.
-    fn random(&self, stop: usize, purpose: u64) -> Xoshiro256PlusPlus {
+    pub fn random(&self, stop: usize, purpose: u64) -> Xoshiro256PlusPlus {
         let base = self.task.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Xoshiro256PlusPlus::seed_from_u64(base ^ (purpose << 60) ^ stop as u64)
     }
@@ -71,7 +87,7 @@ impl<'a> Sweep<'a> {
                 let start = self.dynamics.start(kind.sources(task.size()));
                 let (mean, root) = start.map_err(diverged(0))?;
                 self.found.lost.start = root.lost;
-                Cloud { mean, root: root.columns }
+                Cloud { mean, root: root.columns, ..Cloud::default() }
             }
         };
         if let Kind::Ensemble { members } = kind {
@@ -105,18 +121,29 @@ impl<'a> Sweep<'a> {
         if inflation != 1.0 {
             cloud.root.scale(inflation);
         }
+        if cloud.swarm.is_none() {
+            cloud.swarm = self.launch(stop, cloud);
+        }
         let iterates = method.iterations > 1
+            && cloud.swarm.is_none()
+            && !self.is_guided(stop)
+            && self.task.gaps.forecast(stop).is_none()
             && self.task.rounds.is_none_or(|rounds| rounds[stop] > 0)
             && self.task.patches.is_none()
             && !self.task.steps(stop).is_empty()
             && !self.task.read(stop).is_empty();
-        let attempt = match iterates {
+        let spread = self.is_judged().then(|| dot(&cloud.root.data, &cloud.root.data));
+        let mut attempt = match iterates {
             true => self.iterate(stop, cloud, linked)?,
             false => {
                 let link = linked.then(|| Link::identity(cloud.root.width, true));
                 self.attempt(stop, std::mem::take(cloud), None, link)?
             }
         };
+        if let Some(before) = spread.filter(|&spread| spread > 0.0) {
+            let Cloud { root, stretch, .. } = &mut attempt.cloud;
+            *stretch = (*stretch + (dot(&root.data, &root.data) / before).ln()).max(0.0);
+        }
         self.record(stop, &attempt);
         let mut links;
         (*cloud, links) = self.accept(stop, attempt, linked).map_err(diverged(stop))?;
@@ -125,8 +152,20 @@ impl<'a> Sweep<'a> {
         if total.is_finite() { Ok(links) } else { Err(Error::Diverged { stop }) }
     }
 
+    fn is_guided(&self, stop: usize) -> bool {
+        stop + 1 < self.task.guide.len()
+    }
+
     fn is_ensemble(&self) -> bool {
         matches!(self.task.method.kind, Kind::Ensemble { .. })
+    }
+
+    /// Whether inflation waits for signs of chaos. Members that span every state lose nothing
+    /// until then, and inflating them would make the smoother forget what later readings say.
+    fn is_judged(&self) -> bool {
+        let Task { method, patches, groups, .. } = self.task;
+        let is_full = method.kind.width(groups.len()) > groups.len();
+        method.inflation.is_none() && is_full && patches.is_none()
     }
 
     fn attempt(
@@ -136,18 +175,31 @@ impl<'a> Sweep<'a> {
         guess: Option<&Guess>,
         mut link: Option<Link>,
     ) -> Result<Attempt, Error> {
-        let share = match self.is_ensemble() {
-            true => self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1)),
-            false => self.carry_root(stop, &mut cloud, guess, link.as_mut()).map(|()| 1.0),
+        let share = match (cloud.swarm.take(), self.task.gaps.forecast(stop)) {
+            (Some(swarm), _) => {
+                self.carry_swarm(stop, swarm, &mut cloud, link.as_mut()).map(|()| 1.0)
+            }
+            (_, Some(known)) => {
+                cloud.clone_from(known);
+                Ok(1.0)
+            }
+            _ if self.is_guided(stop) => {
+                self.carry_guided(stop, &mut cloud, link.as_mut()).map(|()| 1.0)
+            }
+            _ if self.is_ensemble() => {
+                self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1))
+            }
+            _ => self.carry_root(stop, &mut cloud, guess, link.as_mut()).map(|()| 1.0),
         };
         let share = share.map_err(diverged(stop))?;
-        let readings = Readings::new(self.dynamics, self.task, stop, &cloud, &cloud.mean);
+        let at = self.task.guide.get(stop + 1).unwrap_or(&cloud.mean);
+        let readings = Readings::new(self.dynamics, self.task, stop, &cloud, at);
         let analyses = match self.task.patches {
             Some(patches) => readings.analyse_locally(patches)?,
             None => vec![readings.analyse()?],
         };
         let mut attempt = Attempt { cloud, link, share, readings, analyses };
-        if !self.dynamics.reads_linearly() && self.task.patches.is_none() {
+        if !self.dynamics.reads_linearly() && self.task.patches.is_none() && !self.is_guided(stop) {
             self.reread(stop, &mut attempt)?;
         }
         Ok(attempt)
@@ -185,17 +237,23 @@ impl<'a> Sweep<'a> {
     fn iterate(&mut self, stop: usize, before: &Cloud, linked: bool) -> Result<Attempt, Error> {
         let fresh = || Some(Link::identity(before.root.width, linked));
         let mut attempt = self.attempt(stop, before.clone(), None, fresh())?;
-        let mut last = vec![0.0; before.root.width];
+        let mut last = Guess::default();
         for round in 1..self.task.method.iterations.min(u8::MAX.into()) {
             let (link, Analysis { shift, transform, .. }) =
                 (attempt.link.as_ref().expect("it was asked for"), &attempt.analyses[0]);
             let mean = link.mean_before(shift).into_iter().map(|z| attempt.share * z).collect();
-            let guess = Guess { mean, root: transform.clone() };
+            let end =
+                (self.dynamics.solves_noise() && !self.is_ensemble()).then(|| attempt.estimate());
+            let guess = Guess { mean, root: transform.clone(), end };
             let is_settled = match (self.task.rounds, self.is_ensemble()) {
                 (Some(rounds), _) => round > rounds[stop].into(),
                 (None, true) => {
-                    let moved = guess.mean.iter().zip(&last).map(|(a, b)| (a - b).powi(2));
+                    let moved = guess.mean.iter().zip(&last.mean).map(|(a, b)| (a - b).powi(2));
                     round > 1 && moved.sum::<f64>() < (SETTLED * SETTLED).powi(2)
+                }
+                (None, false) if guess.end.is_some() => {
+                    let ends = guess.end.as_ref().zip(last.end.as_ref());
+                    ends.is_some_and(|(end, last)| self.is_near(end, last, &attempt))
                 }
                 (None, false) => !self.bends(stop, before, &attempt, &guess).unwrap_or(false),
             };
@@ -203,9 +261,17 @@ impl<'a> Sweep<'a> {
                 (!is_settled).then(|| self.attempt(stop, before.clone(), Some(&guess), fresh()));
             let is_finite = |next: &Attempt| next.analyses[0].shift.iter().all(|z| z.is_finite());
             let Some(next) = next.and_then(Result::ok).filter(is_finite) else { break };
-            (attempt, last, self.found.rounds[stop]) = (next, guess.mean, round as u8);
+            (attempt, last, self.found.rounds[stop]) = (next, guess, round as u8);
         }
         Ok(attempt)
+    }
+
+    /// Whether two estimates differ by far less than an attempt's standard deviations.
+    fn is_near(&self, own: &[f64], other: &[f64], attempt: &Attempt) -> bool {
+        let variances = attempt.variances();
+        let squares =
+            |i: usize| [(own[i] - other[i]).powi(2), variances[i] + (1e-8 * own[i]).powi(2)];
+        relative_size(self.task.groups, squares) < SETTLED * SETTLED
     }
 
     /// Whether the dynamics take the guess somewhere else than their tangent does.
@@ -213,7 +279,7 @@ impl<'a> Sweep<'a> {
         &mut self,
         stop: usize,
         before: &Cloud,
-        Attempt { cloud, link, analyses, .. }: &Attempt,
+        attempt @ Attempt { cloud, link, .. }: &Attempt,
         guess: &Guess,
     ) -> Result<bool, Failure> {
         let size = self.task.size();
@@ -222,17 +288,18 @@ impl<'a> Sweep<'a> {
         self.task.steps(stop).try_for_each(|step| self.dynamics.advance(step, &mut gap))?;
         let along = link.as_ref().expect("it was asked for").gain.pull(&guess.mean);
         cloud.root.push(-1.0, &along, &mut gap.data);
-        let (variances, mut sum) =
-            (cloud.root.times(analyses[0].transform.view()).variances(), 0.0);
+        let (variances, mut sum) = (attempt.variances(), 0.0);
         for ((found, mean), variance) in gap.data.iter().zip(&cloud.mean).zip(variances) {
             sum += if variance > 0.0 { (found - mean).powi(2) / variance } else { 0.0 };
         }
         Ok(sum > SETTLED * SETTLED * size as f64)
     }
 
-    fn record(&mut self, stop: usize, Attempt { readings, analyses, .. }: &Attempt) {
+    fn record(&mut self, stop: usize, Attempt { cloud, readings, analyses, .. }: &Attempt) {
         let (first, mut sum) = (self.task.read(stop).start, 0.0);
-        let inflation = self.task.method.inflation.unwrap_or_else(|| suggested(analyses));
+        let is_calm = self.is_judged() && cloud.stretch < CHAOTIC;
+        let stated = self.task.method.inflation.or(is_calm.then_some(1.0));
+        let inflation = stated.unwrap_or_else(|| suggested(analyses));
         for &(index, error, variance) in analyses.iter().flat_map(|own| &own.innovations) {
             self.found.innovations[first + index] = error;
             self.found.innovation_variances[first + index] = variance;
@@ -283,7 +350,7 @@ fn suggested(analyses: &[Analysis]) -> f64 {
     (1.0 + (gain * moved / columns as f64).min(1.0)).sqrt()
 }
 
-fn update_locally(Cloud { mean, root }: &mut Cloud, patches: &Patches, analyses: &[Analysis]) {
+fn update_locally(Cloud { mean, root, .. }: &mut Cloud, patches: &Patches, analyses: &[Analysis]) {
     for (states, Analysis { shift, transform, .. }) in patches.states.iter().zip(analyses) {
         let own = root.picked(states);
         let updated = own.times(transform.view());

@@ -93,6 +93,8 @@ fn with_task<T>(
         readings: &case.runs[0].readings,
         groups: &vec![0; case.model.size],
         patches: None,
+        gaps: Default::default(),
+        guide: &[],
         start: None,
         seed: 1,
         rounds: None,

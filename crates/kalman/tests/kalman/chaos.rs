@@ -75,6 +75,8 @@ impl Lorenz {
             readings: &readings,
             groups,
             patches,
+            gaps: Default::default(),
+            guide: &[],
             start: None,
             seed: 0,
             rounds: None,

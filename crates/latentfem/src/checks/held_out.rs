@@ -8,7 +8,7 @@ use crate::infer::Z95;
 use crate::input::{Record, Study};
 use crate::linalg::{mean, quantile, variance};
 use crate::resolution::Resolution;
-use crate::statespace::{Moments, StateSpace};
+use crate::statespace::{Aim, Moments, StateSpace};
 
 /// One hidden reading, and what was expected of it.
 #[derive(Clone, Copy)]
@@ -43,7 +43,8 @@ fn smooth(
     resolution: Resolution,
     values: &[f64],
 ) -> Result<Vec<Moments>> {
-    let space = StateSpace::new(study, &study.evidence.channels, records, resolution)?;
+    let space =
+        StateSpace::serving(Aim::Checks, study, &study.evidence.channels, records, resolution)?;
     space.estimate(values, &Wanted { probes: &[], smoothed: true, variances: true })
 }
 

@@ -43,10 +43,14 @@ impl Findings<'_> {
                         .into()
                 }
             };
+            let suspects = match self.study.problem().axes.is_empty() {
+                true => "the start and the sensors' formulas",
+                false => "the boundaries and the sensors' places",
+            };
             warn(
                 "model-does-not-fit",
                 format!(
-                    "the model does not fit: {evidence}; treat its constants with caution, and check the equation, the boundaries and the sensors' places"
+                    "the model does not fit: {evidence}; treat its constants with caution, and check the equation, {suspects}"
                 ),
             );
         }

@@ -97,7 +97,7 @@ pub(super) fn subject(observation: &Observation) -> Option<Derivative> {
 
 /// Whether a field or an unknown is an addition, which no name in a problem file can be.
 pub(crate) fn is_added(name: &str) -> bool {
-    let kinds = [".loss", ".source", ".discrepancy", ".drift"];
+    let kinds = [".loss", ".source", ".discrepancy", ".drift", ".gap"];
     kinds
         .iter()
         .any(|kind| name.trim_end_matches("_memory").trim_end_matches("_ratio").ends_with(kind))
@@ -193,10 +193,10 @@ impl Additions {
             // A few sensors cannot tell their own drift from an error in the field. Sizes that are
             // tied keep both in play, where free ones would leave all to the likelier.
             let kind = match kinds.get(&format!("{own}.drift")) {
-                Some(Kind { sd, rate }) => {
+                Some(Process { sd, rate }) => {
                     let ratio = Prior::LogUniform { low: 1.0 / RATIO, high: RATIO };
                     let sd = sd * unknown(problem, format!("{name}_ratio"), ratio);
-                    Kind { sd: shown(problem, name.clone(), sd), rate: rate.clone() }
+                    Process { sd: shown(problem, name.clone(), sd), rate: rate.clone() }
                 }
                 None => self.kind(problem, &name),
             };
@@ -231,12 +231,12 @@ impl Additions {
         groups
     }
 
-    fn kind(&self, problem: &mut Problem, name: &str) -> Kind {
+    fn kind(&self, problem: &mut Problem, name: &str) -> Process {
         let sd = unknown(problem, name.into(), Prior::NoiseLevel);
         let rate = self.memory.map(|[low, high]| {
             Expr::ONE / stated(problem, format!("{name}_memory"), Prior::LogUniform { low, high })
         });
-        Kind { sd, rate }
+        Process { sd, rate }
     }
 }
 
@@ -256,14 +256,14 @@ fn add_to_sensors(problem: &mut Problem, component: usize, weights: &[Expr]) {
 }
 
 /// The size of a stationary process, and the rate at which it forgets.
-struct Kind {
-    sd: Expr,
-    rate: Option<Expr>,
+pub(crate) struct Process {
+    pub sd: Expr,
+    pub rate: Option<Expr>,
 }
 
-impl Kind {
+impl Process {
     /// Adds a process for each of `sizes`, which multiply the sd.
-    fn processes(&self, problem: &mut Problem, name: String, sizes: &[f64]) -> Vec<Expr> {
+    pub fn processes(&self, problem: &mut Problem, name: String, sizes: &[f64]) -> Vec<Expr> {
         let Self { sd, rate } = self;
         let (first, place) = (problem.components.len(), Place::of(&["fields"]));
         for (index, &size) in sizes.iter().enumerate() {

@@ -8,7 +8,7 @@ use super::roughness;
 use crate::Warning;
 use crate::error::Result;
 use crate::infer::{Inference, beginnings};
-use crate::input::{Along, Record, Study};
+use crate::input::{Record, Study};
 use crate::linalg::quantile;
 use crate::statespace::StateSpace;
 
@@ -65,19 +65,17 @@ pub(super) fn with_noisy_boundaries(study: Study, inference: &Inference) -> Resu
 pub(super) fn gaps(study: &Study) -> Vec<Warning> {
     const LONG: f64 = 10.0;
     let gap = |input: &crate::input::Input| {
-        let runs = study.evidence.records.iter().filter_map(|record| {
-            let knots = input.series.knots(record.run);
-            let spans = knots.windows(2).map(|pair| [pair[0].0, pair[1].0]);
-            let usual = quantile(spans.clone().map(|[from, to]| to - from).collect(), 0.5);
-            let mut within = spans.filter(|&[from, to]| to > record.start && from <= record.end());
-            within.find(|[from, to]| knots.len() > 30 && to - from > LONG * usual)
-        });
-        let [from, to] = runs.into_iter().next()?.map(|time| number(time, 7));
+        let name = &input.series.name;
+        let [from, to] =
+            input.gap_within(&study.evidence.records, LONG)?.map(|time| number(time, 7));
+        let bands = match study.evidence.bridged.contains_key(name) {
+            true => "the bands allow for it to vary there as it does elsewhere",
+            false => "a straight line stands in for it and the bands there are too narrow",
+        };
         let message = format!(
-            "{} has no values between t = {from} and {to}, so a straight line stands in for it and the bands there are too narrow; fill it in, or cut the record with domain.t",
-            input.series.name
+            "{name} has no values between t = {from} and {to}, so {bands}; fill it in, or cut the record with domain.t"
         );
         Some(Warning::new("input-gap", message))
     };
-    study.drivers().filter(|input| input.along == Along::Time).filter_map(gap).collect()
+    study.drivers().filter_map(gap).collect()
 }

@@ -12,16 +12,16 @@ mod screen;
 mod select;
 mod suspects;
 
-pub(crate) use additions::{Additions, SensorId, field_probe, is_added, without_losses};
+pub(crate) use additions::{Additions, Process, SensorId, field_probe, is_added, without_losses};
 pub(crate) use screen::{is_sure_code, roughness};
 pub(crate) use suspects::Rejected;
 use suspects::Suspects;
 
-use crate::Options;
 use crate::error::Result;
 use crate::infer::{Inference, Ladder, MOST_FOR_CURVATURE, Role, Trial, Values, infer, roles};
 use crate::input::{Ending, Study};
 use crate::progress::Stage;
+use crate::{Options, Warning};
 
 /// Whether there is a noise to estimate, and something to guard. Named levels with no constant
 /// beside them are a textbook exercise, which wants the textbook's answer.
@@ -36,6 +36,7 @@ fn is_wanted(study: &Study) -> bool {
 
 /// The inference, with the study that it holds for: with its additions, and without bad readings.
 pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)> {
+    let study = study.bridged()?;
     Suspects::find(&study.evidence.with_records(vec![])).check_inputs(&study.evidence)?;
     let (study, mut inference) = if is_wanted(&study) {
         let mut suspects = Suspects::find(&study.evidence);
@@ -76,6 +77,7 @@ pub(crate) fn screened(
     earlier: Option<&Ending>,
     inference: &mut Inference,
 ) -> Result<Study> {
+    let study = study.bridged()?;
     let (evidence, guarded) = (&study.evidence, is_wanted(&study));
     let mut suspects = earlier.map_or_else(
         || Suspects::find(evidence),
@@ -95,18 +97,17 @@ pub(crate) fn screened(
         .warnings
         .retain(|warning| !["spike", "sentinel", "input-gap"].contains(&&warning.code[..]));
     suspects.report(&study, guarded, inference);
+    let study = if guarded && !suspects.is_empty() { suspects.without(&study)? } else { study };
     inference.warnings.extend(inputs::gaps(&study));
-    if guarded && !suspects.is_empty() { suspects.without(&study) } else { Ok(study) }
+    Ok(study)
 }
 
 /// A plan of future inputs may step and pulse as it likes, but a logger's code is no plan.
-pub(crate) fn screened_plan(study: Study, inference: &mut Inference) -> Result<Study> {
+pub(crate) fn screened_plan(study: Study, all: &mut Vec<Warning>) -> Result<Study> {
     let suspects = Suspects::codes_in_inputs(&study.evidence);
     let (warnings, _) = suspects.describe(&study, true);
-    let study = if suspects.is_empty() { study } else { suspects.without(&study)? };
-    inference.warnings.retain(|warning| warning.code != "input-gap");
-    inference.warnings.extend(warnings.into_iter().chain(inputs::gaps(&study)));
-    Ok(study)
+    all.extend(warnings);
+    if suspects.is_empty() { Ok(study) } else { suspects.without(&study) }
 }
 
 fn fit_guarded(
@@ -168,7 +169,7 @@ fn extend(trial: Trial, clean: &Study, options: &Options) -> Result<Trial> {
 
 impl Suspects {
     fn without(&self, study: &Study) -> Result<Study> {
-        study.with(self.removed_from(&study.evidence))
+        study.with(self.removed_from(&study.evidence))?.bridged()
     }
 
     /// Clears those that a finished fit expects.

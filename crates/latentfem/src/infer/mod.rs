@@ -107,7 +107,7 @@ impl Ladder<'_> {
             }
             (remainder, trial) = (next.refine()?, next);
         }
-        let mut warnings = Vec::from_iter(remainder.warning());
+        let mut warnings = Vec::from_iter(remainder.warning(&trial.study));
         checks.insert("discretisation_error".into(), remainder.error.into());
         let (mut posterior, axes) = trial.posterior(remainder, wary, &mut warnings, options)?;
         if trial.study.method().posterior == Some(Sampler::Nuts)

@@ -40,10 +40,11 @@ struct Scatter {
 }
 
 impl Remainder {
-    pub fn warning(&self) -> Option<Warning> {
+    pub fn warning(&self, study: &Study) -> Option<Warning> {
         let message = format!(
-            "refining stopped while a finer mesh or step would still move the results by {:.1} standard deviations; set method.cells and method.dt to go further",
-            self.error
+            "refining stopped while more of it would still move the results by {:.1} standard deviations; set {} to go further",
+            self.error,
+            Resolution::keys(study)
         );
         (self.error > 1.0).then(|| Warning::new("coarse-resolution", message))
     }

@@ -1,5 +1,6 @@
 //! Names the unknowns, and the combinations of them, that the data do not decide.
 
+use latentfem_lang::{Prior, Problem, Unknown};
 use latentfem_report::number;
 
 use super::objective::{Axes, covariance};
@@ -13,6 +14,33 @@ use crate::linalg::eigen;
 const SHARP: f64 = 0.01;
 /// An unknown is left open if it keeps this share of its prior's variance.
 const OPEN: f64 = 0.1;
+
+fn at_bound(name: &str, value: f64) -> Warning {
+    let message = format!(
+        "{name} presses against the end of its prior, at {}; widen the prior, or look for a fault in the model",
+        number(value, 3)
+    );
+    Warning::new("at-bound", message)
+}
+
+impl Posterior {
+    /// Where there is no [`Trial`] to tell: the estimates in the last hundredth of a bounded prior,
+    /// and nearer to its end than their intervals are wide.
+    pub fn at_bounds(&self, problem: &Problem) -> Vec<Warning> {
+        let pressed = |(index, unknown): (usize, &Unknown)| {
+            let (ends, scale): (_, fn(f64) -> f64) = match unknown.prior {
+                Prior::Uniform { low, high } => ([low, high], |value| value),
+                Prior::LogUniform { low, high } => ([low, high], f64::ln),
+                _ => return None,
+            };
+            let (value, [low, high]) = (self.estimate[index], ends.map(scale));
+            let [from, to] = self.intervals[index]?.map(scale);
+            let room = (scale(value) - low).min(high - scale(value));
+            (room < (0.01 * (high - low)).min(to - from)).then(|| at_bound(&unknown.name, value))
+        };
+        problem.unknowns.iter().enumerate().filter_map(pressed).collect()
+    }
+}
 
 impl Trial {
     pub(super) fn undecided(
@@ -46,11 +74,7 @@ impl Trial {
             let pressed = matches!(transform, Transform::Logistic { .. })
                 && transform.coordinate(value).abs() > self.peak.point[i].abs().max(3.0) + 1.0;
             if pressed {
-                let message = format!(
-                    "{name} presses against the end of its prior, at {}; widen the prior, or look for a fault in the model",
-                    number(value, 3)
-                );
-                warnings.push(Warning::new("at-bound", message));
+                warnings.push(at_bound(name, value));
             } else if constants.contains(&i) && share(wide, i) > 3.0 * OPEN {
                 let message =
                     format!("the data say little about {name}: its interval is mostly its prior's");

@@ -157,7 +157,31 @@ impl Input {
         self.through(runs)
     }
 
-    fn through(&self, runs: Vec<Vec<(f64, f64)>>) -> Option<Self> {
+    /// As it was until `early` before each record's end, and then as planned.
+    pub fn followed_by(&self, plan: Self, records: &[Record], early: f64) -> Self {
+        let splice = |Record { run, .. }: &Record, end: f64| {
+            let [own, planned] = [self, &plan].map(|input| input.series.knots(*run));
+            let past =
+                |knots| <[_]>::iter(knots).copied().take_while(|knot: &(f64, f64)| knot.0 <= end);
+            if past(own).eq(past(planned)) {
+                return planned.to_vec();
+            }
+            let soon = end + 1e-6 * self.spacing(*run) + 1e-12 * end.abs();
+            let seam =
+                [(self, end), (&plan, soon)].map(|(own, at)| (at, own.series.value(*run, at)));
+            past(own)
+                .chain(seam)
+                .chain(planned.iter().copied().filter(|knot| knot.0 > soon))
+                .collect()
+        };
+        let mut runs = Vec::from_iter(records.iter().map(|own| splice(own, own.end() - early)));
+        if runs.iter().all(|knots| *knots == runs[0]) {
+            runs.truncate(1);
+        }
+        self.through(runs).filter(|_| self.along == Along::Time).unwrap_or(plan)
+    }
+
+    pub(super) fn through(&self, runs: Vec<Vec<(f64, f64)>>) -> Option<Self> {
         let series = Arc::new(Series::new(self.series.name.clone(), runs)?);
         Some(Self { series, along: self.along, axis: self.axis })
     }

@@ -30,6 +30,9 @@ pub(crate) struct Evidence {
     /// What the fit added to the model.
     #[serde(default)]
     pub additions: Additions,
+    /// The inputs whose gaps add a state to the model, and the time up to which they are sought.
+    #[serde(default)]
+    pub bridged: IndexMap<String, f64>,
     /// The readings that the fit left out, which are missing from the records.
     #[serde(default)]
     pub rejected: Vec<Rejected>,
@@ -129,6 +132,9 @@ pub(crate) struct Carried {
     /// In place of the covariance: its root, by rows.
     #[serde(default)]
     pub root: Option<Arc<Vec<f64>>>,
+    /// How much the steps have stretched an ensemble.
+    #[serde(default)]
+    pub stretch: f64,
 }
 
 impl Carried {
@@ -169,6 +175,7 @@ impl Evidence {
             channels: self.channels.clone(),
             records,
             additions: self.additions.clone(),
+            bridged: self.bridged.clone(),
             rejected: vec![],
             seed: self.seed,
             mesh: self.mesh.clone(),

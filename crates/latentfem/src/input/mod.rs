@@ -1,5 +1,6 @@
 //! From a problem file and its data files to a [`Study`].
 
+mod bridge;
 mod ending;
 mod evidence;
 mod film;
@@ -34,6 +35,8 @@ pub(crate) struct Study {
     pub film: Option<Film>,
     /// The SHA-256 of each table's file.
     pub hashes: IndexMap<String, String>,
+    /// The same under the laws that hold after the readings, if those are others.
+    pub ahead: Option<Box<Study>>,
 }
 
 /// The lowered problem, in the form that its engine takes.
@@ -120,7 +123,7 @@ impl Study {
         let evidence =
             Evidence { mesh, ..records::gather(model.problem(), tables, film.as_ref())? };
         let film = film.filter(|film| model.problem().observations[film.observation].decoded);
-        Ok(Self { table, file, model, evidence, film, hashes })
+        Ok(Self { table, file, model, evidence, film, hashes, ahead: None })
     }
 
     /// The study of a saved run, which needs none of its files.
@@ -129,8 +132,9 @@ impl Study {
         let file = ProblemFile { outline, ..ProblemFile::from_table(table.clone())? };
         let mut lowered = lower(&file, &mut |table, column| evidence.input(table, column))?;
         evidence.additions.apply(&mut lowered);
+        evidence.bridge(&mut lowered);
         let model = Model::new(&file, &evidence.mesh, lowered)?;
-        Ok(Self { table, file, model, evidence, film: None, hashes: IndexMap::new() })
+        Ok(Self { table, file, model, evidence, film: None, hashes: IndexMap::new(), ahead: None })
     }
 
     /// The same problem on other evidence.

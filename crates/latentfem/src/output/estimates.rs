@@ -13,7 +13,7 @@ use crate::infer::Posterior;
 use crate::input::{Carried, Record, Study};
 use crate::options::Purpose;
 use crate::resolution::{Resolution, check_memory};
-use crate::statespace::{Moments, StateSpace};
+use crate::statespace::{Aim, Moments, Outlook, StateSpace};
 
 /// Runs are smoothed this many at a time, which bounds the memory beside the results.
 const RUNS_AT_ONCE: usize = 256;
@@ -113,11 +113,9 @@ impl Request<'_> {
         for chunk in study.evidence.records.chunks(if self.is_long() { 1 } else { RUNS_AT_ONCE }) {
             let (records, stops): (Vec<_>, Vec<_>) =
                 chunk.iter().map(|record| self.extended(record)).unzip();
-            study.check_inputs(&records)?;
             // A distant time adds one stop, but any number of steps.
             check_memory(self.resolution.memory(study, &records, 0, false))?;
-            let space =
-                StateSpace::new(study, &study.evidence.channels, &records, self.resolution)?;
+            let space = Outlook::new(study, chunk, &records, self.resolution)?;
             let probes = probes(study, space.space(), &fields.places);
             let wanted = |smoothed| Wanted { probes: &probes, smoothed, variances: true };
             let mut found: Vec<Result<Mixed>> = if self.is_long() {
@@ -171,8 +169,13 @@ impl Request<'_> {
     /// Where these records end under the estimate, then under each scenario.
     pub fn ends(&self, records: &[Record]) -> Result<Vec<Vec<Carried>>> {
         let Posterior { estimate, scenarios, .. } = self.posterior;
-        let space =
-            StateSpace::new(self.study, &self.study.evidence.channels, records, self.resolution)?;
+        let space = StateSpace::serving(
+            Aim::Results,
+            self.study,
+            &self.study.evidence.channels,
+            records,
+            self.resolution,
+        )?;
         let scenarios = scenarios.iter().filter(|_| !self.study.has_video());
         let mut ends = vec![vec![]; records.len()];
         for values in [estimate].into_iter().chain(scenarios.map(|scenario| &scenario.1)) {
@@ -181,7 +184,7 @@ impl Request<'_> {
         Ok(ends)
     }
 
-    fn mixed(&self, space: &StateSpace, wanted: Wanted) -> Result<Mixed> {
+    fn mixed(&self, space: &Outlook, wanted: Wanted) -> Result<Mixed> {
         let mut moments = space.estimate(&self.posterior.estimate, &wanted)?;
         let mut ends = Vec::from_iter(moments.iter().map(|own| vec![own.end.clone()]));
         let wanted = Wanted { variances: false, ..wanted };
@@ -207,7 +210,7 @@ impl Request<'_> {
     /// As `mixed` for one record, with the fields at `stops` going to files, from row `first` on.
     fn spilled(
         &self,
-        space: &StateSpace,
+        space: &Outlook,
         wanted: Wanted,
         [means, spreads]: &mut [Spill; 2],
         first: usize,
@@ -238,7 +241,7 @@ impl Request<'_> {
     /// Joint draws. Where there are unknowns, each draw takes its own values of them.
     fn draws(
         &self,
-        space: &StateSpace,
+        space: &Outlook,
         record: usize,
         run: usize,
         probes: &[Probe],

@@ -102,7 +102,7 @@ pub fn matrices(problem: &Problem) -> Result<Matrices> {
     let stepping = Stepping { damped_start: false, ..resolution.stepping(study) };
     let has_step =
         study.system().evolves() && (study.method().dt.is_some() || study.problem().discrete);
-    let timeline = discretisation.timeline(
+    let timeline = discretisation.space().timeline(
         start,
         &Vec::from_iter(has_step.then_some(start + resolution.dt)),
         stepping,

@@ -80,7 +80,7 @@ pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
     let limits = [if is_sampled { 30.0 * TOLERANCE } else { TOLERANCE }, 100.0 * TOLERANCE];
     for ((what, error), limit) in ["mean", "sd"].into_iter().zip(errors).zip(limits) {
         warnings.extend(error.filter(|&error| error > limit).map(|error| {
-            Warning::new("not-converged", format!("refinement stopped with a relative error near {error:.0e} in the {what}; set method.cells and method.dt to go further"))
+            Warning::new("not-converged", format!("refinement stopped with a relative error near {error:.0e} in the {what}; set {} to go further", Resolution::keys(&study)))
         }));
     }
     let mut checks = Map::new();

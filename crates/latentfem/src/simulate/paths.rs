@@ -64,8 +64,9 @@ impl<'a> Paths<'a> {
     pub fn new(study: &'a Study, resolution: Resolution, places: &Places) -> Result<Self> {
         let dynamics = Dynamics::new(study.system().clone(), resolution.cells)?;
         let (records, stepping) = (study.evidence.records.iter(), resolution.stepping(study));
-        let timelines =
-            records.map(|own| dynamics.timeline(own.start, &own.times, stepping, false)).collect();
+        let timelines = records
+            .map(|own| dynamics.space().timeline(own.start, &own.times, stepping, false))
+            .collect();
         Ok(Self { study, probes: probes(study, dynamics.space(), places), timelines, dynamics })
     }
 

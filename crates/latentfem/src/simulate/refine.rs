@@ -81,7 +81,12 @@ impl Simulation<'_> {
         let runs = space.estimate(self.unknowns, &wanted).map_err(|error| match error {
             Error::Filter(kalman::Error::Diverged { stop }) => {
                 let time = self.study.evidence.records[0].times.get(stop).copied();
-                Failure { time, cause: Cause::BlowUp(f64::MAX) }.into()
+                Failure {
+                    time,
+                    cause: Cause::BlowUp(f64::MAX),
+                    has_mesh: !study.problem().axes.is_empty(),
+                }
+                .into()
             }
             other => other,
         })?;

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use latentfem_fem::{Dynamics, Reading, Timeline};
-use latentfem_kalman::approximate::{self, Cloud, Found, Kind, Method, Patches, Task};
+use latentfem_kalman::approximate::{self, Cloud, Crossing, Found, Kind, Method, Patches, Task};
 use latentfem_kalman::{self as kalman, Keep, Probe, Stop, Wanted};
 use latentfem_lang::Kinds;
 use rayon::prelude::*;
 
+use super::care::Care;
 use super::explicit::Explicit;
 use super::flow::{Flow, Notes};
-use super::{Innovations, Moments, Origin, blame, holds, residuals};
+use super::{Innovations, Moments, Origin, blame, holds, is_noisy, residuals};
 use crate::error::{Error, Result};
 use crate::input::{Carried, Channel, Record, Study};
 use crate::options::Random;
@@ -26,6 +27,7 @@ pub(crate) struct Approximate {
     patches: Option<Patches>,
     sensors: Vec<Reading>,
     is_noisy: bool,
+    pub(super) care: Care,
     pub(super) seed: u64,
 }
 
@@ -40,6 +42,15 @@ pub(super) struct Member {
     sources: Vec<(u32, bool)>,
     pub readings: Vec<f64>,
     pub origin: Origin,
+}
+
+/// What a pass decided on its way, for another to repeat.
+#[derive(Default)]
+pub(super) struct Course {
+    /// The iterations at each stop.
+    rounds: Vec<u8>,
+    crossed: Vec<Crossing>,
+    beliefs: Vec<[f64; 2]>,
 }
 
 impl Approximate {
@@ -77,7 +88,7 @@ impl Approximate {
             }
             let stepping = resolution.stepping(study);
             let timeline =
-                dynamics.timeline(record.start, &record.times, stepping, record.continues);
+                dynamics.space().timeline(record.start, &record.times, stepping, record.continues);
             let stops = timeline.stops.iter().zip(&record.ends);
             members.push(Member {
                 run: record.run,
@@ -105,7 +116,6 @@ impl Approximate {
                 |i: usize| if is_ring { Some([i as f64, 0.0, 0.0]) } else { space.place(i) };
             Patches::new(&Vec::from_iter((0..space.size).map(place)), periods, radius.0)
         });
-        let wanders = problem.components.iter().any(|component| component.wander.is_some());
         Ok(Self {
             members,
             explicit: Explicit::new(study, space),
@@ -113,20 +123,21 @@ impl Approximate {
             groups: (0..space.size).map(|i| space.group(i) as u32).collect(),
             patches,
             sensors: sensors.into_values().collect(),
-            is_noisy: wanders || problem.terms().any(|term| term.has(Kinds::NOISE)),
+            is_noisy: is_noisy(problem),
+            care: Care::default(),
             seed: study.evidence.seed,
             dynamics,
         })
     }
 
-    /// Runs a pass over one record. Also gives the variance of each reading's noise.
+    /// Runs a pass over one record.
     fn pass<T>(
         &self,
         unknowns: &[f64],
         record: usize,
-        rounds: Option<&[u8]>,
+        like: Option<&Course>,
         work: impl FnOnce(&mut Flow, &Task) -> std::result::Result<T, kalman::Error>,
-    ) -> Result<(T, Vec<f64>)> {
+    ) -> Result<(T, Notes)> {
         let member = &self.members[record];
         let gauges = member.sensors.iter().map(|&own| (self.sensors[own].bind(unknowns), None));
         let gauges = Vec::from_iter(gauges);
@@ -135,30 +146,41 @@ impl Approximate {
             bench: self.explicit.as_ref().map(|explicit| explicit.bind(unknowns, member.run)),
             timeline: &member.timeline,
             is_noisy: self.is_noisy,
+            noise_varies: self.dynamics.noise_varies(),
+            solves_noise: self.dynamics.solves_noise(),
             reads_linearly: gauges.iter().all(|gauge| gauge.0.is_linear()),
             gauges,
             sources: &member.sources,
             notes: Notes::default(),
         };
         flow.notes.noises = vec![0.0; member.readings.len()];
-        let start = member
-            .origin
-            .start(unknowns)
-            .map(|start| Cloud { mean: start.mean.clone(), root: start.root() });
+        let start = member.origin.start(unknowns).map(|start| Cloud {
+            mean: start.mean.clone(),
+            root: start.root(),
+            stretch: start.stretch,
+            ..Cloud::default()
+        });
         let task = Task {
             method: self.method,
             stops: &member.stops,
             readings: &member.readings,
             groups: &self.groups,
             patches: self.patches.as_ref(),
+            gaps: self.care.gaps(record, like.map(|like| &like.crossed[..])),
+            guide: &[],
             start: start.as_ref(),
             seed: self
                 .seed
                 .wrapping_add(member.timeline.start.to_bits() ^ (member.run as u64) << 20),
-            rounds,
+            rounds: like.map(|like| &like.rounds[..]),
         };
+        match like {
+            Some(like) => flow.notes.beliefs.clone_from(&like.beliefs),
+            None if start.is_none() => flow.fit_start(&task, self.dynamics.curved_numbers()),
+            None => {}
+        }
         match (work(&mut flow, &task), flow.notes.failure) {
-            (Ok(found), _) => Ok((found, flow.notes.noises)),
+            (Ok(found), _) => Ok((found, flow.notes)),
             (Err(kalman::Error::Diverged { .. }), Some(failure)) => Err(failure.into()),
             (Err(kalman::Error::Diverged { stop }), None) => {
                 Err(Error::FilterLost(member.times.get(stop).copied().unwrap_or_default()))
@@ -167,10 +189,16 @@ impl Approximate {
         }
     }
 
+    fn guide(&self, flow: &mut Flow, task: &Task) -> Vec<Vec<f64>> {
+        let sets = self.care.guided.filter(|_| task.start.is_none() && !flow.solves_noise);
+        let opening = sets.map(|sets| flow.opening(task, sets));
+        opening.map_or(vec![], |opening| approximate::guide(flow, &opening))
+    }
+
     fn ending(&self, unknowns: &[f64], record: usize, found: &mut Found) -> Carried {
-        let Cloud { mean, root } = std::mem::take(&mut found.end);
+        let Cloud { mean, root, stretch, .. } = std::mem::take(&mut found.end);
         let ending = self.members[record].origin.ending(unknowns, mean, found.log_likelihood);
-        Carried { root: Some(Arc::new(root.data)), ..ending }
+        Carried { root: Some(Arc::new(root.data)), stretch, ..ending }
     }
 
     /// With the iterations of the passes that it is `like`, if any.
@@ -181,15 +209,19 @@ impl Approximate {
         like: Option<&[Innovations]>,
     ) -> Result<Vec<Innovations>> {
         in_order(records.par_iter().enumerate().map(|(index, &record)| {
-            let rounds = like.map(|like| &like[index].rounds[..]);
-            let (mut found, _) =
-                self.pass(unknowns, record, rounds, |flow, task| approximate::filter(flow, task))?;
+            let like = like.map(|like| &like[index].course);
+            let (mut found, notes) =
+                self.pass(unknowns, record, like, |flow, task| approximate::filter(flow, task))?;
             Ok(Innovations {
                 end: self.ending(unknowns, record, &mut found),
                 log_likelihood: found.log_likelihood,
                 errors: found.innovations,
                 variances: found.innovation_variances,
-                rounds: found.rounds,
+                course: Course {
+                    rounds: found.rounds,
+                    crossed: found.crossed,
+                    beliefs: notes.beliefs,
+                },
             })
         }))
     }
@@ -215,15 +247,18 @@ impl Approximate {
         wanted: &Wanted,
         keep: Keep,
     ) -> Result<Moments> {
-        let work = |flow: &mut Flow, task: &Task| approximate::stream(flow, task, wanted, keep);
-        let (mut found, reading_noises) = self.pass(unknowns, record, None, work)?;
+        let work = |flow: &mut Flow, task: &Task| {
+            let guide = &if wanted.smoothed { self.guide(flow, task) } else { vec![] };
+            approximate::stream(flow, &Task { guide, ..*task }, wanted, keep)
+        };
+        let (mut found, notes) = self.pass(unknowns, record, None, work)?;
 
         Ok(Moments {
             residuals: residuals(&found.innovations, &found.innovation_variances),
             end: self.ending(unknowns, record, &mut found),
             reading_means: found.reading_means,
             reading_variances: found.reading_variances,
-            reading_noises,
+            reading_noises: notes.noises,
             lost: found.lost,
             ..Moments::default()
         })
@@ -237,8 +272,10 @@ impl Approximate {
         count: usize,
         random: &mut Random,
     ) -> Result<Vec<Vec<f64>>> {
-        let work =
-            |flow: &mut Flow, task: &Task| approximate::draw(flow, task, probes, count, random);
+        let work = |flow: &mut Flow, task: &Task| {
+            let guide = &self.guide(flow, task);
+            approximate::draw(flow, &Task { guide, ..*task }, probes, count, random)
+        };
         Ok(self.pass(unknowns, record, None, work)?.0)
     }
 

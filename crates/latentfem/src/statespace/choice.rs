@@ -2,7 +2,7 @@
 
 use latentfem_kalman::approximate::{self, Kind, Lost, Method};
 use latentfem_lang::schema::Filter;
-use latentfem_lang::{Formula, Kernel, Kinds, Problem, Symbol};
+use latentfem_lang::{Kernel, Kinds, Problem, Symbol};
 use latentfem_report::number;
 use serde_json::{Value, json};
 
@@ -106,7 +106,7 @@ impl Choice {
         // An ensemble that is asked for by name is the plain one of the literature.
         let iterates = match filter {
             Filter::Ensemble => method.filter.is_none() && method.members.is_none(),
-            _ => size <= MOST_ITERATED,
+            _ => size <= MOST_ITERATED || !study.system().evolves(),
         };
         let usual =
             if is_bent && iterates && method.localisation.is_none() { ITERATIONS } else { 1 };
@@ -131,6 +131,10 @@ impl Choice {
         Self::Approximate(Method { kind, inflation: Some(1.0), iterations: 1 })
     }
 
+    pub fn iterates(self) -> bool {
+        matches!(self, Self::Approximate(method) if method.iterations > 1)
+    }
+
     /// Whether its results vary with the seed.
     pub fn is_random(self) -> bool {
         matches!(self.kind(), Some(Kind::Ensemble { .. }))
@@ -145,17 +149,7 @@ impl Choice {
             Some(Kind::Ensemble { members }) => (false, Some(members)),
             _ => (matches!(kind, Some(Kind::LowRank { .. })), None),
         };
-        let problem = study.problem();
-        let is_curved = |start: &&Formula| {
-            let slopes =
-                start.expr.symbols().into_iter().filter(|own| matches!(own, Symbol::Field(_)));
-            slopes.map(|own| start.expr.derivative(own)).any(|slope| slope.has(Kinds::FIELD))
-        };
-        if let Some(start) = problem.starts().find(is_curved) {
-            let remedy = "a filter needs a start that is linear in the [random] variables; move them to [parameters]";
-            return Err(Fault::Unsuited(remedy).at(&start.place));
-        }
-        let is_noisy = problem.has_noisy_laws();
+        let is_noisy = study.problem().has_noisy_laws();
         match () {
             _ if members.is_some()
                 && is_noisy

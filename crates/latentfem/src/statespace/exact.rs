@@ -75,7 +75,7 @@ impl Exact {
             let entry = families.entry((times, record.continues, apart.then_some(record.run)));
             let index = entry.index();
             let family = entry.or_insert_with(|| {
-                let timeline = discretisation.timeline(
+                let timeline = discretisation.space().timeline(
                     record.start,
                     &record.times,
                     stepping,
@@ -191,7 +191,7 @@ impl Exact {
             let ends = self.endings(unknowns, members, end, &log_likelihood);
             let record = |((log_likelihood, errors), end)| {
                 let variances = innovation_variances.clone();
-                Innovations { log_likelihood, errors, variances, end, rounds: vec![] }
+                Innovations { log_likelihood, errors, variances, end, course: Default::default() }
             };
             Ok(log_likelihood.into_iter().zip(innovations).zip(ends).map(record).collect())
         })

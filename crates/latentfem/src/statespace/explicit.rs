@@ -2,6 +2,8 @@
 //!
 //! With no mesh, Newton's method would cost many times more than the formulas themselves.
 
+use std::ops::Range;
+
 use latentfem_fem::{Space, Tick};
 use latentfem_kalman::approximate::Block;
 use latentfem_lang::{Batch, Derivative, Expr, Symbol};
@@ -106,15 +108,8 @@ impl Bench<'_> {
         batch.evaluate(width, &mut self.scratch, fill).for_each(|row| out.extend_from_slice(row));
     }
 
-    /// Leaves `rows` as they were, and says so, if the step is stiff. The first `judged` values are states.
-    fn step(
-        &mut self,
-        batch: &Batch,
-        tick: &Tick,
-        rows: &mut [f64],
-        width: usize,
-        judged: usize,
-    ) -> bool {
+    /// Works out the four slopes of a step.
+    fn stages(&mut self, batch: &Batch, tick: &Tick, rows: &[f64], width: usize) {
         let (mut slopes, mut trial) =
             (std::mem::take(&mut self.slopes), std::mem::take(&mut self.trial));
         let h = tick.to - tick.from;
@@ -126,9 +121,16 @@ impl Bench<'_> {
             let time = tick.from + h * share.min(1.0 - 1e-9);
             self.evaluate(batch, time, &trial, width, &mut slopes[stage]);
         }
-        let ([a, b, c, d], mut sizes) = (&slopes, [0.0; 2]);
+        (self.slopes, self.trial) = (slopes, trial);
+    }
+
+    /// Whether the slopes show no stiffness at the `states` among `rows`, nor in the directions
+    /// that follow those.
+    fn is_mild(&self, tick: &Tick, rows: &[f64], width: usize, states: Range<usize>) -> bool {
+        let ([a, b, c, _], mut sizes) = (&self.slopes, [0.0; 2]);
+        let (h, judged) = (tick.to - tick.from, states.end);
         // c − b = (h/2) J (b − a), in units of each state's own size.
-        for i in (0..judged).step_by(width) {
+        for i in states.step_by(width) {
             let weight =
                 (rows[i].abs() + h * (a[i].abs() + b[i].abs()) + f64::MIN_POSITIVE).recip();
             sizes =
@@ -142,13 +144,103 @@ impl Bench<'_> {
             let own = [sum(&|i| (b[i] - a[i]).abs()), sum(&|i| (c[i] - b[i]).abs())];
             turns = [0, 1].map(|k| turns[k] + own[k] / (size + f64::MIN_POSITIVE));
         }
-        let is_mild = [sizes, turns].iter().all(|[first, second]| 2.0 * second <= STIFF * first);
-        for ((((x, a), b), c), d) in rows.iter_mut().zip(a).zip(b).zip(c).zip(d).filter(|_| is_mild)
-        {
+        [sizes, turns].iter().all(|[first, second]| 2.0 * second <= STIFF * first)
+    }
+
+    fn follow_slopes(&self, tick: &Tick, rows: &mut [f64]) {
+        let ([a, b, c, d], h) = (&self.slopes, tick.to - tick.from);
+        for ((((x, a), b), c), d) in rows.iter_mut().zip(a).zip(b).zip(c).zip(d) {
             *x += h / 6.0 * (a + 2.0 * (b + c) + d);
         }
-        (self.slopes, self.trial) = (slopes, trial);
+    }
+
+    /// Leaves `rows` as they were, and says so, if the step is stiff. The first `judged` values are states.
+    fn step(
+        &mut self,
+        batch: &Batch,
+        tick: &Tick,
+        rows: &mut [f64],
+        width: usize,
+        judged: usize,
+    ) -> bool {
+        self.stages(batch, tick, rows, width);
+        let is_mild = self.is_mild(tick, rows, width, 0..judged);
+        if is_mild {
+            self.follow_slopes(tick, rows);
+        }
         is_mild
+    }
+
+    /// Steps each member, with a noise at its own level. Gives those for which the step is stiff
+    /// after so many `halvings`, which are left as they were.
+    pub fn shake(
+        &mut self,
+        tick: &Tick,
+        members: &mut Block,
+        normal: &mut dyn FnMut() -> f64,
+        halvings: u32,
+    ) -> Vec<usize> {
+        let (before, width) = (members.clone(), members.width);
+        self.stages(&self.explicit.rates, tick, &before.data, width);
+        let is_stiff = |&j: &usize| !self.is_mild(tick, &before.data, width, j..before.data.len());
+        let stiff = Vec::from_iter((0..width).filter(is_stiff));
+        self.follow_slopes(tick, &mut members.data);
+        if self.explicit.sources > 0 {
+            let middles = before.data.iter().zip(&members.data).map(|(a, b)| 0.5 * (a + b));
+            let kicks = self.kicks(tick, middles.collect(), width, normal);
+            members.data.iter_mut().zip(kicks).for_each(|(x, kick)| *x += kick);
+        }
+        let (mut again, mut left) = (before.columns(&stiff), Vec::from_iter(0..stiff.len()));
+        if halvings > 0 && !stiff.is_empty() {
+            let mut half = |half: &Tick| self.shake(half, &mut again, normal, halvings - 1);
+            let [first, second] = tick.halves();
+            left = half(&first);
+            if left.len() < stiff.len() {
+                left.extend(half(&second));
+                left.sort_unstable();
+                left.dedup();
+            }
+        }
+        stiff.iter().enumerate().for_each(|(own, &j)| members.set_column(j, &again.column(own)));
+        left.iter_mut().for_each(|own| *own = stiff[*own]);
+        left.iter().for_each(|&j| members.set_column(j, &before.column(j)));
+        left
+    }
+
+    /// A draw of the noise for each column of the states that `rows` has halfway through a step.
+    fn kicks(
+        &mut self,
+        tick: &Tick,
+        mut rows: Vec<f64>,
+        width: usize,
+        normal: &mut dyn FnMut() -> f64,
+    ) -> Vec<f64> {
+        let (mut levels, mut kicks) = (vec![], vec![0.0; rows.len()]);
+        self.evaluate(
+            &self.explicit.noises,
+            0.5 * (tick.from + tick.to),
+            &rows,
+            width,
+            &mut levels,
+        );
+        let white = Vec::from_iter((0..self.explicit.sources * width).map(|_| normal()));
+        for (kicks, levels) in kicks.chunks_mut(width).zip(levels.chunks(white.len())) {
+            for (levels, white) in levels.chunks(width).zip(white.chunks(width)) {
+                let terms = levels.iter().zip(white).map(|(level, z)| level * z);
+                kicks.iter_mut().zip(terms).for_each(|(kick, term)| *kick += term);
+            }
+        }
+        rows.extend(&kicks);
+        self.ripen(tick, &rows, width, &mut kicks);
+        kicks
+    }
+
+    /// Takes the noise's rates, which `rows` holds below the states, to what they add to a step.
+    fn ripen(&mut self, tick: &Tick, rows: &[f64], width: usize, noise: &mut [f64]) {
+        let (h, middle, mut changes) = (tick.to - tick.from, 0.5 * (tick.from + tick.to), vec![]);
+        self.evaluate(&self.explicit.tangents, middle, rows, width, &mut changes);
+        let pairs = noise.iter_mut().zip(&changes[rows.len() / 2..]);
+        pairs.for_each(|(value, change)| *value = h.sqrt() * (*value + 0.5 * h * change));
     }
 
     /// Whether the step could be taken.
@@ -176,15 +268,11 @@ impl Bench<'_> {
 
     /// The noise of a step that ends at `state`, as it stands after half of the step.
     pub fn noise(&mut self, tick: &Tick, state: &[f64], root: &mut Block) {
-        let (h, middle) = (tick.to - tick.from, 0.5 * (tick.from + tick.to));
+        let middle = 0.5 * (tick.from + tick.to);
         (root.rows, root.width) = (state.len(), self.explicit.sources);
         self.evaluate(&self.explicit.noises, middle, state, 1, &mut root.data);
         if root.width > 0 {
-            let mut changes = vec![];
-            let rows = Self::stacked(state, root);
-            self.evaluate(&self.explicit.tangents, middle, &rows, root.width, &mut changes);
-            let pairs = root.data.iter_mut().zip(&changes[rows.len() / 2..]);
-            pairs.for_each(|(value, change)| *value = h.sqrt() * (*value + 0.5 * h * change));
+            self.ripen(tick, &Self::stacked(state, root), root.width, &mut root.data);
         }
     }
 }

@@ -2,9 +2,12 @@
 
 use latentfem_fem::{self as fem, Gauge, Stepper, Timeline};
 use latentfem_kalman::Sensor;
-use latentfem_kalman::approximate::{Block, Dynamics, Failure, Root};
+use latentfem_kalman::approximate::{self, Block, Dynamics, Failure, Kind, Method, Root, Task};
 
 use super::explicit::Bench;
+
+/// A member's Runge-Kutta step is halved this often before the far dearer implicit one is taken.
+const HALVINGS: u32 = 3;
 
 pub(super) struct Flow<'a> {
     pub stepper: Stepper<'a>,
@@ -12,6 +15,8 @@ pub(super) struct Flow<'a> {
     pub timeline: &'a Timeline,
     /// Whether the equations hold a noise.
     pub is_noisy: bool,
+    pub noise_varies: bool,
+    pub solves_noise: bool,
     pub reads_linearly: bool,
     /// Each with its sensor as last linearised.
     pub gauges: Vec<(Gauge, Option<Sensor>)>,
@@ -26,6 +31,8 @@ pub(super) struct Notes {
     pub noises: Vec<f64>,
     /// Why the stepper last failed.
     pub failure: Option<fem::Failure>,
+    /// The mean and sd of each random number on which the start is not linear.
+    pub beliefs: Vec<[f64; 2]>,
     noise: Root,
     sensor: Sensor,
     /// The ensemble's mean before the step just taken, if the stepper has not been linearised there.
@@ -48,9 +55,49 @@ fn centre(members: &Block) -> Vec<f64> {
     (0..members.rows).map(|i| members.row(i).iter().sum::<f64>() / members.width as f64).collect()
 }
 
+impl Flow<'_> {
+    /// A task's first stops, of which this many have readings.
+    pub fn opening<'a>(&self, task: &Task<'a>, sets: usize) -> Task<'a> {
+        task.opening(sets, |reading| !self.sources[reading].1)
+    }
+
+    /// Linearises the start over what the first readings say of its random numbers, until that settles.
+    pub fn fit_start(&mut self, task: &Task, numbers: usize) {
+        const ROUNDS: usize = 12;
+        const READ_STOPS: usize = 100;
+        self.notes.beliefs = vec![[0.0, 1.0]; numbers];
+        if numbers == 0 {
+            return;
+        }
+        let kind = match task.method.kind {
+            Kind::Ensemble { members } => Kind::LowRank { rank: members },
+            kind => kind,
+        };
+        let method = Method { kind, inflation: Some(1.0), ..task.method };
+        let opening = Task {
+            method,
+            patches: None,
+            gaps: Default::default(),
+            ..self.opening(task, READ_STOPS)
+        };
+        for _ in (0..ROUNDS).filter(|_| !opening.stops.is_empty()) {
+            let Ok(mut next) = approximate::hindsight(self, &opening) else { break };
+            next.truncate(numbers);
+            let is_settled = next.iter().zip(&self.notes.beliefs).all(|(next, last)| {
+                (next[0] - last[0]).abs().max((next[1] - last[1]).abs()) <= 0.02 * next[1]
+            });
+            self.notes.beliefs = next;
+            if is_settled {
+                break;
+            }
+        }
+    }
+}
+
 impl Dynamics for Flow<'_> {
     fn start(&mut self, most: usize) -> Result<(Vec<f64>, Root), Failure> {
-        let (mean, columns) = self.notes.note(self.stepper.start(self.timeline.start, most))?;
+        let start = self.stepper.start_near(self.timeline.start, most, &self.notes.beliefs);
+        let (mean, columns) = self.notes.note(start)?;
         self.notes.noise.columns.rows = mean.len();
         let columns = root(mean.len(), columns);
         Ok((mean, columns))
@@ -73,6 +120,18 @@ impl Dynamics for Flow<'_> {
         Ok(())
     }
 
+    fn linearise_at(
+        &mut self,
+        step: usize,
+        end: &[f64],
+        state: &mut [f64],
+        block: &mut Block,
+    ) -> Result<(), Failure> {
+        let tick = &self.timeline.ticks[step];
+        self.notes.centre = None;
+        self.notes.note(self.stepper.linearise_at(tick, end, state, &mut block.data, block.width))
+    }
+
     fn advance(&mut self, step: usize, members: &mut Block) -> Result<(), Failure> {
         let (tick, notes) = (&self.timeline.ticks[step], &mut self.notes);
         notes.is_explicit = self.bench.as_mut().is_some_and(|bench| bench.advance(tick, members));
@@ -84,13 +143,34 @@ impl Dynamics for Flow<'_> {
             _ => {
                 notes.centre = self.is_noisy.then(|| centre(members));
                 for j in 0..members.width {
-                    let mut member = Vec::from_iter((0..members.rows).map(|i| members.row(i)[j]));
+                    let mut member = members.column(j);
                     notes.note(self.stepper.advance(tick, &mut member))?;
-                    member.iter().enumerate().for_each(|(i, &value)| members.row_mut(i)[j] = value);
+                    members.set_column(j, &member);
                 }
             }
         }
         notes.noise.columns.rows = members.rows;
+        Ok(())
+    }
+
+    fn shake(
+        &mut self,
+        step: usize,
+        members: &mut Block,
+        normal: &mut dyn FnMut() -> f64,
+    ) -> Result<(), Failure> {
+        let tick = &self.timeline.ticks[step];
+        latentfem_interrupt::poll();
+        let left = self.bench.as_mut().map(|bench| bench.shake(tick, members, normal, HALVINGS));
+        for j in left.unwrap_or_else(|| (0..members.width).collect()) {
+            let mut member = members.column(j);
+            if member[0].is_nan()
+                || self.notes.note(self.stepper.shake(tick, &mut member, normal)).is_err()
+            {
+                member.fill(f64::NAN);
+            }
+            members.set_column(j, &member);
+        }
         Ok(())
     }
 
@@ -121,6 +201,14 @@ impl Dynamics for Flow<'_> {
             return &self.notes.sensor;
         }
         sensor
+    }
+
+    fn noise_varies(&self) -> bool {
+        self.noise_varies
+    }
+
+    fn solves_noise(&self) -> bool {
+        self.solves_noise
     }
 
     fn forget(&mut self) {

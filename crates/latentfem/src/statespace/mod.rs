@@ -1,20 +1,25 @@
 //! The state-space model of a set of records, as a function of the unknowns, under any filter.
 
 mod approximate;
+mod care;
 mod choice;
 mod exact;
 mod explicit;
 mod flow;
+mod outlook;
 
 use std::sync::Arc;
 
-use approximate::Approximate;
+use approximate::{Approximate, Course};
+pub(crate) use care::Aim;
+use care::Care;
 pub(crate) use choice::{Choice, expense, is_dear, is_linear, scheme};
 use exact::Exact;
 use latentfem_fem::Space;
 use latentfem_kalman::approximate::Lost;
 use latentfem_kalman::{self as kalman, Keep, Probe, Wanted};
 use latentfem_lang::{Kinds, Problem};
+pub(crate) use outlook::Outlook;
 
 use crate::error::{Error, Fault, Result};
 use crate::input::{Carried, Channel, Record, Study};
@@ -32,8 +37,7 @@ pub(crate) struct Innovations {
     pub errors: Vec<f64>,
     pub variances: Vec<f64>,
     pub end: Carried,
-    /// The iterations at each stop.
-    rounds: Vec<u8>,
+    course: Course,
 }
 
 pub(crate) struct Score {
@@ -105,6 +109,12 @@ fn holds(problem: &Problem, channel: &Channel, kinds: Kinds) -> bool {
     problem.sites.iter().flatten().chain([formula]).any(|expr| expr.has(kinds))
 }
 
+/// Whether the steps add a noise.
+fn is_noisy(problem: &Problem) -> bool {
+    let wanders = problem.components.iter().any(|component| component.wander.is_some());
+    wanders || problem.terms().any(|term| term.has(Kinds::NOISE))
+}
+
 /// Calls a method that both kinds have.
 macro_rules! either {
     ($space:expr, $own:ident => $call:expr) => {
@@ -122,9 +132,23 @@ impl StateSpace {
         records: &[Record],
         resolution: Resolution,
     ) -> Result<Self> {
+        Self::serving(Aim::Likelihood, study, channels, records, resolution)
+    }
+
+    pub fn serving(
+        aim: Aim,
+        study: &Study,
+        channels: &[Channel],
+        records: &[Record],
+        resolution: Resolution,
+    ) -> Result<Self> {
         let choice = Choice::of(study, resolution.cells);
         choice.check(study, resolution.cells)?;
-        Self::under(choice, study, channels, records, resolution)
+        let mut space = Self::under(choice, study, channels, records, resolution)?;
+        if let Self::Approximate(own) = &mut space {
+            own.care = Care::new(aim, study, records, resolution);
+        }
+        Ok(space)
     }
 
     pub fn under(

@@ -135,3 +135,29 @@ pub fn warned<'a>(outcome: &'a Outcome, code: &str) -> Vec<&'a str> {
     let warnings = outcome.summary.warnings.iter().filter(|warning| warning.code == code);
     warnings.map(|warning| &warning.message[..]).collect()
 }
+
+/// A fit carried on to a later time, with these settings.
+pub fn forecast(fit: &Outcome, until: f64, settings: &[&str]) -> Outcome {
+    let problem = settings.iter().copied().fold(Problem::from_text("", ""), Problem::set);
+    let found = latentfem::predict(fit.run().unwrap(), &problem, Some(until), &Options::default());
+    explained(&problem, found)
+}
+
+/// The mean and sd of values with these weights.
+pub fn moments(values: &[f64], weights: &[f64]) -> [f64; 2] {
+    let [total, sum, squares] = [0, 1, 2].map(|power| {
+        values.iter().zip(weights).map(|(x, weight)| weight * x.powi(power)).sum::<f64>()
+    });
+    [sum / total, (squares / total - (sum / total).powi(2)).sqrt()]
+}
+
+/// The states of x' = rate(x) at so many times `dt` apart, by the midpoint rule in short steps.
+pub fn orbit<const N: usize>(
+    rate: impl Fn([f64; N]) -> [f64; N],
+    start: [f64; N],
+    (dt, count): (f64, usize),
+) -> Vec<[f64; N]> {
+    let moved = |x: [f64; N], by: [f64; N], h: f64| std::array::from_fn(|i| x[i] + h * by[i]);
+    let step = |x, _| moved(x, rate(moved(x, rate(x), dt / 200.0)), dt / 100.0);
+    std::iter::successors(Some(start), |&x| Some((0..100).fold(x, step))).take(count).collect()
+}
