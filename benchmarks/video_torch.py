@@ -73,7 +73,7 @@ def main() -> None:
     starts = torch.rand(clips, CELLS)
 
     def autoencode(frames: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast(arguments.device, torch.bfloat16, enabled=arguments.bf16):
+        with torch.autocast(frames.device.type, torch.bfloat16, enabled=arguments.bf16):
             centre, log_sd = encoder(frames).float().split(CELLS, dim=1)
             code = torch.addcmul(centre, log_sd.exp(), torch.randn_like(centre))
             picture = torch.sigmoid(decoder(code).float())

@@ -28,6 +28,8 @@ pub(super) struct Chain {
     stages: Arc<[Stage]>,
     /// The values in a frame at the input of each stage, then at the output of the last.
     lens: Vec<usize>,
+    /// Of the output, which may be reshaped after the last stage.
+    channels: usize,
     weights: Buffer,
     /// The frames in the film, and the most in a chunk.
     film: usize,
@@ -99,6 +101,7 @@ impl Chain {
             work: Workspace::new(gpu, &stages, &lens, 0),
             stages,
             lens,
+            channels: network.output().channels,
             weights,
             film,
             stocks: HashMap::new(),
@@ -308,12 +311,11 @@ impl Chain {
     fn loss(&self, likelihood: Likelihood, frames: usize) -> Command {
         let (last, per_value) = (self.stages.len(), likelihood.outputs_per_value());
         let count = frames * self.lens[last] / per_value;
-        let channels = self.stages[last - 1].output.channels / per_value;
         let constants = format!(
             "const BLOCK = {LOSS_BLOCK}u; const LEAST_LOG_VARIANCE = {LEAST_LOG_VARIANCE:?}f; \
              const LN_TAU = {LN_TAU:?}f;"
         );
-        let job = self.gpu.job(&[count, channels, likelihood as usize]);
+        let job = self.gpu.job(&[count, self.channels / per_value, likelihood as usize]);
         let buffers = [&job, &self.work.given, &self.work.values[last], &self.work.losses];
         let source = [&constants, include_str!("shaders/loss.wgsl")];
         self.gpu.launch(&source, &buffers, count.div_ceil(LOSS_BLOCK))

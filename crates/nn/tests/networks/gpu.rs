@@ -104,6 +104,15 @@ fn random_networks_of_awkward_sizes_agree() {
 }
 
 #[test]
+fn each_loss_agrees_on_a_picture_that_a_dense_layer_makes() {
+    let picture = Shape { height: 5, width: 7, channels: 6 };
+    let dense = Layer::Dense { outputs: picture.len(), activation: Identity };
+    let code = Shape { height: 1, width: 1, channels: 3 };
+    let case = Case::new(Level::new(), code, vec![dense, Layer::Reshape(picture)], 11, 3);
+    LIKELIHOODS.into_iter().for_each(|likelihood| check(&GPU, &case, likelihood));
+}
+
+#[test]
 fn long_sums_and_long_grids_agree() {
     let dense = |outputs| Layer::Dense { outputs, activation: Identity };
     for (side, layers, count) in [
