@@ -58,6 +58,8 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
             format!("{}: the fit minus the equation alone", problem.components[component].name);
         let values = pick(&pulls, index * places.len(), places.len());
         match (axis, t.len()) {
+            // With no noise in the equation or the start, the readings cannot pull.
+            _ if values.iter().all(|&pull| pull == 0.0) => {}
             (None, 1) => {}
             (None, _) => {
                 blocks.push(chart(

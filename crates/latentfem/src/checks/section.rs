@@ -89,10 +89,8 @@ impl Findings<'_> {
                 ),
             );
         }
-        if let Some(share) = self
-            .held_out
-            .coverage()
-            .filter(|&share| share < LEAST_COVERAGE && self.verdict != Verdict::Fits)
+        if let Some(share) =
+            self.held_out.coverage().filter(|&share| share < 0.8 && self.verdict != Verdict::Fits)
         {
             warn(
                 "low-coverage",
@@ -172,6 +170,13 @@ impl Findings<'_> {
             }
             None => Notice { level: Level::Unknown, ..test(false, heading, "This test was not run.".into()) },
         });
+        let misfit =
+            self.misfit.filter(|&misfit| misfit > TOLERABLE && self.verdict != Verdict::Fits);
+        tests.extend(misfit.map(|misfit| {
+            let text =
+                format!("It misses hidden readings by {} of their variation.", percent(misfit));
+            test(false, "Size of the misfit.", text)
+        }));
         tests
     }
 
@@ -259,7 +264,12 @@ fn table(title: &str, scores: &[Score]) -> Block {
             errors.map(|error| if error.is_nan() { String::new() } else { number(error, 2) });
         [&[score.sensor.clone()][..], &errors, &[percent(score.coverage)]].concat()
     };
-    let header =
-        [title, "Fit", "Equation alone", "No change", "In the band"].map(Into::into).into();
+    let title = match scores.len() {
+        ..=MOST_ROWS => title.into(),
+        all => format!("{title} (the first {MOST_ROWS} of {all})"),
+    };
+    let header = [title.as_str(), "Fit", "Equation alone", "No change", "In the band"]
+        .map(Into::into)
+        .into();
     Block::Table(Table { header, rows: scores.iter().take(MOST_ROWS).map(row).collect() })
 }

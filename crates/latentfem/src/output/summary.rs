@@ -82,6 +82,11 @@ impl Interval {
         Self { estimate, low, high, x: None, y: None, z: None, of: None, at: None }
     }
 
+    /// Whether it varies with the place or with a field.
+    pub(super) fn is_function(&self) -> bool {
+        self.x.is_some() || self.at.is_some()
+    }
+
     /// A single number with its interval, in words.
     pub fn describe(&self) -> Option<String> {
         let [estimate, low, high] = self.texts()?;

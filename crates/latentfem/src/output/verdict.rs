@@ -10,12 +10,14 @@ use super::Warning;
 use crate::input::Study;
 use crate::resolution::Resolution;
 
-/// Fewer readings than this pass any test.
+/// Fewer readings or hidden frames than this pass any test.
 const FEWEST_READINGS: usize = 20;
 /// The least share of held-out readings that their 95% bands must hold.
-pub(crate) const LEAST_COVERAGE: f64 = 0.8;
-/// Of hidden frames, over that of a still picture.
-const MOST_FORECAST_ERROR: f64 = 0.75;
+pub(crate) const LEAST_COVERAGE: f64 = 0.85;
+const FEWEST_FRAMES: f64 = 10.0;
+/// The most error in forecasting hidden frames: over that of a still picture, and over that of
+/// their own reconstructions.
+const FORECAST_ERRORS: [f64; 2] = [0.75, 1.5];
 /// The relative error of a solution, up to which it is accurate, and beyond which it is wrong.
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
@@ -174,14 +176,22 @@ fn of_sensors(checks: &Checks, readings: usize) -> Support {
 
 fn of_video(checks: &Checks) -> Support {
     let figure = |key: &str| checks.get("held_out_frames")?[key].as_f64();
-    let figures = ["forecast", "persistence", "mean_frame", "coverage"].map(figure);
-    let [Some(forecast), Some(last), Some(mean), Some(coverage)] = figures else {
+    let keys = ["frames", "forecast", "persistence", "mean_frame", "reconstruction", "coverage"];
+    let figures = keys.map(figure);
+    let [Some(frames), Some(forecast), Some(last), Some(mean), Some(floor), Some(coverage)] =
+        figures
+    else {
         return (Trust::Unchecked, "No frames were hidden and forecast as a test.".into());
     };
     let ratio = forecast / last.min(mean);
-    let (skill, remark) = match ratio <= MOST_FORECAST_ERROR {
-        true => (Trust::Trust, ""),
-        false => (Trust::Caution, ", which proves little"),
+    let (skill, remark) = match ratio {
+        1.0.. => (Trust::Distrust, ""),
+        _ if ratio > FORECAST_ERRORS[0] => (Trust::Caution, ", which proves little"),
+        _ if forecast > FORECAST_ERRORS[1] * floor => {
+            (Trust::Caution, ", but the equation leaves part of the motion unexplained")
+        }
+        _ if frames < FEWEST_FRAMES => (Trust::Unchecked, ", but they are too few to tell much"),
+        _ => (Trust::Trust, ""),
     };
     let (level, inside) = by_coverage(coverage, "values read from them");
     let found = format!(
@@ -228,4 +238,23 @@ fn of_networks(found: &Value, has_data: bool) -> Support {
             format!("{solved}. No wider network was tried, which would show the error. {NO_DATA}"),
         ),
     }
+}
+
+#[test]
+fn a_video_is_trusted_only_if_its_forecast_nears_the_best_that_the_networks_can_draw() {
+    let cases = [
+        ([160.0, 0.07, 0.95], Trust::Trust),
+        ([4.0, 0.07, 0.95], Trust::Unchecked),
+        ([160.0, 0.07, 0.7], Trust::Caution),
+        ([160.0, 0.15, 0.95], Trust::Caution),
+        ([160.0, 0.31, 0.95], Trust::Distrust),
+    ];
+    for ([frames, forecast, coverage], level) in cases {
+        let checks = serde_json::json!({ "held_out_frames": {
+            "frames": frames, "forecast": forecast, "coverage": coverage,
+            "persistence": 0.4, "mean_frame": 0.3, "reconstruction": 0.06,
+        }});
+        assert_eq!(of_video(checks.as_object().unwrap()).0, level, "{checks}");
+    }
+    assert_eq!(of_video(&Checks::new()).0, Trust::Unchecked);
 }

@@ -108,7 +108,7 @@ impl Trained {
             Reel::channels_of(study),
         ));
         let text = format!(
-            "{}. Good pictures alone do not prove that the field is right: the held-out frames below are the test.",
+            "{}. Pale blue marks what is missing or not forecast. Good pictures alone do not prove that the field is right: the held-out frames below are the test.",
             run_name(study, run.record.run)
         );
         let frames = Section { heading: "Frames against fit".into(), text, blocks };

@@ -54,6 +54,15 @@ fn a_forecast_is_no_better_than_its_fit() {
 }
 
 #[test]
+fn a_fit_that_ends_just_after_its_readings_shows_no_forecast() {
+    let shown = |end: f64| {
+        let problem = format!("{DECAY}domain.t = [0, {end}]\noutput.t = [0, 1, 2, 3, {end}]");
+        logged(200, decay).fit(&problem).html().unwrap().contains(">forecast<")
+    };
+    assert!(!shown(4.0) && shown(6.0));
+}
+
+#[test]
 fn a_simulation_is_trusted_only_if_its_error_was_measured() {
     let problem = "domain.t = [0, 1]\nfields.u = { equation = 'u_t = -u^2', initial = 1 }\n";
     assert_verdict(&Folder::new().simulate(problem), Trust::Trust, "No data test the equation");

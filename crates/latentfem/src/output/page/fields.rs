@@ -222,7 +222,7 @@ struct Layer {
     scale: Scale,
 }
 
-const VALUE: Layer = Layer { key: "mean", title: "", bar: "", scale: Scale::Sequential };
+const VALUE: Layer = Layer { key: "mean", title: "Map of ", bar: "", scale: Scale::Sequential };
 const MEAN: Layer = Layer { title: "Mean of ", ..VALUE };
 const SD: Layer =
     Layer { key: "sd", title: "Standard deviation of ", bar: "sd of ", scale: Scale::Spread };

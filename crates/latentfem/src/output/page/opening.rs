@@ -43,8 +43,20 @@ fn listed(names: &[&str]) -> String {
     }
 }
 
+/// With the decimals of its bounds, so that `2.500` does not pass for a rough `2.5`.
+fn padded(texts: [String; 3]) -> [String; 3] {
+    let decimals = |text: &String| text.split_once('.').map_or(0, |parts| parts.1.len());
+    let fewest = decimals(&texts[1]).min(decimals(&texts[2]));
+    match texts[0].parse::<f64>() {
+        Ok(value) if !texts.concat().contains('e') && decimals(&texts[0]) < fewest => {
+            [format!("{value:.fewest$}"), texts[1].clone(), texts[2].clone()]
+        }
+        _ => texts,
+    }
+}
+
 fn answer(name: &str, interval: &Interval, when: &str) -> Option<Answer> {
-    let [value, low, high] = interval.texts()?;
+    let [value, low, high] = padded(interval.texts()?);
     let range = (low != high).then(|| format!("95% interval {low} to {high}"));
     let note = Vec::from_iter((!when.is_empty()).then(|| when.to_owned()).into_iter().chain(range));
     Some(Answer { name: MathMl(Typesetter::name(name)), value, note: note.join("\n") })
@@ -99,6 +111,12 @@ impl Report<'_> {
             false if runs > 1 => format!("{readings} in {}", counted(runs, "run")),
             false => readings,
         };
+        let functions = self.summary.parameters.iter().filter(|(_, own)| own.is_function());
+        let estimated = match &Vec::from_iter(functions.map(|(name, _)| name.as_str()))[..] {
+            [] => "Estimated".into(),
+            [name] => format!("Estimated, with the function {name},"),
+            names => format!("Estimated, with the functions {},", listed(names)),
+        };
         match self.lead {
             Lead::Solution if self.is_exact() => {
                 format!("Solved with no readings{span}. Nothing is random, so there are no bands.")
@@ -107,10 +125,10 @@ impl Report<'_> {
                 "Solved with no readings{span}. Bands hold 95% of the outcomes of what is random or unknown."
             ),
             Lead::Variability => format!(
-                "Estimated from {data}{span}. Bands hold 95% of the realisations, as the readings' scatter shows them, and are no posterior for any one."
+                "{estimated} from {data}{span}. Bands hold 95% of the realisations, as the readings' scatter shows them, and are no posterior for any one."
             ),
             Lead::Posterior => format!(
-                "Estimated from {data}{span}. Intervals and bands hold the truth with 95% probability, if the model is right."
+                "{estimated} from {data}{span}. Intervals and bands hold the truth with 95% probability, if the model is right."
             ),
         }
     }

@@ -15,8 +15,8 @@ const LONGEST_ARRAY: usize = 600;
 
 /// By what follows the last dot of a name.
 const MEANINGS: [(&str, &str); 8] = [
-    ("noise_length", "its correlation length"),
-    ("noise", "its size"),
+    ("noise_length", "correlation length"),
+    ("noise", "standard deviation"),
     ("loss", "added: rate of a loss"),
     ("source", "added: a steady source"),
     ("drift_memory", "added: how long an error lasts"),
@@ -53,8 +53,7 @@ impl Report<'_> {
     }
 
     pub(super) fn parameters(&self) -> Section {
-        let all =
-            self.summary.parameters.iter().filter(|(_, own)| own.x.is_none() && own.at.is_none());
+        let all = self.summary.parameters.iter().filter(|(_, own)| !own.is_function());
         let (mut rows, mut arrays, mut more) = (vec![], vec![], 0);
         for (name, interval) in all {
             let array = || format!("{name} = {}", rounded(&interval.estimate));

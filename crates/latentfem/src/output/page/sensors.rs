@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use latentfem_lang::{Derivative, Expr, Kinds, Point, Symbol};
-use latentfem_report::{Block, Chart, Panel, Section, Series, Style};
+use latentfem_report::{Block, Chart, Panel, Section, Series, Style, spread};
 
 use super::fields::Component;
 use super::views::View;
@@ -119,9 +119,9 @@ impl Report<'_> {
         let predictions = self.predictions.filter(|_| self.study.evidence.readings() > 0)?;
         let (views, mut more) = (self.views(4), 0);
         let mut takes = Vec::from_iter(views.iter().filter_map(|view| {
-            let groups = self.groups(predictions, predictions.runs.get(view.run)?, view);
-            more = more.max(groups.len().saturating_sub(MOST_CHARTS));
-            let charts = groups.into_iter().take(MOST_CHARTS).map(|readings| {
+            let (groups, unshown) = self.groups(predictions, predictions.runs.get(view.run)?, view);
+            more = more.max(unshown);
+            let charts = groups.into_iter().map(|readings| {
                 let chart = self.sensor(predictions, readings);
                 Panel::Charts(vec![Chart { forecast: view.forecast, ..chart }])
             });
@@ -143,11 +143,16 @@ impl Report<'_> {
     }
 
     /// The readings of each sensor over time, or with no time, those of each column along a line.
-    /// Only the groups that are shown are filled.
-    fn groups(&self, predictions: &Predictions, run: &Predicted, view: &View) -> Vec<Vec<Reading>> {
+    /// With the number of groups for which there is no room.
+    fn groups(
+        &self,
+        predictions: &Predictions,
+        run: &Predicted,
+        view: &View,
+    ) -> (Vec<Vec<Reading>>, usize) {
         let (channels, is_timed) = (&self.study.evidence.channels, self.study.is_timed());
         if !is_timed && self.fields.axes.len() != 1 {
-            return vec![];
+            return (vec![], 0);
         }
         let group = |channel: usize| if is_timed { channel } else { channels[channel].observation };
         let readings = || self.readings(predictions, run).filter(|own| own.at >= view.from);
@@ -159,15 +164,14 @@ impl Report<'_> {
                 places.into_iter().for_each(|channel| counts[group(channel)] += 1);
             }
         }
-        let kept = (0..counts.len()).filter(|&group| counts[group] >= FEWEST_STOPS);
-        let mut groups = IndexMap::<_, Vec<_>>::from_iter(kept.map(|group| (group, vec![])));
+        let all = Vec::from_iter((0..counts.len()).filter(|&group| counts[group] >= FEWEST_STOPS));
+        let shown = spread(all.len(), MOST_CHARTS).into_iter().map(|index| (all[index], vec![]));
+        let mut groups = IndexMap::<_, Vec<_>>::from_iter(shown);
         for reading in readings() {
-            let found = groups.get_full_mut(&group(reading.channel));
-            if let Some((_, _, own)) = found.filter(|found| found.0 < MOST_CHARTS) {
-                own.push(reading);
-            }
+            groups.entry(group(reading.channel)).and_modify(|own| own.push(reading));
         }
-        groups.into_values().collect()
+        let more = all.len() - groups.len();
+        (groups.into_values().collect(), more)
     }
 
     fn sensor(&self, predictions: &Predictions, mut readings: Vec<Reading>) -> Chart {

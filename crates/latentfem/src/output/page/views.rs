@@ -32,9 +32,9 @@ impl Report<'_> {
         let (record, times) = (self.study.evidence.records.get(run)?, self.fields.times.get(run)?);
         let reading = record.values.iter().rposition(|value| !value.is_nan())?;
         let last = record.times[record.ends.partition_point(|&end| end <= reading)];
-        // A fit whose last rows are blank makes no forecast.
-        let is_asked = self.summary.command != "fit" || *times.last()? > record.end();
-        (self.lead == Lead::Posterior && is_asked && *times.last()? > last).then_some(last)
+        // A fit whose readings merely thin out towards its end makes no forecast.
+        let least = if self.summary.command == "fit" { 0.1 * (last - times.first()?) } else { 0.0 };
+        (self.lead == Lead::Posterior && times.last()? - last > least.max(0.0)).then_some(last)
     }
 
     /// Of the first runs. A forecast that its record would dwarf gets a closer look first.
@@ -46,7 +46,9 @@ impl Report<'_> {
             let name = if is_alone { "All times".into() } else { run_name(self.study, run) };
             let (first, end) = (times[0], times[times.len() - 1]);
             let near = forecast.map(|last| last - 3.0 * (end - last));
-            if let Some(from) = near.filter(|from| is_alone && from - first > end - from) {
+            if let Some(from) = near.filter(|from| {
+                is_alone && self.summary.command != "fit" && from - first > end - from
+            }) {
                 views.push(View { run, from, forecast, name: "The forecast".into() });
             }
             views.push(View { run, from: f64::NEG_INFINITY, forecast, name });
