@@ -167,8 +167,12 @@ fn of_sensors(checks: &Checks, readings: usize) -> Support {
         Some("does-not-fit") => (Trust::Distrust, "Its errors are more than noise."),
         _ => return (Trust::Unchecked, "There are too few readings to test the model.".into()),
     };
+    let scores =
+        ["held_out_sensors", "held_out_final_block"].map(|key| checks.get(key)?.as_array());
+    let scores = scores.into_iter().flatten().flatten();
+    let count: u64 = scores.filter_map(|score| score["readings"].as_u64()).sum();
     let (hidden, found) = match checks.get("coverage").and_then(Value::as_f64) {
-        Some(share) => by_coverage(share, "readings hidden as a test"),
+        Some(share) => by_coverage(share, &format!("{count} readings hidden as a test")),
         None => (Trust::Unchecked, "It was not tested on hidden readings.".into()),
     };
     (level.max(hidden), format!("{errors} {found}"))

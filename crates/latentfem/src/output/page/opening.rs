@@ -108,6 +108,7 @@ impl Report<'_> {
         let data = match study.has_video() {
             true if !study.is_timed() => counted(runs, "picture"),
             true => counted(runs, "clip"),
+            false if self.summary.command == "update" => format!("an earlier run and {readings}"),
             false if runs > 1 => format!("{readings} in {}", counted(runs, "run")),
             false => readings,
         };
