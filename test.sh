@@ -3,8 +3,8 @@
 set -eu
 cd "$(dirname "$0")"
 
-# Video files, the report in a browser, and a GPU in software.
-packages="ffmpeg chromium libvulkan1 mesa-vulkan-drivers python3-venv"
+# Video files, the report in a browser, a GPU in software, and injected faults.
+packages="ffmpeg chromium libvulkan1 mesa-vulkan-drivers strace python3-venv"
 if ! command -v apt-get >/dev/null; then
     echo "The tests need your system's equivalents of: $packages" >&2
 elif [ "$(dpkg-query -W -f '${db:Status-Status}\n' $packages 2>&1 | sort -u)" != installed ]; then

@@ -1,9 +1,10 @@
 //! A fitted run, as `predict` and `update` take it up again.
 
 use std::borrow::Cow;
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 use latentfem_pinn::Solution;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::infer::{Inference, Posterior};
 use crate::input::{Carried, Ending, Evidence, Study};
-use crate::output::{FORMAT, Files, READINGS, STATE, SUMMARY, Store, WEIGHTS, fetch};
+use crate::output::{FORMAT, Files, READINGS, STATE, SUMMARY, Store, WEIGHTS, fetch, handover};
 use crate::resolution::Resolution;
 use crate::video::Trained;
 use crate::{Problem, Warning};
@@ -34,9 +35,12 @@ pub struct SavedRun {
     #[serde(default)]
     pub(crate) networks: Option<Solution>,
     pub(crate) ending: Ending,
-    /// Read from `folder` when first needed, which an update seldom does.
+    /// Read when first needed, which an update seldom does.
     #[serde(skip)]
     evidence: OnceLock<Evidence>,
+    /// Held open, in case the folder is given another run meanwhile.
+    #[serde(skip)]
+    readings: Option<Mutex<File>>,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -86,6 +90,7 @@ impl SavedRun {
             networks: None,
             ending: Ending::new(&study.evidence, ends),
             evidence: study.evidence.into(),
+            readings: None,
             folder: PathBuf::new(),
         }
     }
@@ -97,7 +102,11 @@ impl SavedRun {
     /// Reads a folder that `fit`, `predict` or `update` wrote.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        Self::assemble(folder, |name| fetch(folder, name))
+        let _lock = handover::shared(folder)?;
+        let run = Self::assemble(folder, |name| fetch(folder, name))?;
+        let readings =
+            File::open(folder.join(READINGS)).map_err(Error::not_a_run(folder, READINGS))?;
+        Ok(Self { readings: Some(readings.into()), ..run })
     }
 
     /// The same from files in memory.
@@ -142,7 +151,12 @@ impl SavedRun {
         if let Some(evidence) = self.evidence.get() {
             return Ok(evidence);
         }
-        let evidence = unpack(&self.folder, READINGS, &fetch(&self.folder, READINGS)?)?;
+        let file =
+            self.readings.as_ref().expect("a run without its readings was opened from a folder");
+        let (mut file, mut bytes) = (file.lock().unwrap_or_else(PoisonError::into_inner), vec![]);
+        let read = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
+        read.map_err(Error::not_a_run(&self.folder, READINGS))?;
+        let evidence = unpack(&self.folder, READINGS, &bytes)?;
         Ok(self.evidence.get_or_init(|| evidence))
     }
 

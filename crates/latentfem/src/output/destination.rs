@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{RUN_FILES, SUMMARY};
+use super::{RUN_FILES, handover};
 use crate::error::{Error, Result};
 
 pub struct Destination {
@@ -15,7 +15,7 @@ pub struct Destination {
     replace: bool,
 }
 
-fn names(folder: &Path) -> Vec<OsString> {
+pub(super) fn names(folder: &Path) -> Vec<OsString> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
 }
 
@@ -30,6 +30,7 @@ impl Destination {
         if given.is_file() {
             return Err(Error::NotAFolder(given.into()));
         }
+        let _lock = handover::shared(given)?;
         if !replace && names(given).iter().any(is_run_file) {
             return Err(Error::Exists(given.into()));
         }
@@ -73,24 +74,13 @@ impl Destination {
     }
 
     pub(super) fn commit(self) -> Result<()> {
+        let (path, failed) = (&self.path, Error::writing(&self.path));
+        fs::create_dir_all(path.parent().unwrap_or(path)).map_err(&failed)?;
+        if !path.exists() && fs::rename(self.staging(), path).is_ok() {
+            return Ok(());
+        }
+        let _lock = handover::alone(path).map_err(&failed)?;
         self.check()?;
-        self.move_in().map_err(Error::writing(&self.path))
-    }
-
-    fn move_in(&self) -> std::io::Result<()> {
-        if !self.path.exists() {
-            fs::create_dir_all(self.path.parent().unwrap_or(&self.path))?;
-            return fs::rename(self.staging(), &self.path);
-        }
-        // The folder may hold the user's own files, so only a run's are touched. The summary goes
-        // first and comes last: a folder that has one holds a whole run.
-        for name in RUN_FILES.iter().filter(|name| self.path.join(name).exists()) {
-            fs::rename(self.path.join(name), self.staging.path().join(name))?;
-        }
-        let mut staged = names(&self.staging());
-        staged.sort_by_key(|name| name == SUMMARY);
-        staged
-            .iter()
-            .try_for_each(|name| fs::rename(self.staging().join(name), self.path.join(name)))
+        handover::replace(path, &self.staging()).map_err(&failed)
     }
 }

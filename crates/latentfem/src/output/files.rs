@@ -19,6 +19,7 @@ impl Files {
     /// Reads a run, and nothing else that its folder holds.
     pub fn read(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
+        let _lock = super::handover::shared(folder)?;
         check_format(folder, &fetch(folder, SUMMARY)?)?;
         let steps = fs::read_dir(folder.join(vtk::FOLDER)).into_iter().flatten().flatten();
         let steps = steps.map(|entry| format!("{}/{}", vtk::FOLDER, entry.file_name().display()));

@@ -6,6 +6,7 @@ mod estimates;
 mod fields;
 mod files;
 mod grid;
+pub(crate) mod handover;
 mod page;
 mod places;
 mod predictions;
