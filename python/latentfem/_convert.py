@@ -25,7 +25,9 @@ def to_xarray(result: Result) -> "xarray.Dataset":
     attributes = {key: result.summary[key] for key in ("command", "seed", "version")}
     data = xarray.Dataset(arrays, coordinates, attributes)
     if "run" in data.dims:
-        data.coords["run"] = result.summary["runs"]
+        names = result.summary["runs"]
+        is_numbered = all(name.isdecimal() for name in names)
+        data.coords["run"] = [int(name) for name in names] if is_numbered else names
     if "t" in data.coords and result.summary["origin"] is not None:
         data.coords["time"] = (data["t"].dims, _stamps(result, data["t"].values))
     # On a line, the nodes are as good an axis as a grid's.

@@ -8,11 +8,12 @@ import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from . import _native
-from ._data import Given, given
+from ._data import Given, given, tables
 from ._errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -50,13 +51,12 @@ class Statement:
             name = os.fspath(problem)
             text, folder = _native.read_text(name), os.path.dirname(os.path.abspath(name))
         values = {key: _native.to_toml(_json(value), False) for key, value in settings.items()}
-        tables = data if isinstance(data, dict) else {} if data is None else {None: data}
         return cls(
             text,
             name,
             folder,
             [f"{key}={value}" for key, value in values.items()],
-            [(table, given(source)) for table, source in tables.items()],
+            [(table, given(source)) for table, source in tables(data).items()],
         )
 
 
@@ -112,8 +112,16 @@ class Job:
             raise TypeError(f"there is no option `{name}`; choose from {', '.join(known)}")
         seed, draws = options.get("seed", 0), options.get("draws", 0)
         threads, out = options.get("threads"), options.get("out")
-        if min(seed, draws) < 0 or (threads is not None and threads < 1):
-            raise InputError("give a seed and draws of 0 or more, and threads of 1 or more")
+        counts = {
+            "seed": (seed, 0),
+            "draws": (draws, 0),
+            "threads": (1 if threads is None else threads, 1),
+        }
+        for name, (count, least) in counts.items():
+            if not (isinstance(count, Integral) and count >= least):
+                raise InputError(f"{name} is {count!r}; give a whole number, {least} or more")
+        if not isinstance(until, Real | None):
+            raise InputError("give `until` as a number: with timestamps, seconds from the first")
         return cls(
             command,
             Statement.of(problem, data, options.get("set", {})),
@@ -136,7 +144,7 @@ class Job:
         if callable(self.progress):
             return _native.perform(self, checkpoint, False, self.progress)
         if not (self.progress and "ipykernel" in sys.modules and _in_notebook()):
-            return _native.perform(self, checkpoint, self.progress, None)
+            return _native.perform(self, checkpoint, bool(self.progress), None)
         from ._notebook import progress_line
 
         with progress_line() as listener:

@@ -8,7 +8,7 @@ from ._result import Result
 
 
 class Live:
-    """Follows a fitted run as its readings arrive. Each step costs the same."""
+    """Follows a fitted run as its readings arrive. Of several runs, it continues the last."""
 
     def __init__(self, run: Result) -> None:
         self._first, self._live = run, _native.Live(run._run)

@@ -1,9 +1,12 @@
 """Many fits, here or on any `concurrent.futures` executor."""
 
+import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any, TypeVar, Unpack, cast, overload
 
+from ._data import tables
 from ._errors import CasesFailed, Error, InputError, warn
 from ._job import Job, Options, Problem
 from ._result import Result
@@ -71,19 +74,27 @@ def cross_validate(
     **options: Unpack[Options],
 ) -> list[Result]:
     """Fits without each block of the readings in turn. `summary["checks"]["fold"]` scores each."""
-    cases = [{"set": {"method.fold": [fold + 1, folds]}} for fold in range(folds)]
+    if folds < 2:
+        raise InputError(f"folds is {folds}; give 2 or more")
+    out = options.get("out")
+    cases = [
+        {"set": {"method.fold": [fold, folds]}, "out": out and Path(out, f"fold-{fold}")}
+        for fold in range(1, folds + 1)
+    ]
     return fit_many(problem, cases, data, executor=executor, **options)
 
 
-def _job(problem: Problem, data: Any, shared: Case, case: Case) -> Job:
+def _job(problem: Problem, data: Any, shared: Case, case: object) -> Job:
+    if not isinstance(case, Mapping):
+        raise InputError("a case is a dict of `fit`'s arguments, as in {'data': frame}")
     options = {**shared, **case, "set": {**shared.get("set", {}), **case.get("set", {})}}
     own = options.pop("data", data)
-    if isinstance(data, dict) and isinstance(own, dict):
-        own = data | own
+    if None not in tables(data) and None not in tables(own):
+        own = {**tables(data), **tables(own)}
     return Job.of("fit", options.pop("problem", problem), own, cast(Options, options))
 
 
-def _perform(job: Job) -> Result | Exception:
+def _perform(job: Job, _ticket: str = "") -> Result | Exception:
     try:
         return Result(job.perform())
     except Error as error:
@@ -93,7 +104,8 @@ def _perform(job: Job) -> Result | Exception:
 def _perform_all(jobs: list[Job], executor: Executor | None) -> list[Result | BaseException]:
     if executor is None:
         return [_perform(job) for job in jobs]
-    futures = [executor.submit(_perform, job) for job in jobs]
+    # Dask answers a call that it has seen from memory, though the files may have changed.
+    futures = [executor.submit(_perform, job, uuid.uuid4().hex) for job in jobs]
     try:
         return [future.exception() or future.result() for future in futures]
     except BaseException:

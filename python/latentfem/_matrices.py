@@ -61,7 +61,7 @@ class Matrices:
     ) -> LinearModel:
         """The equation in steps of `method.dt`, with these sensors."""
         if self.step is None:
-            raise InputError("a linear model takes steps in time; set method.dt")
+            raise InputError("a linear model needs method.dt, and laws with u_t but no t in them")
         return LinearModel(
             observation=observation,
             observation_covariance=observation_covariance,

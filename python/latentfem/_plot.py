@@ -21,9 +21,12 @@ MOST_CURVES = 8
 FEW_PLACES = 8
 
 
-def plot(result: Result, name: str | None, run: int, t: float | None, ax: Axes | None) -> Figure:
+def plot(
+    result: Result, name: str | None, run: int | str, t: float | None, ax: Axes | None
+) -> Figure:
     runs = result.summary["runs"] or [""]
-    if not -len(runs) <= run < len(runs):
+    run = runs.index(run) if run in runs else run
+    if isinstance(run, str) or not -len(runs) <= run < len(runs):
         raise InputError(f"there is no run {run}; give one from 0 to {len(runs) - 1}")
     panels: dict[str, Callable[[Axes], None]] = {}
     for key in result:
@@ -36,7 +39,7 @@ def plot(result: Result, name: str | None, run: int, t: float | None, ax: Axes |
     table = result.predictions
     if table:
         sensors = np.char.add(np.char.add(table["table"], "."), table["column"])
-        is_shown = np.isin(table["run"], [runs[run], f"'{runs[run]}"])
+        is_shown = table["run"] == runs[run]
         for key in dict.fromkeys(sensors[is_shown].tolist()):
             panels[key] = partial(_sensor, table, is_shown & (sensors == key), key)
     if name is None:

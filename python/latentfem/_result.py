@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -120,7 +121,9 @@ class Result:
 
         def column(name: str, cells: list[str]) -> NDArray[Any]:
             if name in ("run", "table", "column"):
-                return np.array(cells)
+                # Without the apostrophe that keeps a spreadsheet from seeing a formula.
+                names = {cell: re.sub(r"^'(?=[=+\-@\t\r])", "", cell) for cell in set(cells)}
+                return np.array([names[cell] for cell in cells])
             return np.array([cell or "nan" for cell in cells], float)
 
         return {name: column(name, [row[at] for row in rows]) for at, name in enumerate(header)}
@@ -135,7 +138,7 @@ class Result:
 
     def draws(self) -> dict[str, Floats]:
         """Joint draws of the parameters, along each array's first axis."""
-        return dict(self._run.draws())
+        return dict(self._run.draws()) if "state.msgpack" in self.files else {}
 
     def encode(self, frames: Any) -> Floats:
         """What a video's trained encoder reads from each of these frames, given as for `fit`."""
@@ -173,13 +176,14 @@ class Result:
         self,
         name: str | None = None,
         *,
-        run: int = 0,
+        run: int | str = 0,
         t: float | None = None,
         ax: "Axes | None" = None,
     ) -> "Figure":
         """Draws the fields, the parameters that are functions, and the readings against the fit.
 
-        `name` picks one of those, which may go on your own `ax`. `t` picks the nearest time.
+        `name` picks one of those, which may go on your own `ax`. `run` is an index or
+        a name, and `t` picks the nearest time.
         """
         from ._plot import plot
 

@@ -82,6 +82,9 @@ def test_every_form_of_problem_and_data_gives_one_result(cooling, log, tmp_path)
         tmp_path / "a=b.csv",
         {"log": log},
         {"log": {"t": list(log.t), "probe": masked}},
+        {"t": list(log.t), "probe": log.probe.to_numpy()},
+        log.assign(notes=[["é", b"\xff"]] * len(log)),
+        log.set_index("t").to_xarray().assign(unused=(("t", "side"), np.zeros((len(log), 2)))),
         log.to_records(index=False),
         log.set_index("t"),
         log.set_index("t").probe,
@@ -100,6 +103,45 @@ def test_every_form_of_problem_and_data_gives_one_result(cooling, log, tmp_path)
         assert_same(lf.fit(cooling, data), expected)
     plain = lf.fit(cooling, log.to_numpy(), set={"data.log.rename": {"t": "1", "probe": "2"}})
     assert_same(plain, expected)
+
+
+def test_a_variable_counts_once_on_a_larger_grid(tmp_path):
+    """Its posterior precision is 1, and 1 for each reading."""
+    data = xr.Dataset({"a": ("t", [1.0, 2]), "b": (("t", "n"), np.ones((2, 3)))}, {"t": [0, 1]})
+    data["unused"] = (("t", "m"), np.zeros((2, 9)))
+    data.to_netcdf(tmp_path / "log.nc", engine="scipy")
+    field = {"u": {"equation": "u_t = 0", "initial": "noise(1)"}}
+    for source in (data, tmp_path / "log.nc"):
+        for columns, readings in [("a", 2), ("ab", 8)]:
+            table = {"observe": dict.fromkeys(columns, "u + noise(1)")}
+            result = lf.fit({"fields": field, "data": {"log": table}}, source)
+            assert result["u_sd"] == pytest.approx([(1 + readings) ** -0.5] * 2)
+
+
+def test_frames_are_turned_by_their_axes_names():
+    x, y = np.arange(0.5, 6) / 6, np.arange(0.5, 5) / 5
+    film = 10 * xr.DataArray(x, {"x": x}) + xr.DataArray(y, {"y": y})
+    film = film.expand_dims(t=[0, 1])
+    problem = {
+        "domain": {"x": [0, 1], "y": [0, 1]},
+        "fields": {"T": {"equation": "T_t = 0", "initial": "noise(20, length=1)"}},
+        "data": {"camera": {"observe": {"frames": "T + noise(0.02)"}}},
+        "method": {"cells": 2, "checks": False},
+    }
+    for own in (film, film.transpose("y", "t", "x"), film.isel(y=slice(None, None, -1))):
+        found = lf.fit(problem, own).to_xarray()
+        assert abs(found.T_mean - 10 * found.x - found.y).max() < 0.1
+
+
+def test_an_index_keeps_its_days():
+    days = pd.to_datetime(["2026-01-01", "2026-01-02", "2026-01-11"])
+    problem = 'fields.u = { equation = "u_t = 0", initial = "noise(1)" }\n'
+    problem += 'data.log.observe.y = "u + noise(1)"'
+    frame = pd.DataFrame({"y": [1.0, 2, 3]})
+    for index in (days, days.date, days.strftime("%Y-%m-%d"), days.to_period("D")):
+        assert list(lf.fit(problem, frame.set_index(index))["t"] / 86400) == [0, 1, 10]
+    timed = frame.set_index(days).assign(time=["00:00", "12:00", "06:00"])
+    assert list(lf.fit(problem, timed)["t"] / 86400) == [0, 1.5, 10.25]
 
 
 def test_an_input_needs_no_table_of_its_own():
@@ -131,6 +173,8 @@ def test_errors_are_the_command_lines(cooling, log, tmp_path):
         (lambda log: {"data": log[["t", "probe", "probe"]]}, "several columns"),
         (lambda log: {"data": log.iloc[:0]}, "<data>"),
         (lambda log: {"data": log.astype(complex)}, "probe|<data>"),
+        (lambda log: {"data": {"lgo": log}}, "lgo"),
+        (lambda log: {"data": pd.concat({"a": log, "b": log})}, "outer levels"),
         (lambda log: {"data": 3}, "give a path"),
         (lambda log: {"data": log, "set": {"method.cells": None}}, "leave that key out"),
         (lambda log: {"data": log, "set": {"data.b.observe.y": "T"}}, "log, b"),

@@ -4,9 +4,8 @@ import itertools
 import shutil
 import subprocess
 
-import pytest
-
 import latentfem as lf
+import pytest
 
 PROBLEM = """
 fields.u = { equation = "u_t = noise(1)", initial = "noise(1)" }

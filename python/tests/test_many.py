@@ -52,6 +52,7 @@ def test_a_fold_is_a_fit_without_its_block(cooling, log):
     block = log.index // 20 == 1
     blind = lf.fit(cooling, log.assign(probe=log.probe.mask(block)))
     assert folds[1].summary["parameters"] == blind.summary["parameters"]
+    assert list(folds[1].predictions["left_out"][block]) == list(log.probe[block])
     misses = (log.probe - blind.predictions["mean"])[block]
     assert folds[1].summary["checks"]["fold"]["rms_error"] == pytest.approx(
         np.sqrt(np.mean(misses**2))

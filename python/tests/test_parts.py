@@ -107,6 +107,36 @@ def test_the_filter_row_by_row(seed):
         split.predict()
 
 
+def test_arrays_may_lie_in_memory_in_any_way():
+    model, readings = random_case(2)
+    packed = np.zeros(len(readings), [("flag", "u1"), ("y", "f8", readings.shape[1:])])
+    packed["y"] = readings
+    for own in (packed["y"], np.asfortranarray(readings), readings.astype(">f8")):
+        assert model.log_likelihood(own) == model.log_likelihood(readings)
+
+
+def test_covariances_hold_in_any_units():
+    model, readings = random_case(1)
+    units = 10.0 ** (9 * np.arange(len(model.initial_mean)))
+    both = np.outer(units, units)
+    assert len(units) > 1
+    scaled = replace(
+        model,
+        transition=model.transition * units[:, None] / units,
+        transition_covariance=model.transition_covariance * both,
+        observation=model.observation / units,
+        initial_covariance=model.initial_covariance * both,
+    )
+    assert scaled.smooth(readings, covariances=True).covariance / both == close(
+        oracle(model, readings)[1]
+    )
+
+
+def test_a_law_that_changes_has_no_one_step():
+    with pytest.raises(lf.InputError, match="no t in them"):
+        lf.matrices(HEAT, set={"fields.u.equation": "u_t = u_xx + t"}).linear_model(1, 1)
+
+
 def test_two_updates_of_one_row_have_independent_errors():
     model, _ = random_case(0)
     own, readings = lf.KalmanFilter(model), np.ones(len(model.observation))

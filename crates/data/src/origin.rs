@@ -44,6 +44,12 @@ impl Arrays {
         self.arrays.push(array::held(&self.label, name, shape, kind, Arc::new(bytes))?);
         Ok(self)
     }
+
+    /// Names the axes of the latest array. If all have names, they are read as a NetCDF file's are.
+    pub fn along(mut self, axes: Option<Vec<String>>) -> Self {
+        self.arrays.last_mut().into_iter().for_each(|array| array.axes = axes.clone());
+        self
+    }
 }
 
 impl Data {

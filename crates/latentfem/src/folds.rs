@@ -48,8 +48,11 @@ impl Fold {
         Ok(Some(Self(hidden)))
     }
 
-    /// Adds `checks.fold` to the summary.
+    /// Adds `checks.fold` to the summary, and the hidden readings to the predictions, as left out.
     pub fn score(mut self, outcome: &mut Outcome) {
+        if let Some(predictions) = &mut outcome.predictions {
+            predictions.rejected.extend(self.0.iter().map(|(key, values)| (*key, values[0])));
+        }
         let (mut misses, mut sds) = (vec![], vec![]);
         for own in outcome.predictions.iter().flat_map(|predictions| &predictions.runs) {
             for (index, (stop, channel, _)) in own.record.readings().enumerate() {

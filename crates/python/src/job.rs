@@ -14,10 +14,12 @@ use crate::attend::{InputError, attend, explained, raised};
 use crate::numbers::{Numbers, sparse};
 use crate::run::Held;
 
+/// Name, shape, type, bytes, and any names of the axes.
+type Labelled = (String, Vec<usize>, String, PyBackedBytes, Option<Vec<String>>);
+
 #[derive(FromPyObject)]
 pub enum Given {
-    /// (name, shape, type, bytes)
-    Arrays(Vec<(String, Vec<usize>, String, PyBackedBytes)>),
+    Arrays(Vec<Labelled>),
     File(PathBuf),
 }
 
@@ -51,8 +53,8 @@ impl Given {
             Self::File(path) => Ok(Data::File(path)),
             Self::Arrays(arrays) => {
                 let empty = Arrays::new(format!("<{}>", table.unwrap_or("data")));
-                let add = |all: Arrays, (name, shape, kind, bytes): (String, Vec<_>, String, _)| {
-                    all.with_bytes(&name, &shape, &kind, bytes)
+                let add = |all: Arrays, (name, shape, kind, bytes, axes): Labelled| {
+                    all.with_bytes(&name, &shape, &kind, bytes).map(|all| all.along(axes))
                 };
                 arrays.into_iter().try_fold(empty, add).map(Data::Memory)
             }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use latentfem::{Error, LinearModel, Wanted};
+use latentfem::{Array, Error, LinearModel, Wanted};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
@@ -45,12 +45,22 @@ macro_rules! convert {
 convert!(Model => LinearModel, |numbers: Numbers| numbers.0);
 convert!(LinearModel => Model, Numbers);
 
-fn ask<T: Send + 'static>(
+/// A pass over a record keeps two threads busy.
+const THREADS: Option<NonZeroUsize> = NonZeroUsize::new(2);
+
+/// Starts no threads for a record that takes less time than they do.
+fn pass<T: Send + 'static>(
     py: Python,
-    question: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    model: Model,
+    Numbers(readings): Numbers,
+    work: fn(&LinearModel, &Array) -> Result<T, Error>,
 ) -> PyResult<T> {
-    // A pass over a record keeps two threads busy.
-    attend(py, NonZeroUsize::new(2), None, || question().map_err(raised))
+    let model = LinearModel::from(model);
+    let side =
+        model.initial_mean.values.len() + readings.shape.iter().skip(1).product::<usize>() + 8;
+    let is_short = readings.values.len() as f64 * (side as f64).powi(2) < 2e5;
+    let work = move || work(&model, &readings).map_err(raised);
+    if is_short { py.detach(work) } else { attend(py, THREADS, None, work) }
 }
 
 #[pyfunction]
@@ -61,9 +71,9 @@ pub fn estimate(
     filtered: bool,
     covariances: bool,
 ) -> PyResult<(Numbers, Numbers, Option<Numbers>, Numbers)> {
-    let found = ask(py, move || {
-        LinearModel::from(model).estimate(&readings.0, Wanted { filtered, covariances })
-    })?;
+    let (model, wanted) = (LinearModel::from(model), Wanted { filtered, covariances });
+    let found =
+        attend(py, THREADS, None, move || model.estimate(&readings.0, wanted).map_err(raised))?;
     Ok((
         Numbers(found.mean),
         Numbers(found.variance),
@@ -74,12 +84,12 @@ pub fn estimate(
 
 #[pyfunction]
 pub fn log_likelihood(py: Python, model: Model, readings: Numbers) -> PyResult<f64> {
-    ask(py, move || LinearModel::from(model).log_likelihood(&readings.0))
+    pass(py, model, readings, LinearModel::log_likelihood)
 }
 
 #[pyfunction]
 pub fn gradient(py: Python, model: Model, readings: Numbers) -> PyResult<(f64, Model)> {
-    let (value, slopes) = ask(py, move || LinearModel::from(model).gradient(&readings.0))?;
+    let (value, slopes) = pass(py, model, readings, LinearModel::gradient)?;
     Ok((value, slopes.into()))
 }
 
@@ -111,8 +121,8 @@ impl KalmanFilter {
         latentfem::KalmanFilter::new(&model.into()).map(Self).map_err(raised)
     }
 
-    /// Takes the next row's readings, and returns the mean: `predict` if this row has been read,
-    /// then `update`.
+    /// Takes the next row's readings, and returns the mean: `predict` with the forcing if this
+    /// row has been read, then `update`.
     #[pyo3(signature = (readings, forcing = None))]
     fn step<'py>(
         &mut self,
@@ -142,6 +152,11 @@ impl KalmanFilter {
 
     fn __copy__(&self) -> Self {
         Self(self.0.clone())
+    }
+
+    #[pyo3(signature = (_memo, /))]
+    fn __deepcopy__(&self, _memo: Bound<PyAny>) -> Self {
+        self.__copy__()
     }
 
     #[getter]

@@ -1,7 +1,7 @@
 //! NumPy's arrays to the library's, and back.
 
 use latentfem::{Array, Matrix};
-use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyList, PyTuple};
 
@@ -13,14 +13,15 @@ impl FromPyObject<'_, '_> for Numbers {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let copy = |array: &Bound<PyArrayDyn<f64>>| {
-            let values = array.try_readonly()?.as_array().iter().copied().collect();
-            Ok(Self(Array { shape: array.shape().into(), values }))
+            Ok(Self(Array { shape: array.shape().into(), values: array.to_vec()? }))
         };
         // A filter's step takes less time than a call into NumPy, so the usual cases make none.
-        if let Ok(array) = object.cast_exact::<PyArrayDyn<f64>>()
-            && let Ok(array) = array.as_any().cast::<PyArrayDyn<f64>>()
+        if object.get_type().is(object.py().get_type::<PyUntypedArray>())
+            && let Ok(array) = object.cast::<PyArrayDyn<f64>>()
+            && array.is_c_contiguous()
+            && array.is_aligned()
         {
-            return copy(array);
+            return copy(&array);
         }
         let number = |item: Bound<PyAny>| item.cast::<PyFloat>().ok().map(|float| float.value());
         if let Some(value) = number(object.to_owned()) {

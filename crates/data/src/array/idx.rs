@@ -36,6 +36,7 @@ pub(super) fn array(path: &Path, head: &[u8]) -> Result<Option<Array>> {
         file: path.into(),
         name: String::new(),
         shape,
+        axes: None,
         fields: Field::plain(element),
         fortran: false,
         packing,

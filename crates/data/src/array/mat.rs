@@ -135,7 +135,16 @@ impl Walk<'_> {
         if !name.is_empty() {
             let (file, fields) = (self.path.into(), Field::plain(element));
             let (packing, offset) = (self.packing.clone(), self.at);
-            self.arrays.push(Array { file, name, shape, fields, fortran: true, packing, offset });
+            self.arrays.push(Array {
+                file,
+                name,
+                shape,
+                axes: None,
+                fields,
+                fortran: true,
+                packing,
+                offset,
+            });
         }
         Ok(())
     }

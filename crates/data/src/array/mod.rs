@@ -46,6 +46,8 @@ pub(crate) struct Array {
     pub file: PathBuf,
     pub name: String,
     pub shape: Vec<usize>,
+    /// Their names, where they have any.
+    pub axes: Option<Vec<String>>,
     pub fields: Vec<Field>,
     /// Whether the first index varies fastest.
     pub fortran: bool,
@@ -71,7 +73,7 @@ pub(crate) fn held(
     let fields = npy::typed(label, &format!("'{kind}'"))?;
     let (file, name, shape, packing) =
         (label.into(), name.into(), shape.into(), Packing::Memory(bytes));
-    let array = Array { file, name, shape, fields, fortran: false, packing, offset: 0 };
+    let array = Array { file, name, shape, axes: None, fields, fortran: false, packing, offset: 0 };
     array.check_size().map(|()| array)
 }
 

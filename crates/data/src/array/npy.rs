@@ -39,7 +39,7 @@ pub(super) fn array(
     let descr = value("'descr':").ok_or_else(malformed)?;
     let descr = descr.split(", 'fortran_order'").next().unwrap_or(descr);
     let fields = typed(path, descr)?;
-    Ok(Array { file: path.into(), name, shape, fields, fortran, packing, offset })
+    Ok(Array { file: path.into(), name, shape, axes: None, fields, fortran, packing, offset })
 }
 
 pub(super) fn typed(path: &Path, descr: &str) -> Result<Vec<Field>> {

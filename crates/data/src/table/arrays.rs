@@ -12,6 +12,13 @@ const ACCEPTED: &str = "a vector, a matrix with a column for each quantity, a re
                         or several of these with one length";
 
 pub(super) fn read(path: &Path, arrays: &[Array], wanted: &[String]) -> Result<Table> {
+    let named = arrays.iter().map(|array| {
+        let sides = array.axes.as_ref()?.iter().zip(&array.shape);
+        Some((&array.name[..], sides.map(|(axis, &side)| (&axis[..], side as u64)).collect()))
+    });
+    if let Some(variables) = named.collect::<Option<Vec<_>>>() {
+        return super::grid::read(path, &variables, wanted, |index| column(&arrays[index], 0));
+    }
     let mut shapes = arrays.iter().filter(|array| wanted.contains(&array.name)).map(sides);
     if let Some(grid) = shapes.find_map(|sides| sides.try_into().ok()) {
         return read_grid(path, arrays, grid);

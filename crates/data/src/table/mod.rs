@@ -2,6 +2,7 @@
 
 mod arrays;
 mod body;
+mod grid;
 mod header;
 mod layout;
 mod netcdf;
@@ -49,6 +50,8 @@ pub struct Table {
     rows: usize,
     /// Each row's line, or empty where the file has no lines.
     lines: Vec<usize>,
+    /// For a column that was spread over axes which it lacks, the rows that repeat a value.
+    copies: Vec<Vec<bool>>,
     mark: Mark,
     date_format: Option<String>,
 }
@@ -70,7 +73,7 @@ pub(crate) fn read(
     let mut table = match arrays {
         Some(arrays) => arrays::read(path, arrays, &options.wanted)?,
         None => match files::head(path, 8)? {
-            head if netcdf::is_netcdf(&head) => netcdf::read(path)?,
+            head if netcdf::is_netcdf(&head) => netcdf::read(path, &options.wanted)?,
             head if sheet::is_workbook(&head) => sheet::read(path, options.sheet.as_deref())?,
             _ => text::read(path, options.decimal)?,
         },
@@ -95,7 +98,16 @@ impl Table {
     fn new(file: &Path, rows: usize, columns: impl IntoIterator<Item = (String, Column)>) -> Self {
         let (headers, columns) = columns.into_iter().unzip();
         let (lines, mark) = (Vec::new(), Mark::Likely(b'.'));
-        Self { file: file.into(), headers, columns, rows, lines, mark, date_format: None }
+        Self {
+            file: file.into(),
+            headers,
+            columns,
+            rows,
+            lines,
+            copies: vec![],
+            mark,
+            date_format: None,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -116,6 +128,11 @@ impl Table {
     /// The line of the file that holds a row, counted from 1. In an array file, the row's number.
     pub fn line(&self, row: usize) -> usize {
         self.lines.get(row).copied().unwrap_or(row + 1)
+    }
+
+    /// Whether a cell only repeats another, because its variable lacks one of the grid's axes.
+    pub fn is_copy(&self, row: usize, column: usize) -> bool {
+        self.copies.get(column).and_then(|copies| copies.get(row)) == Some(&true)
     }
 
     /// A column's values, NaN where missing.

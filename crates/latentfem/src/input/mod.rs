@@ -87,6 +87,11 @@ pub(crate) enum Needs<'a> {
 impl Study {
     pub fn read(problem: &Problem, needs: Needs) -> Result<Self> {
         let table = problem.table()?;
+        let mut tables = table.get("data").and_then(toml::Value::as_table).into_iter().flatten();
+        if tables.any(|own| own.1.get("file").is_none()) {
+            // Its data may have been given under a misspelt name.
+            problem.check_given(&[])?;
+        }
         let mut file = ProblemFile::from_table(table.clone())?;
         if file.fields.is_empty() && file.random.is_empty() {
             let remedy = "add a table such as [fields.u] with an `equation`";

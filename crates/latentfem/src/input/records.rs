@@ -133,7 +133,8 @@ fn add_column(
     register: &mut Register,
     readings: &mut [Vec<Reading>],
 ) -> Result<()> {
-    let column = sheet.column(&observation.column).map_err(|fault| fault.at(&observation.place))?;
+    let column =
+        sheet.readings(&observation.column).map_err(|fault| fault.at(&observation.place))?;
     for (row, value) in column {
         let time = sheet.times.as_ref().map_or(0.0, |times| times[row]);
         let site = sheet.site(row);

@@ -140,7 +140,7 @@ impl Sheet {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        let header = self.spec.rename.get(name).map_or(name, String::as_str);
+        let header = self.header(name);
         self.is_sensor(header) || self.table.find(header).is_some()
     }
 
@@ -164,11 +164,24 @@ impl Sheet {
 
     /// (row, value) for a column under its original or its new name. NaN is missing.
     pub fn column(&self, name: &str) -> std::result::Result<Vec<(usize, f64)>, Fault> {
-        let header = self.spec.rename.get(name).map_or(name, String::as_str);
+        let header = self.header(name);
         let long = self.spec.long.as_ref().filter(|_| self.is_sensor(header));
         let values = self.table.numbers(self.find(long.map_or(header, |long| &long.values))?)?;
         let wanted = |&(row, _): &(usize, f64)| long.is_none() || self.sensors[row] == header;
         Ok(values.into_iter().enumerate().filter(wanted).collect())
+    }
+
+    /// The same without the values that a grid only repeats, so that each reading counts once.
+    pub fn readings(&self, name: &str) -> std::result::Result<Vec<(usize, f64)>, Fault> {
+        let mut rows = self.column(name)?;
+        if let Some(column) = self.table.find(self.header(name)) {
+            rows.retain(|&(row, _)| !self.table.is_copy(row, column));
+        }
+        Ok(rows)
+    }
+
+    fn header<'a>(&'a self, name: &'a str) -> &'a str {
+        self.spec.rename.get(name).map_or(name, String::as_str)
     }
 
     /// Numbers the rows of each run, `dt` apart. Rows at other places share their time. They follow

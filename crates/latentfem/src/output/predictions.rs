@@ -19,7 +19,7 @@ pub(crate) struct Predictions {
     /// The headers of the coordinates.
     axes: Vec<String>,
     /// The readings that were not used, by run, time and channel.
-    rejected: HashMap<(usize, u64, usize), f64>,
+    pub rejected: HashMap<(usize, u64, usize), f64>,
 }
 
 /// One for each channel.

@@ -61,7 +61,7 @@ impl KalmanFilter {
         self.advance((self.is_correlated && self.has_read).then_some(STAY), None, Some(readings))
     }
 
-    /// Takes the next row's readings: `predict` if this row has been read, then `update`.
+    /// Takes the next row's readings: `predict` with the forcing if this row has been read, then `update`.
     pub fn step(&mut self, readings: &[f64], forcing: Option<&[f64]>) -> Result<()> {
         self.advance(self.has_read.then_some(ONWARD), forcing, Some(readings))
     }

@@ -164,7 +164,7 @@ impl<'a> Layout<'a> {
             let varying = counts
                 .first()
                 .filter(|_| self.rows > 1)
-                .map(|count| format!(", or {count} of those"));
+                .map(|&count| format!(", or {:?} to vary it", [&[count], sides].concat()));
             return Err(misshapen(
                 name,
                 array,

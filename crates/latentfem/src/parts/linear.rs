@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::layout::{Entry, Layout, Part, misshapen};
 use crate::Array;
 use crate::error::Result;
+use crate::linalg::quantile;
 use crate::resolution::check_memory;
 
 /// A state x of n numbers, read by p sensors at each of T rows:
@@ -82,7 +83,8 @@ impl LinearModel {
         let (n, count) = (layout.states, runs.iter().product::<usize>());
         let pairs = (0..n).filter(|_| wanted.covariances).flat_map(|i| (0..i).map(move |j| (i, j)));
         check_memory(32.0 * (count * rows) as f64 * (n + pairs.clone().count()) as f64)?;
-        let sums = pairs.map(|(i, j)| vec![(i, 1.0), (j, 1.0)]);
+        let sizes = if wanted.covariances { self.usual_sds(readings, wanted)? } else { vec![] };
+        let sums = pairs.map(|(i, j)| vec![(i, 1.0 / sizes[i]), (j, 1.0 / sizes[j])]);
         let probes: Vec<Probe> = (0..n).map(|i| vec![(i, 1.0)]).chain(sums).collect();
         let asked = kalman::Wanted { probes: &probes, smoothed: !wanted.filtered, variances: true };
         let (model, run) = (layout.model().map(Entry::value), layout.run().map(Entry::value));
@@ -102,7 +104,7 @@ impl LinearModel {
         let states =
             |all: &[f64]| all.chunks(probes.len()).flat_map(|row| &row[..n]).copied().collect();
         let covariances = |own: &kalman::Estimates, _| {
-            own.variances.chunks(probes.len()).flat_map(|row| covariance(n, row)).collect()
+            own.variances.chunks(probes.len()).flat_map(|row| covariance(&sizes, row)).collect()
         };
         Ok(Estimate {
             mean: gather(&[rows, n], &|own, member| states(&own.means[member])),
@@ -110,6 +112,17 @@ impl LinearModel {
             covariance: wanted.covariances.then(|| gather(&[rows, n, n], &covariances)),
             log_likelihood: gather(&[], &|own, member| vec![own.log_likelihood[member]]),
         })
+    }
+
+    /// Of each state. A sum of two states tells their covariance only if neither swamps the other.
+    fn usual_sds(&self, readings: &Array, wanted: Wanted) -> Result<Vec<f64>> {
+        let variances = self.estimate(readings, Wanted { covariances: false, ..wanted })?.variance;
+        let n = self.initial_mean.values.len();
+        let usual = |i: usize| {
+            let own = variances.values[i..].iter().step_by(n).copied().filter(|&own| own > 0.0);
+            Some(quantile(own.collect(), 0.5).sqrt()).filter(|sd| sd.is_normal()).unwrap_or(1.0)
+        };
+        Ok((0..n).map(usual).collect())
     }
 
     /// Of all runs together.
@@ -178,10 +191,15 @@ fn with_readings(run: &Run, members: &[(usize, Vec<f64>)]) -> Vec<Run> {
     members.iter().map(|(_, readings)| Run { readings: readings.clone(), ..run.clone() }).collect()
 }
 
-/// From the variances of n states, then of the sum of each with every earlier one.
-fn covariance(n: usize, variances: &[f64]) -> impl Iterator<Item = f64> {
-    (0..n * n).map(move |at| match ((at / n).max(at % n), (at / n).min(at % n)) {
+/// From the variances of the states, then of the sum of each with every earlier one, in `sizes`.
+fn covariance(sizes: &[f64], variances: &[f64]) -> Vec<f64> {
+    let n = sizes.len();
+    let own = |i: usize| variances[i] / sizes[i].powi(2);
+    let entry = |at: usize| match ((at / n).max(at % n), (at / n).min(at % n)) {
         (i, j) if i == j => variances[i],
-        (i, j) => (variances[n + i * (i - 1) / 2 + j] - variances[i] - variances[j]) / 2.0,
-    })
+        (i, j) => {
+            (variances[n + i * (i - 1) / 2 + j] - own(i) - own(j)) / 2.0 * sizes[i] * sizes[j]
+        }
+    };
+    (0..n * n).map(entry).collect()
 }

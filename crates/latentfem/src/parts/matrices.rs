@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use latentfem_fem::{Discretisation, Stepping};
 use latentfem_kalman::{Blend, Sparse};
-use latentfem_lang::{Expr, Kernel};
+use latentfem_lang::{Expr, Kernel, Kinds};
 
 use crate::Problem;
 use crate::error::{Fault, Result};
@@ -40,7 +40,7 @@ pub struct Matrices {
     pub covariance: Matrix,
     pub initial_mean: Vec<f64>,
     pub initial_covariance: Matrix,
-    /// The first step, if `method.dt` gives its length or time is discrete.
+    /// If `method.dt` gives its length or time is discrete, and no law depends on the time.
     pub step: Option<Step>,
     /// Each axis at the places of the results: the nodes, or those of `[output]`.
     pub places: IndexMap<String, Vec<f64>>,
@@ -80,6 +80,10 @@ pub fn matrices(problem: &Problem) -> Result<Matrices> {
         return Err(Fault::Unsuited("the neural engine has no matrices; remove this key")
             .at_key(&["method", "engine"]));
     }
+    if !study.system().is_linear() {
+        return Err(Fault::Unsuited("only linear equations have matrices; linearise these")
+            .at_key(&["fields"]));
+    }
     if let Some(unknown) = study.problem().unknowns.first() {
         return Err(Fault::Unsuited("matrices are made of numbers; give this unknown a value")
             .at(&unknown.place));
@@ -100,8 +104,10 @@ pub fn matrices(problem: &Problem) -> Result<Matrices> {
     };
 
     let stepping = Stepping { damped_start: false, ..resolution.stepping(study) };
-    let has_step =
-        study.system().evolves() && (study.method().dt.is_some() || study.problem().discrete);
+    let varies = study.problem().laws().any(|law| law.expr.has(Kinds::TIME));
+    let has_step = !varies
+        && study.system().evolves()
+        && (study.method().dt.is_some() || study.problem().discrete);
     let timeline = discretisation.space().timeline(
         start,
         &Vec::from_iter(has_step.then_some(start + resolution.dt)),
