@@ -23,7 +23,7 @@ def numbers(values: Any) -> Floats:
         values = values.toarray()
     elif _is(values, "pandas", "DataFrame", "Series", "Index"):
         values = values.to_numpy(float, na_value=np.nan)
-    return np.require(np.ma.filled(np.ma.asarray(values).astype(float), np.nan), float, "CAE")
+    return np.require(np.ma.filled(np.ma.asarray(values).astype(float), np.nan), float, ["C", "A", "E"])
 
 
 def tables(data: Any) -> Mapping[str | None, Any]:
@@ -135,7 +135,7 @@ def _of_pandas(values: Any) -> Any:
     if column.dtype.kind in "biuf":
         return np.asarray(values) if isinstance(values.dtype, np.dtype) else numbers(values)
     if column.dtype.kind == "m":
-        return column.to_numpy("m8[ns]")
+        return column.to_numpy("m8[ns]") / np.timedelta64(1, "s")
     if column.dtype.kind == "M":
         stamps = column.to_numpy("M8[us]")
         days = stamps.astype("M8[D]")
