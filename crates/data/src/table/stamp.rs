@@ -287,3 +287,9 @@ pub(super) fn formatted(cell: &str, format: &str) -> Result<(Option<f64>, Stamp)
     let zone = parts.offset().map(|offset| offset.seconds().into());
     Ok((day, Stamp { date: None, clock: parts.hour().map(|_| time), zone }))
 }
+
+/// Seconds since 1970 as a date and a time of day, to the microsecond.
+pub fn date(seconds: f64) -> String {
+    let stamp = jiff::Timestamp::from_microsecond((seconds * 1e6).round() as i64);
+    stamp.map_or(seconds.to_string(), |stamp| stamp.strftime("%F %T%.f").to_string())
+}
