@@ -1,6 +1,6 @@
 //! One date, time of day or timestamp, in the usual spellings.
 
-use jiff::civil::{Date, date};
+use jiff::civil::{self, Date};
 use jiff::fmt::strtime;
 
 pub(super) const DAY: f64 = 86400.0;
@@ -260,7 +260,7 @@ impl WrittenDate {
 }
 
 pub(super) fn since_1970(day: Date) -> f64 {
-    day.duration_since(date(1970, 1, 1)).as_secs_f64()
+    day.duration_since(civil::date(1970, 1, 1)).as_secs_f64()
 }
 
 /// The zone that a header names, as in "Time, GMT+01:00".
