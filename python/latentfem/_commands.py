@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from . import _native
 from ._errors import warn
-from ._job import Job, Options, PathLike, Problem, Statement
+from ._job import Job, Options, PathLike, Problem, Statement, Time
 from ._result import Result, load
 
 
@@ -46,10 +46,10 @@ def predict(
     data: Any = None,
     *,
     problem: Problem = "",
-    until: float | None = None,
+    until: Time | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Applies a fitted run to other data, or carries it on to the time `until`.
+    """Applies a fitted run to other data, or carries it on to `until`: a time or a date.
 
     `problem` need only state what differs from the fitted one. The other arguments are `fit`'s.
     """
@@ -61,7 +61,7 @@ def update(
     data: Any = None,
     *,
     problem: Problem = "",
-    until: float | None = None,
+    until: Time | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Adds new rows to a run, at the cost of those rows. The arguments are `predict`'s."""

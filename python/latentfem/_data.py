@@ -23,7 +23,9 @@ def numbers(values: Any) -> Floats:
         values = values.toarray()
     elif _is(values, "pandas", "DataFrame", "Series", "Index"):
         values = values.to_numpy(float, na_value=np.nan)
-    return np.require(np.ma.filled(np.ma.asarray(values).astype(float), np.nan), float, ["C", "A", "E"])
+    return np.require(
+        np.ma.filled(np.ma.asarray(values).astype(float), np.nan), float, ["C", "A", "E"]
+    )
 
 
 def tables(data: Any) -> Mapping[str | None, Any]:

@@ -7,8 +7,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -18,6 +19,7 @@ from ._errors import InputError
 
 PathLike = str | os.PathLike[str]
 Problem = PathLike | Mapping[str, Any]
+Time = float | str | date
 Listener = Callable[[str, float | None, str], object]
 
 
@@ -88,7 +90,7 @@ class Job:
     command: str
     statement: Statement
     run: dict[str, bytes] | None
-    until: float | None
+    until: str | None
     seed: int
     draws: int
     threads: int | None
@@ -105,7 +107,7 @@ class Job:
         data: Any,
         options: Options,
         run: dict[str, bytes] | None = None,
-        until: float | None = None,
+        until: Time | None = None,
     ) -> "Job":
         known = Options.__annotations__
         for name in options.keys() - known:
@@ -120,13 +122,11 @@ class Job:
         for name, (count, least) in counts.items():
             if not (isinstance(count, Integral) and count >= least):
                 raise InputError(f"{name} is {count!r}; give a whole number, {least} or more")
-        if not isinstance(until, Real | None):
-            raise InputError("give `until` as a number: with timestamps, seconds from the first")
         return cls(
             command,
             Statement.of(problem, data, options.get("set", {})),
             run,
-            until,
+            None if until is None else str(until),
             seed,
             draws,
             threads,

@@ -97,10 +97,9 @@ def _sensor(table: dict[str, Any], rows: Any, name: str, ax: Axes) -> None:
         color="0.2",
         markersize=2 if len(x) > 100 else 5,
         label="readings",
-        zorder=1,
     )
     ax.set(xlabel=label, ylabel=name)
-    ax.legend(loc="upper right", fontsize="small")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize="small", frameon=False)
 
 
 def _field(result: Result, name: str, run: int, t: float | None, ax: Axes) -> None:

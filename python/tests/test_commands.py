@@ -206,6 +206,21 @@ def test_results_save_load_and_pickle_whole(cooling, log, tmp_path):
     assert_same(lf.predict(other, until=20), lf.load(tmp_path / "on"))
 
 
+def test_a_forecast_runs_to_a_date_and_prints_its_values(cooling, log, tmp_path):
+    start = pd.Timestamp("2026-05-01 23:59:40")
+    result = lf.fit(
+        cooling, log.assign(t=start + pd.to_timedelta(log.t, unit="s")), out=tmp_path / "run"
+    )
+    for until in (20, "2026-05-02", start + pd.Timedelta(20, "s"), "2 May 2026 01:00+01:00"):
+        assert lf.predict(result, until=until)["t"][-1] == 20
+    with pytest.raises(lf.InputError, match="no time of this run"):
+        lf.predict(result, until="02/05/2026")
+    printed = command("forecast", tmp_path / "run", "--until=2026-05-02", "--out", tmp_path / "on")
+    value, verdict, _ = printed.stdout.splitlines()
+    assert float(value.split()[2].rstrip(",")) == pytest.approx(20 + 62 * np.exp(-6), abs=0.05)
+    assert verdict == f"verdict: {lf.load(tmp_path / 'on').verdict}"
+
+
 def test_the_first_format_opens():
     runs = list((ROOT / "crates/latentfem/tests/saved").rglob("summary.json"))
     assert runs

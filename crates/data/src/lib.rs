@@ -14,4 +14,4 @@ pub use error::{Cell, Error};
 pub use files::sha256;
 pub use frames::{Clip, FrameOptions, Frames, read_frames};
 pub use origin::{Arrays, Data};
-pub use table::{Table, TableOptions, Times, date, plain, read_table, read_text};
+pub use table::{Table, TableOptions, Times, date, plain, read_table, read_text, seconds_of};

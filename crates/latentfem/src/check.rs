@@ -114,6 +114,8 @@ fn data(study: &Study) -> Vec<String> {
             number(longest.end(), 6)
         ));
     }
+    let start = evidence.origin.map(latentfem_data::date);
+    lines.extend(start.map(|start| format!("t counts seconds from {start}")));
     lines
 }
 

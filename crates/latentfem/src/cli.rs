@@ -67,6 +67,7 @@ enum Command {
         output: Output,
     },
     /// Apply a fitted run to a problem's data, or carry it on in time
+    #[command(visible_alias = "forecast")]
     Predict(Sequel),
     /// Add new rows to a run, at the cost of those rows alone
     Update(Sequel),
@@ -82,9 +83,9 @@ struct Sequel {
     run: PathBuf,
     /// A file that states what differs from the fitted problem
     problem: Option<PathBuf>,
-    /// Forecast up to this time
+    /// Forecast up to this time: a number, or a date if the data had timestamps
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
-    until: Option<f64>,
+    until: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -169,7 +170,15 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
             let is_update = matches!(command, Command::Update(_));
             let work = if is_update { crate::update } else { crate::predict };
             *problem = path.as_deref().map_or_else(|| Ok(with_settings(problem.clone())), open)?;
-            produce(output, &|options| work(&SavedRun::open(run)?, problem, *until, options))
+            produce(output, &|options| {
+                let run = &SavedRun::open(run)?;
+                work(
+                    run,
+                    problem,
+                    until.as_ref().map(|until| run.time(until)).transpose()?,
+                    options,
+                )
+            })
         }
         Command::Schema => Ok(format!("{:#}\n", latentfem_lang::schema::json_schema().as_value())),
         Command::Completions { shell } => Ok(completions(*shell)),
@@ -203,7 +212,14 @@ fn save(outcome: &Outcome, destination: Destination, out: &Path) -> Result<Strin
         eprintln!("warning: {}", warning.message);
     }
     let parameters = outcome.summary.parameters.iter();
-    let lines = parameters
-        .filter_map(|(name, interval)| Some(format!("{name} = {}\n", interval.describe()?)));
-    Ok(lines.take(40).chain([format!("report: {}\n", out.join("report.html").display())]).collect())
+    let parameters =
+        parameters.filter_map(|(name, own)| Some(format!("{name} = {}", own.describe()?)));
+    // A run that is carried on only repeats its parameters.
+    let is_sequel = matches!(outcome.summary.command, "predict" | "update");
+    let lines = if is_sequel { outcome.answers() } else { parameters.take(40).collect() };
+    let ending = [
+        format!("verdict: {}", outcome.verdict()),
+        format!("report: {}", out.join("report.html").display()),
+    ];
+    Ok(lines.into_iter().chain(ending).map(|line| line + "\n").collect())
 }

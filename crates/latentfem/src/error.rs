@@ -29,6 +29,10 @@ pub enum Error {
     NoDevice(String),
     #[error("--until {until} is not after the last reading, at t = {last}; give a later time")]
     Until { until: f64, last: f64 },
+    #[error(
+        "`{0}` is no time of this run; give a number, or if its data had timestamps a date such as \"2026-05-21 06:00\""
+    )]
+    NoTime(String),
     #[error("there is nothing new after t = {}, where the run ends; give later rows, within domain.t", time(*.0))]
     NothingNew(f64),
     #[error("`{name}` is not a sensor with a fixed place or an input; {choices}")]
@@ -81,7 +85,8 @@ pub enum Fault {
     )]
     AmbiguousInput(String),
     #[error("`{name}` is known from t = {} to {}, but is needed from {} to {}; give it for those \
-             times. A forecast takes its future values with --set data.{table}.file=FILE",
+             times. A forecast takes its future values with --set data.{table}.file=FILE, a \
+             table of later times and of each input's column",
              time(.known[0]), time(.known[1]), time(.needed[0]), time(.needed[1]))]
     Uncovered { name: String, table: String, known: [f64; 2], needed: [f64; 2] },
     #[error(

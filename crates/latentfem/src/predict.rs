@@ -14,6 +14,12 @@ use crate::video::Trained;
 use crate::{Options, Outcome, Problem, SavedRun};
 
 impl SavedRun {
+    /// The time on the run's clock that a number or a date stands for.
+    pub fn time(&self, text: &str) -> Result<f64> {
+        let dated = || Some(latentfem_data::seconds_of(text)? - self.ending.recent.origin?);
+        text.trim().parse().ok().or_else(dated).ok_or_else(|| Error::NoTime(text.into()))
+    }
+
     /// The run's own study, with these inputs and settings.
     pub(crate) fn study(&self, table: toml::Table, evidence: Evidence) -> Result<Study> {
         Ok(Study { hashes: self.hashes.clone(), ..Study::restore(table, evidence)? })

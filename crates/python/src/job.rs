@@ -38,7 +38,7 @@ pub struct Job {
     command: String,
     statement: Statement,
     run: Option<Held>,
-    until: Option<f64>,
+    until: Option<String>,
     seed: u64,
     draws: u32,
     threads: Option<NonZeroUsize>,
@@ -110,9 +110,15 @@ impl Job {
             return example.run(problem, options).map_err(|error| explained(problem, error));
         }
         let problem = &self.statement.problem(run.as_ref())?;
+        let until = run
+            .as_ref()
+            .zip(self.until)
+            .map(|(run, until)| run.time(&until))
+            .transpose()
+            .map_err(raised)?;
         let outcome = match (&self.command[..], &run) {
-            ("predict", Some(run)) => latentfem::predict(run, problem, self.until, options),
-            ("update", Some(run)) => latentfem::update(run, problem, self.until, options),
+            ("predict", Some(run)) => latentfem::predict(run, problem, until, options),
+            ("update", Some(run)) => latentfem::update(run, problem, until, options),
             ("simulate", _) => latentfem::simulate(problem, options),
             _ => latentfem::fit(problem, options),
         };

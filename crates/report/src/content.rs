@@ -21,6 +21,8 @@ pub struct MathMl(pub String);
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub name: MathMl,
+    /// The same as plain text.
+    pub label: String,
     pub value: String,
     /// Such as its interval.
     pub note: String,

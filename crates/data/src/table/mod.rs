@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Cell, Error, Result};
 use crate::{array, files};
 use number::Mark;
-pub use stamp::date;
+pub use stamp::{date, seconds_of};
 pub use text::read_text;
 pub use times::Times;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use netcdf_reader::{NcFile, NcType, NcVariable};
 
 use super::grid::{self, Axes};
-use super::stamp::{DAY, Order, Stamp};
+use super::stamp::{DAY, seconds_of};
 use super::{Column, Table};
 use crate::error::{InFile, Result};
 
@@ -82,7 +82,5 @@ fn time_units(variable: &NcVariable) -> Option<(f64, f64)> {
         "nanosecond" => 1e-9,
         _ => return None,
     };
-    let origin = Stamp::parse(origin.trim())?;
-    let day = origin.date?.seconds(Order::YearMonthDay)?;
-    Some((tick, day + origin.clock.unwrap_or(0.0) - origin.zone.unwrap_or(0.0)))
+    Some((tick, seconds_of(origin)?))
 }

@@ -293,3 +293,12 @@ pub fn date(seconds: f64) -> String {
     let stamp = jiff::Timestamp::from_microsecond((seconds * 1e6).round() as i64);
     stamp.map_or(seconds.to_string(), |stamp| stamp.strftime("%F %T%.f").to_string())
 }
+
+/// A date, with any time of day, as seconds since 1970, if it can be read in one way only.
+pub fn seconds_of(text: &str) -> Option<f64> {
+    let stamp = Stamp::parse(text.trim())?;
+    let orders = [Order::YearMonthDay, Order::DayMonthYear, Order::MonthDayYear];
+    let mut days = orders.into_iter().filter_map(|order| stamp.date?.seconds(order));
+    let day = days.next().filter(|&first| days.all(|other| other == first))?;
+    Some(day + stamp.clock.unwrap_or(0.0) - stamp.zone.unwrap_or(0.0))
+}

@@ -90,6 +90,15 @@ impl Outcome {
         self.summary.verdict.to_string()
     }
 
+    /// The numbers with which the report opens, a line for each.
+    pub fn answers(&self) -> Vec<String> {
+        let line = |own: &latentfem_report::Answer| {
+            let words = [format!("{} = {}", own.label, own.value), own.note.replace('\n', "; ")];
+            words.join(if own.note.is_empty() { "" } else { ", " })
+        };
+        self.page.answers.iter().map(line).collect()
+    }
+
     /// The report as one self-contained page.
     pub fn html(&self) -> Result<String> {
         Ok(self.page.render()?)

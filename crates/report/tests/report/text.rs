@@ -44,7 +44,7 @@ fn every_string_stays_text() {
     let page = Page {
         title: s(),
         lead: s(),
-        answers: vec![Answer { name: MathMl::default(), value: s(), note: s() }],
+        answers: vec![Answer { value: s(), note: s(), ..Answer::default() }],
         verdict: notice.clone(),
         notices: vec![notice],
         sections: vec![Section { heading: s(), text: s(), blocks }],
@@ -57,7 +57,7 @@ fn every_string_stays_text() {
 #[test]
 fn an_answer_has_its_powers_of_ten_raised() {
     let (value, note) = ("-9.7e-5".into(), "between 1e12 and well-nigh 3".into());
-    let answers = vec![Answer { name: MathMl::default(), value, note }];
+    let answers = vec![Answer { value, note, ..Answer::default() }];
     let html = Page { answers, ..Page::default() }.render().unwrap().replace('\u{202f}', " ");
     assert!(html.contains("−9.7 × 10⁻⁵") && html.contains("between 1 × 10¹² and well-nigh 3"));
 }

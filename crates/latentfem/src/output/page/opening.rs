@@ -59,7 +59,12 @@ fn answer(name: &str, interval: &Interval, when: &str) -> Option<Answer> {
     let [value, low, high] = padded(interval.texts()?);
     let range = (low != high).then(|| format!("95% interval {low} to {high}"));
     let note = Vec::from_iter((!when.is_empty()).then(|| when.to_owned()).into_iter().chain(range));
-    Some(Answer { name: MathMl(Typesetter::name(name)), value, note: note.join("\n") })
+    Some(Answer {
+        name: MathMl(Typesetter::name(name)),
+        label: name.into(),
+        value,
+        note: note.join("\n"),
+    })
 }
 
 impl Report<'_> {
