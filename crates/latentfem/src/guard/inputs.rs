@@ -63,11 +63,9 @@ pub(super) fn with_noisy_boundaries(study: Study, inference: &Inference) -> Resu
 
 /// Names the first long stretch over which each driving input has no value.
 pub(super) fn gaps(study: &Study) -> Vec<Warning> {
-    const LONG: f64 = 10.0;
     let gap = |input: &crate::input::Input| {
         let name = &input.series.name;
-        let [from, to] =
-            input.gap_within(&study.evidence.records, LONG)?.map(|time| number(time, 7));
+        let [from, to] = input.long_gap(&study.evidence.records)?.map(|time| number(time, 7));
         let bands = match study.evidence.bridged.contains_key(name) {
             true => "the bands allow for it to vary there as it does elsewhere",
             false => "a straight line stands in for it and the bands there are too narrow",

@@ -11,10 +11,11 @@ use latentfem_lang::{Expr, Problem, Symbol};
 use super::{Along, Carried, Evidence, Input, Record, Study};
 use crate::error::Result;
 use crate::guard::Process;
-use crate::linalg::{dot, mean, quantile};
+use crate::linalg::{dot, mean, quantile, variance};
 
-/// In usual intervals.
+/// In usual intervals: a gap, and one that matters however smooth the input is.
 const SHORTEST: f64 = 3.5;
+const LONG: f64 = 10.0;
 /// Into which a gap is cut.
 const PARTS: usize = 16;
 
@@ -71,8 +72,22 @@ impl Input {
         spans.filter(move |[from, to]| to - from > length)
     }
 
+    pub fn long_gap(&self, records: &[Record]) -> Option<[f64; 2]> {
+        self.gap_within(records, LONG)
+    }
+
+    /// Whether a gap is worth a state, which may double the time of a fit.
+    fn is_broken(&self, record: &Record) -> bool {
+        let (knots, records) = (self.series.knots(record.run), std::slice::from_ref(record));
+        let is_lively = || {
+            Misses::of(knots, 8).sizes[4] > 0.2 * variance(knots.iter().map(|knot| knot.1)).sqrt()
+        };
+        self.gap_within(records, SHORTEST).is_some()
+            && (self.long_gap(records).is_some() || is_lively())
+    }
+
     /// The first of more than so many usual intervals.
-    pub fn gap_within(&self, records: &[Record], intervals: f64) -> Option<[f64; 2]> {
+    fn gap_within(&self, records: &[Record], intervals: f64) -> Option<[f64; 2]> {
         records.iter().find_map(|record| {
             let mut gaps = self.spans_over(record.run, intervals * self.usual(record.run)?);
             gaps.find(|&[from, to]| to > record.start && from < record.end())
@@ -128,7 +143,7 @@ impl Study {
     pub(crate) fn bridged(self) -> Result<Self> {
         let (records, mut bridged) = (&self.evidence.records, self.evidence.bridged.clone());
         let until = records.iter().map(Record::end).fold(f64::MIN, f64::max);
-        let broken = self.drivers().filter(|own| own.gap_within(records, SHORTEST).is_some());
+        let broken = self.drivers().filter(|own| records.iter().any(|run| own.is_broken(run)));
         bridged.extend(broken.map(|own| (own.series.name.clone(), until)));
         if bridged == self.evidence.bridged || self.method().guard == Some(false) {
             return Ok(self);
