@@ -4,6 +4,7 @@
 //! the modes are K_sm W½ V Λ^-½. The landmarks depend on the mesh alone, so the modes change
 //! smoothly with the kernel's length.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use faer::linalg::matmul::matmul;
@@ -184,6 +185,24 @@ impl Modes {
         } else if let Some(out) = out.get_mut(site) {
             *out += weight * self.values[site];
         }
+    }
+
+    /// So many fixed, arbitrary sums of the modes after the first `count`. On average they have the
+    /// covariance of those. Each `salt` gives other sums.
+    pub fn sketch(&self, count: usize, width: usize, salt: usize) -> Self {
+        let (modes, hasher) = (self.shares.len(), BuildHasherDefault::<DefaultHasher>::default());
+        let sign = |at: usize| if hasher.hash_one((salt, at)) % 2 == 0 { 1.0 } else { -1.0 };
+        let weights = Vec::from_iter((0..modes * width).map(|at| sign(at) / (width as f64).sqrt()));
+        let sites = if self.is_local { modes } else { self.values.len() / modes };
+        let (mut values, mut own) = (vec![0.0; sites * width], vec![0.0; modes]);
+        for (site, sums) in values.chunks_mut(width).enumerate() {
+            own.fill(0.0);
+            self.add(site, 1.0, &mut own);
+            for (value, weights) in own.iter().zip(weights.chunks(width)).skip(count) {
+                sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += value * weight);
+            }
+        }
+        Self { shares: vec![0.0; width], values, is_local: false }
     }
 
     /// The noise at each site, for one draw of the modes' weights.

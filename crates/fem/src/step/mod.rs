@@ -5,6 +5,8 @@ mod equations;
 mod newton;
 mod roots;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use equations::Equations;
@@ -13,7 +15,7 @@ pub use roots::Root;
 
 use crate::assembly::{Assembler, TIME, Terms, spread};
 use crate::error::{Cause, Failure, Result};
-use crate::noise::{Laws, Store};
+use crate::noise::{Laws, Modes, Source, Store};
 use crate::solver::{Dissection, Solver};
 use crate::timeline::Kind;
 use crate::{Space, System, Tick};
@@ -37,6 +39,10 @@ pub struct Dynamics {
 pub struct Stepper<'a> {
     /// The relative error at which Newton's method stops.
     pub tolerance: f64,
+    /// The roots of the start and the noise end with this many columns that sketch what they leave out.
+    pub sketched: usize,
+    /// Each source's sketch, by the number of its modes that are kept.
+    sketches: RefCell<BTreeMap<(Source, usize), Arc<Modes>>>,
     dynamics: &'a Dynamics,
     equations: Equations<'a>,
     solver: Solver<'a>,
@@ -103,6 +109,8 @@ impl Dynamics {
     pub fn bind<'a>(&'a self, unknowns: &[f64], run: usize) -> Stepper<'a> {
         Stepper {
             tolerance: 1e-10,
+            sketched: 0,
+            sketches: RefCell::default(),
             dynamics: self,
             equations: Equations::new(self, unknowns, run),
             solver: Solver::new(&self.assembler.pattern, self.order.as_ref()),

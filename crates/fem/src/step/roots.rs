@@ -14,6 +14,8 @@ use crate::solver::each_row;
 
 /// A draw leaves out the modes of a smooth noise beyond this many.
 const MOST_DRAWN: usize = 512;
+/// A sketch reaches three times as far into the modes as a root does, and this far at least.
+const FEWEST_SKETCHED: usize = 128;
 
 /// The leading columns of a covariance's root.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +58,22 @@ impl Stepper<'_> {
         )
     }
 
+    /// Of a source's `modes` after the first `count`.
+    fn sketch(&self, source: Source, modes: &Arc<Modes>, count: usize) -> Arc<Modes> {
+        let [kept, known] =
+            [&modes.shares[..count], &modes.shares].map(|own| own.iter().sum::<f64>());
+        let (mut sketches, sites) =
+            (self.sketches.borrow_mut(), self.dynamics.space().basis.sites.len());
+        let salt = sketches.len();
+        let new = || match 1.0 - known > (0.25 * (1.0 - kept)).max(1e-9) {
+            true => self
+                .modes(source, (3 * count).max(FEWEST_SKETCHED).min(sites - 1).max(1))
+                .sketch(count, self.sketched, salt),
+            false => modes.sketch(count, self.sketched, salt),
+        };
+        sketches.entry((source, count)).or_insert_with(|| new().into()).clone()
+    }
+
     /// The sources share `most` columns, which go to the modes that hold most of their variances.
     /// Each gets one at least, and all that it has if `most` reaches the size of the state.
     fn columns(&self, noises: Noises<f64>, most: usize) -> Columns {
@@ -76,16 +94,21 @@ impl Stepper<'_> {
             width: 0,
             kept: 1.0,
         };
-        for (source, ((modes, count), entries)) in
-            modes.into_iter().zip(counts).zip(noises.into_values()).enumerate()
-        {
+        let total: usize = counts.iter().sum();
+        for ((modes, count), (source, entries)) in modes.into_iter().zip(counts).zip(noises) {
             columns.kept = columns.kept.min(modes.shares[..count].iter().sum());
-            columns.sources.push((modes, columns.width, columns.width + count));
+            let sketch = (self.sketched > 0).then(|| self.sketch(source, &modes, count));
+            let sketch = sketch.map(|own| (own, total, total + self.sketched));
+            for part in [(modes, columns.width, columns.width + count)].into_iter().chain(sketch) {
+                let index = columns.sources.len();
+                columns.sources.push(part);
+                columns
+                    .entries
+                    .extend(entries.iter().map(|&(row, site, size)| (row, index, site, size)));
+            }
             columns.width += count;
-            columns.entries.extend(
-                entries.into_iter().map(|(row, site, amplitude)| (row, source, site, amplitude)),
-            );
         }
+        columns.width += self.sketched;
         columns.entries.sort_by_key(|entry| entry.0);
         columns.entries.iter().for_each(|entry| columns.starts[entry.0 + 1] += 1);
         (0..size).for_each(|row| columns.starts[row + 1] += columns.starts[row]);

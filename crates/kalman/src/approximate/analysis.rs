@@ -13,6 +13,7 @@ use crate::kernel::{Rows, Weights, dot, mix, mix_rows, sample, vectorized};
 pub struct Readings {
     first: usize,
     rows: Block,
+    shadows: usize,
     errors: Vec<f64>,
     pub noises: Vec<f64>,
     /// The patch of each.
@@ -39,7 +40,7 @@ impl Readings {
         let (first, count) = (read.start, read.len());
         let (errors, noises) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let rows = Block::zeros(count, cloud.root.width);
-        let mut own = Self { first, rows, errors, noises, homes: vec![] };
+        let mut own = Self { first, rows, shadows: cloud.shadows, errors, noises, homes: vec![] };
         for reading in read {
             let (sensor, row) = (dynamics.sensor(reading, at), own.rows.row_mut(reading - first));
             sensor.probe.iter().for_each(|&(i, weight)| block::add(row, weight, cloud.root.row(i)));
@@ -82,6 +83,7 @@ impl Readings {
         let (mut transform, mut shift) = (Block::identity(width).padded(), vec![0.0; width]);
         let (mut along, mut innovations) = (vec![0.0; transform.width], vec![]);
         let (taken, mut contradicted) = (Vec::from_iter(taken), None);
+        let mut shade = vec![0.0; self.shadows];
         vectorized!(simd => for &(index, weight) in &taken {
             let (row, noise) = (self.rows.row(index), self.noises[index] / weight);
             if width > 0 {
@@ -89,6 +91,8 @@ impl Readings {
                 mix_rows(simd, &mut along, 0.0, Weights { data: row, row: 0, term: 1 }, sources, width);
             }
             let error = self.errors[index] - block::dot(row, &shift);
+            shade.copy_from_slice(&along[..self.shadows]);
+            along[..self.shadows].fill(0.0);
             let signal = dot(simd, &along, &along);
             if noise == f64::INFINITY {
                 innovations.push((index, error, signal));
@@ -107,6 +111,9 @@ impl Readings {
                 let gain = dot(simd, transform.row(i), &along);
                 *shift += gain * pull;
                 mix(simd, transform.row_mut(i), 1.0, gain * shrink, &along);
+                if self.shadows > 0 {
+                    block::add(transform.row_mut(i), -gain / variance, &shade);
+                }
             }
             innovations.push((index, error, variance));
         });

@@ -126,13 +126,13 @@ impl Block {
         }
     }
 
-    /// self ← [self | more].
-    pub(super) fn append(&mut self, more: &Self, spare: &mut Self) {
-        let width = self.width + more.width;
+    /// self ← [self | the first `count` columns of more].
+    pub(super) fn append(&mut self, more: &Self, count: usize, spare: &mut Self) {
+        let width = self.width + count;
         spare.refill((self.rows, width), |first, out| {
             for (i, row) in (first..).zip(out.chunks_exact_mut(width)) {
                 row[..self.width].copy_from_slice(self.row(i));
-                row[self.width..].copy_from_slice(more.row(i));
+                row[self.width..].copy_from_slice(&more.row(i)[..count]);
             }
         });
         std::mem::swap(self, spare);

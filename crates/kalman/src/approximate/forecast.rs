@@ -8,7 +8,7 @@ use super::link::Link;
 use super::narrow::{compact, leading};
 use super::swarm::normals;
 use super::sweep::Sweep;
-use super::{Cloud, Failure};
+use super::{Cloud, Failure, shadow};
 
 /// The last stop's coefficients as the next stop's readings have them, from an earlier try.
 #[derive(Default)]
@@ -26,17 +26,18 @@ impl Sweep<'_> {
     pub fn carry_root(
         &mut self,
         stop: usize,
-        Cloud { mean, root, .. }: &mut Cloud,
+        Cloud { mean, root, shadows, .. }: &mut Cloud,
         guess: Option<&Guess>,
         mut link: Option<&mut Link>,
     ) -> Result<(), Failure> {
         let (size, kind) = (self.task.size(), self.task.method.kind);
         guess.iter().for_each(|guess| root.push(1.0, &guess.mean, mean));
-        let mut narrow = root.width;
+        let (mut narrow, sketched) = (root.width, self.dynamics.shadows());
+        let rng = &mut self.random(stop, 5);
         for step in self.task.steps(stop) {
             // Every column costs a solve in each step, and narrowing costs about as much as a few.
             if root.width > 2 * narrow.max(4) {
-                self.narrow(root, None, link.as_deref_mut())?;
+                self.narrow((root, *shadows), None, link.as_deref_mut(), rng)?;
                 narrow = root.width;
             }
             let is_last = step + 1 == self.task.stops[stop].steps;
@@ -47,7 +48,8 @@ impl Sweep<'_> {
             let noise = self.dynamics.noise(step, kind.sources(size))?;
             self.found.lost.noise = self.found.lost.noise.max(noise.lost);
             if noise.columns.width > 0 {
-                root.append(&noise.columns, &mut self.spare);
+                shadow::absorb(root, sketched.min(*shadows), &noise.columns, rng);
+                root.append(&noise.columns, noise.columns.width - sketched, &mut self.spare);
                 link.iter_mut().for_each(|link| link.gain = link.gain.resized(root.width));
             }
         }
@@ -64,17 +66,24 @@ impl Sweep<'_> {
     /// followed the transform.
     pub fn narrow(
         &mut self,
-        root: &mut Block,
+        (root, shadows): (&mut Block, usize),
         transform: Option<&Block>,
         link: Option<&mut Link>,
+        rng: &mut impl Rng,
     ) -> Result<(), Failure> {
         let rank = self.task.method.kind.width(root.rows);
-        if rank < root.rows && (root.width > rank || transform.is_none()) {
-            let (onto, lost) = leading(root, transform, self.task.groups, (rank, 0.0))?;
+        if rank < root.rows && (root.width > rank + shadows || transform.is_none()) {
+            let others = (shadows > 0).then(|| {
+                let all = Block::identity(root.width);
+                transform.unwrap_or(&all).columns(&Vec::from_iter(shadows..root.width))
+            });
+            let (kept, lost) =
+                leading(root, others.as_ref().or(transform), self.task.groups, (rank, 0.0))?;
             self.found.lost.state = self.found.lost.state.max(lost);
+            let [onto, sketched] = shadow::narrowing(&kept, shadows, rng);
             link.into_iter().for_each(|link| link.project(&onto));
-            let both = transform.map(|transform| transform.times(onto.view()));
-            root.transform(both.as_ref().unwrap_or(&onto), &mut self.spare);
+            let both = transform.map(|transform| transform.times(sketched.view()));
+            root.transform(both.as_ref().unwrap_or(&sketched), &mut self.spare);
         } else if let Some(transform) = transform {
             root.transform(transform, &mut self.spare);
         } else {

@@ -12,6 +12,7 @@ mod link;
 mod narrow;
 mod note;
 mod patches;
+mod shadow;
 mod smoother;
 mod swarm;
 mod sweep;
@@ -58,6 +59,12 @@ pub trait Dynamics {
 
     /// A root of the noise that the step just taken adds, with at most `most` columns.
     fn noise(&mut self, step: usize, most: usize) -> Result<&Root, Failure>;
+
+    /// The roots of the start and the noise end with this many columns that sketch what they leave
+    /// out. Only a low-rank filter takes them.
+    fn shadows(&self) -> usize {
+        0
+    }
 
     /// Whether members must be shaken, since no one root gives the noise of all.
     fn noise_varies(&self) -> bool {
@@ -108,6 +115,8 @@ pub struct Root {
 pub struct Cloud {
     pub mean: Vec<f64>,
     pub root: Block,
+    /// How many of the root's first columns stand for the variance that a low rank has dropped.
+    pub shadows: usize,
     /// The members that it stands for, within a gap.
     pub swarm: Option<Swarm>,
     /// The logarithm of how much the steps have stretched an ensemble's variance, since its lowest.

@@ -98,10 +98,10 @@ pub fn leading(
     }
     let parts = gram.view().is_all_finite().then(|| gram.view().self_adjoint_eigen(Side::Lower));
     let parts = parts.and_then(Result::ok).ok_or(Failure)?;
-    let values = Vec::from_iter((0..root.width).rev().map(|i| parts.S()[i].max(0.0)));
+    let values = Vec::from_iter((0..gram.rows).rev().map(|i| parts.S()[i].max(0.0)));
     let lost = |rank: usize| values[rank..].iter().sum::<f64>() / values.iter().sum::<f64>();
     let is_needed = |&rank: &usize| values[rank] > SPENT * values[0] && lost(rank) > spare;
-    let rank = (0..most.min(root.width)).take_while(is_needed).count();
+    let rank = (0..most.min(gram.rows)).take_while(is_needed).count();
     Ok((Block::of(parts.U().reverse_cols().subcols(0, rank)), lost(rank).max(0.0)))
 }
 

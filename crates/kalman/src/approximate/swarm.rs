@@ -11,7 +11,7 @@ use super::forecast::{sample, scatter};
 use super::link::Link;
 use super::narrow::{leading, relative_size, spanned};
 use super::sweep::Sweep;
-use super::{Cloud, Failure};
+use super::{Cloud, Failure, shadow};
 
 /// Paths that are this much closer together follow the tangent.
 const CLOSE: f64 = 1e-3;
@@ -117,7 +117,7 @@ impl Sweep<'_> {
         cloud: &mut Cloud,
         mut link: Option<&mut Link>,
     ) -> Result<(), Failure> {
-        let Cloud { mean, root, .. } = cloud;
+        let Cloud { mean, root, shadows, .. } = cloud;
         self.shake(stop, &mut swarm.members, 1.0)?;
         *root = swarm.members.columns(&swarm.alive);
         *mean = root.centre();
@@ -131,6 +131,7 @@ impl Sweep<'_> {
             root.transform(&kept, &mut self.spare);
             onto = onto.times(kept.view());
         }
+        (*root, onto) = (shadow::blank(root, *shadows), shadow::blank(&onto, *shadows));
         if let Some(link) = &mut link {
             link.regress(swarm.coefficients.times(onto.view()));
         }

@@ -10,7 +10,7 @@ use super::block::{Block, add, dot};
 use super::forecast::{Guess, sample};
 use super::link::Link;
 use super::narrow::relative_size;
-use super::{Cloud, Dynamics, Failure, Found, Kind, Patches, Task, diverged};
+use super::{Cloud, Dynamics, Failure, Found, Kind, Patches, Task, diverged, shadow};
 use crate::Error;
 
 /// Iterations end when they move an estimate by this many of its standard deviations.
@@ -85,9 +85,11 @@ impl<'a> Sweep<'a> {
             Some(cloud) => cloud.clone(),
             None => {
                 let start = self.dynamics.start(kind.sources(task.size()));
-                let (mean, root) = start.map_err(diverged(0))?;
+                let (mean, mut root) = start.map_err(diverged(0))?;
                 self.found.lost.start = root.lost;
-                Cloud { mean, root: root.columns, ..Cloud::default() }
+                let shadows = self.dynamics.shadows();
+                shadow::lead_with(&mut root.columns, shadows);
+                Cloud { mean, root: root.columns, shadows, ..Cloud::default() }
             }
         };
         if let Kind::Ensemble { members } = kind {
@@ -334,7 +336,8 @@ impl<'a> Sweep<'a> {
             update_locally(&mut cloud, patches, &analyses);
         } else {
             cloud.root.push(1.0, &analyses[0].shift, &mut cloud.mean);
-            self.narrow(&mut cloud.root, Some(&analyses[0].transform), links.first_mut())?;
+            let (root, rng) = ((&mut cloud.root, cloud.shadows), &mut self.random(stop, 6));
+            self.narrow(root, Some(&analyses[0].transform), links.first_mut(), rng)?;
         }
         Ok((cloud, links))
     }

@@ -132,6 +132,9 @@ pub(crate) struct Carried {
     /// In place of the covariance: its root, by rows.
     #[serde(default)]
     pub root: Option<Arc<Vec<f64>>>,
+    /// How many of the root's first columns stand for what a low rank has dropped.
+    #[serde(default)]
+    pub shadows: usize,
     /// How much the steps have stretched an ensemble.
     #[serde(default)]
     pub stretch: f64,

@@ -22,7 +22,7 @@ const FORECAST_ERRORS: [f64; 2] = [0.75, 1.5];
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
 /// What each warning means for the result. Any other calls for care.
-const CONCERNS: [(&str, Trust, &str); 28] = [
+const CONCERNS: [(&str, Trust, &str); 29] = [
     ("model-does-not-fit", Trust::Distrust, "the model does not fit the readings"),
     ("poor-forecast", Trust::Distrust, "the model does not predict the footage"),
     ("noise-absorbs-physics", Trust::Distrust, "the noise is doing the equation's work"),
@@ -38,7 +38,7 @@ const CONCERNS: [(&str, Trust, &str); 28] = [
     ("correlated-errors", Trust::Caution, "the equation as written misses something"),
     ("noise-level", Trust::Caution, "the stated noise levels are off"),
     ("low-coverage", Trust::Caution, "the bands are too narrow"),
-    ("variance-dropped", Trust::Caution, "the bands may be too narrow"),
+    ("variance-dropped", Trust::Caution, "the finest detail is missing"),
     ("undecided", Trust::Caution, "the data leave a constant open"),
     ("inseparable", Trust::Caution, "the data leave a constant open"),
     ("several-modes", Trust::Caution, "another answer fits as well"),
@@ -52,6 +52,7 @@ const CONCERNS: [(&str, Trust, &str); 28] = [
     ("gpu-unused", Trust::Trust, ""),
     ("sentinel", Trust::Trust, ""),
     ("spike", Trust::Trust, ""),
+    ("input-gap", Trust::Caution, "an input is unknown for a while"),
 ];
 
 /// From best to worst.

@@ -157,6 +157,7 @@ impl Approximate {
         let start = member.origin.start(unknowns).map(|start| Cloud {
             mean: start.mean.clone(),
             root: start.root(),
+            shadows: start.shadows,
             stretch: start.stretch,
             ..Cloud::default()
         });
@@ -179,6 +180,7 @@ impl Approximate {
             None if start.is_none() => flow.fit_start(&task, self.dynamics.curved_numbers()),
             None => {}
         }
+        flow.stepper.sketched = self.care.shadows;
         match (work(&mut flow, &task), flow.notes.failure) {
             (Ok(found), _) => Ok((found, flow.notes)),
             (Err(kalman::Error::Diverged { .. }), Some(failure)) => Err(failure.into()),
@@ -196,9 +198,9 @@ impl Approximate {
     }
 
     fn ending(&self, unknowns: &[f64], record: usize, found: &mut Found) -> Carried {
-        let Cloud { mean, root, stretch, .. } = std::mem::take(&mut found.end);
+        let Cloud { mean, root, shadows, stretch, .. } = std::mem::take(&mut found.end);
         let ending = self.members[record].origin.ending(unknowns, mean, found.log_likelihood);
-        Carried { root: Some(Arc::new(root.data)), stretch, ..ending }
+        Carried { root: Some(Arc::new(root.data)), shadows, stretch, ..ending }
     }
 
     /// With the iterations of the passes that it is `like`, if any.

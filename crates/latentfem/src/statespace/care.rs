@@ -1,5 +1,6 @@
 //! What is done where a non-linear problem's state is too uncertain for the filter's own tangent:
-//! members cross the gaps, and a guide is found for the first stops.
+//! members cross the gaps, and a guide is found for the first stops. Also, what a low rank
+//! drops is added back to its bands.
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ use crate::resolution::{Resolution, usual_interval};
 /// A wait of more than this many usual intervals is a gap.
 const LONG: f64 = 4.0;
 const GUIDED: [usize; 2] = [20, 200];
+const SHADOWS: usize = 16;
 const MEMBERS: [usize; 2] = [128, 2048];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +33,8 @@ pub(super) struct Care {
     stops: Vec<Vec<Range<usize>>>,
     members: usize,
     bend: f64,
+    /// The columns that stand for what a low rank drops.
+    pub shadows: usize,
     /// How many of the first stops with readings get a guide.
     pub guided: Option<usize>,
 }
@@ -40,8 +44,10 @@ impl Care {
         let (problem, system) = (study.problem(), study.system());
         let is_plain = study.method().iterations.is_some_and(|count| count.0 == 1);
         let (size, choice) = (system.size(resolution.cells), Choice::of(study, resolution.cells));
+        let drops = aim != Aim::Likelihood && choice.drops(size) && !problem.axes.is_empty();
+        let shadows = if drops { SHADOWS } else { 0 };
         if system.is_linear() || !system.evolves() || is_plain {
-            return Self::default();
+            return Self { shadows, ..Self::default() };
         }
         let is_vague = problem.starts().any(|own| own.expr.has(Kinds::NOISE));
         let is_sampled = !choice.is_random() && (is_vague || is_noisy(problem));
@@ -56,6 +62,7 @@ impl Care {
             stops: records.iter().filter(|_| is_sampled).map(|own| stops(own, aim)).collect(),
             members: (numbers / size).clamp(MEMBERS[0], MEMBERS[1]),
             bend,
+            shadows,
             guided: is_guided.then(|| (4000 / size).clamp(GUIDED[0], GUIDED[1])),
         }
     }

@@ -131,6 +131,11 @@ impl Choice {
         Self::Approximate(Method { kind, inflation: Some(1.0), iterations: 1 })
     }
 
+    /// Whether it is of a rank below this many states.
+    pub fn drops(self, size: usize) -> bool {
+        matches!(self.kind(), Some(Kind::LowRank { rank }) if rank < size)
+    }
+
     pub fn iterates(self) -> bool {
         matches!(self, Self::Approximate(method) if method.iterations > 1)
     }
@@ -284,7 +289,7 @@ impl Choice {
         entry["variance_kept_of"] =
             parts.map(|(part, lost)| (part, 1.0 - lost)).into_iter().collect();
         let message = format!(
-            "the filter kept as little as {:.1}% of the {part}'s variance, so the bands lack the finest detail and may be too narrow; raise method.{key}, or give the noise a longer `length`",
+            "the filter kept as little as {:.1}% of the {part}'s variance, so the estimates lack the finest detail and the bands are rough; raise method.{key}, or give the noise a longer `length`",
             100.0 * (1.0 - most)
         );
         (entry, (most > MOST_LOST).then(|| Warning::new("variance-dropped", message)))

@@ -203,6 +203,10 @@ impl Dynamics for Flow<'_> {
         sensor
     }
 
+    fn shadows(&self) -> usize {
+        self.stepper.sketched
+    }
+
     fn noise_varies(&self) -> bool {
         self.noise_varies
     }

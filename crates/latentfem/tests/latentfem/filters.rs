@@ -68,6 +68,41 @@ fn a_low_rank_says_how_much_variance_it_kept() {
     assert_eq!([&few, &many].map(|fit| warned(fit, "variance-dropped").len()), [1, 0]);
 }
 
+/// On readings drawn from the model, an estimate's squared error is the exact filter's variance plus
+/// its squared distance from the exact mean.
+#[test]
+fn a_low_rank_adds_what_it_drops_to_its_bands() {
+    for (noise, rank) in [("0.3, length=0.08", 6), ("0.1", 8)] {
+        let (folder, mut normal) = (Folder::new(), normals(6));
+        let text = format!(
+            "domain = {{ x = [0, 1], t = [0, 40] }}
+            fields.u.equation = 'u_t = 0.005*u_xx - 0.5*u + noise({noise})'
+            fields.u.initial = 'noise(0.3, length=0.1)'
+            fields.u.boundary.all = 'u_n = 0'
+            data.log = {{ file = 'log.csv', observe.value = 'u + noise(0.02)' }}
+            method = {{ cells = 40, dt = 0.2, checks = false }}"
+        );
+        let (problem, options) =
+            (folder.problem(&text), Options { draws: 1, ..Options::default() });
+        let truth =
+            values(&explained(&problem, latentfem::simulate(&problem, &options)), "u_draws");
+        let mut row = |at: usize| {
+            [0.2 * (at / 41) as f64, (at % 41) as f64 / 40.0, truth[at] + 0.02 * normal()]
+        };
+        folder.table(
+            "log.csv",
+            "t,x,value",
+            (0..truth.len()).filter(|at| at % 41 % 4 == 2).map(&mut row),
+        );
+        let [exact, low] = [text.clone(), text.replace("cells", &format!("rank = {rank}, cells"))]
+            .map(|text| folder.fit(&text));
+        let size = |fit| error(&values(fit, "u_sd"), &vec![0.0; truth.len()]);
+        let missed = error(&values(&low, "u_mean"), &values(&exact, "u_mean"));
+        assert!(missed > 0.5 * size(&exact));
+        assert_close(&[size(&low)], &[size(&exact).hypot(missed)], 0.15);
+    }
+}
+
 #[test]
 fn an_update_carries_on_from_the_root() {
     let (folder, options) = (Folder::new(), Options::default());
@@ -80,8 +115,9 @@ fn an_update_carries_on_from_the_root() {
     let (run, nothing) =
         (latentfem::SavedRun::open(folder.path("first")).unwrap(), folder.problem(""));
     let updated = explained(&nothing, latentfem::update(&run, &nothing, None, &options));
-    for name in ["u_mean", "u_sd"] {
-        assert_close(&values(&updated, name), &values(&whole, name)[12 * 21..], 1e-6);
+    // What the rank drops is sketched by other draws.
+    for (name, tolerance) in [("u_mean", 1e-6), ("u_sd", 1e-3)] {
+        assert_close(&values(&updated, name), &values(&whole, name)[12 * 21..], tolerance);
     }
 }
 
