@@ -21,17 +21,26 @@ Summary = dict[str, Any]
 
 def ours(
     fit: Callable[[str, int], Summary], seconds: Callable[[Summary, int], float], length: int
-) -> dict[str, float]:
-    """The seconds for a unit of length on each device.
+) -> tuple[dict[str, float], bool]:
+    """The seconds for a unit of length on each device, and whether the GPU is a real one.
 
     They come from the difference of two fits, which leaves out compiling as the baselines do.
     """
-    found = {}
+    found, codes = {}, set()
     for device, short in (("gpu", length), ("cpu", max(1, length // 10))):
-        name = fit(device, 1).get("adapter", "the CPU")
+        trial = fit(device, 1)
+        name = trial.get("adapter", "the CPU")
+        codes |= {warning["code"] for warning in trial["warnings"]}
         first, second = (seconds(fit(device, count), count) for count in (short, 3 * short))
         found[name] = (second - first) / (2 * short)
-    return found
+    return found, not codes & {"software-gpu", "gpu-unused"}
+
+
+def compare(ratio: float, both_on_a_gpu: bool) -> None:
+    if both_on_a_gpu:
+        print(f"latentfem is {ratio:.2f} times as fast as the best")
+    else:
+        print("No ratio: the two did not both run on a real GPU")
 
 
 def video(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
@@ -46,12 +55,13 @@ def video(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
     def seconds(summary: Summary, epochs: int) -> float:
         return epochs / float(summary["checks"]["training"]["frames_per_second"])
 
-    each = ours(fit, seconds, max(1, arguments.steps // BATCHES_IN_THE_FILM))
+    each, is_real = ours(fit, seconds, max(1, arguments.steps // BATCHES_IN_THE_FILM))
     for name, frame in each.items():
         print(f"{f'latentfem on {name}':56}{1 / frame:10.0f} frames/s", flush=True)
     chunks = [frames for frames in (160, 640, 2560) if frames < 40 * clips] + [40 * clips]
-    best = best_pytorch(chunks, f"--device={arguments.torch_device}", f"--clips={clips}")
-    print(f"latentfem is {1 / next(iter(each.values())) / best:.2f} times as fast as the best")
+    fixed = (f"--device={arguments.torch_device}", f"--clips={clips}")
+    best = best_pytorch(chunks, *fixed, modes=("--compile", "--graph"))
+    compare(1 / next(iter(each.values())) / best, is_real and arguments.torch_device != "cpu")
 
 
 def neural(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
@@ -63,7 +73,7 @@ def neural(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
         problem = PROBLEMS / "burgers-random.toml"
         return run(problem, folder, device, [f"method.neural.{setting}" for setting in settings])
 
-    each = ours(fit, lambda summary, _: summary["timing"]["train"], arguments.steps)
+    each, is_real = ours(fit, lambda summary, _: summary["timing"]["train"], arguments.steps)
     for name, seconds in each.items():
         print(f"{f'latentfem on {name}':56}{1e3 * seconds:10.2f} ms a round", flush=True)
     command = [sys.executable, str(Path(__file__).with_name("neural_jax.py"))]
@@ -71,7 +81,7 @@ def neural(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
     peer = json.loads(subprocess.check_output(command))
     print(f"{'JAX on ' + peer['device']:56}{peer['ms_per_iteration']:10.2f} ms a round")
     ratio = peer["ms_per_iteration"] / 1e3 / next(iter(each.values()))
-    print(f"latentfem is {ratio:.2f} times as fast")
+    compare(ratio, is_real and peer["platform"] != "cpu")
 
 
 def run(problem: Path, folder: Path, device: str, settings: list[str]) -> Summary:

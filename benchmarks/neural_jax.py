@@ -95,7 +95,9 @@ def main() -> None:
             state = play(*state, number)
         jax.block_until_ready(state)
     milliseconds = 1e3 * (time.perf_counter() - began) / arguments.rounds
-    print(json.dumps({"ms_per_iteration": milliseconds, "device": jax.devices()[0].device_kind}))
+    device = jax.devices()[0]
+    where = {"device": device.device_kind, "platform": device.platform}
+    print(json.dumps({"ms_per_iteration": milliseconds, **where}))
 
 
 if __name__ == "__main__":

@@ -17,19 +17,25 @@ SETTINGS = ("method.video.batch=32", "method.video.epochs=3", "method.checks=fal
 
 
 def pytorch(flags: list[str]) -> float:
+    """Frames a second, or 0 if this setting does not work here."""
     # In the baseline's favour, large buffers stay on the heap and BLAS picks its own kernels.
     environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
     environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
     command = [sys.executable, str(Path(__file__).with_name("video_torch.py")), *flags]
-    rate = float(subprocess.check_output(command, env=environment))
-    print(f"PyTorch {' '.join(flags):48}{rate:10.0f} frames/s", flush=True)
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
+    rate = 0.0 if done.returncode else float(done.stdout)
+    result = f"{rate:10.0f} frames/s" if rate else f"{'failed':>10}"
+    print(f"PyTorch {' '.join(flags):48}{result}", flush=True)
     return rate
 
 
-def best_pytorch(chunks: list[int], *fixed: str) -> float:
+def best_pytorch(chunks: list[int], *fixed: str, modes: tuple[str, ...] = ("--compile",)) -> float:
     sizes = [f"--chunk={chunk}" for chunk in chunks]
-    choices = itertools.product(sizes, ["", "--compile"], ["", "--bf16"])
-    return max(pytorch([flag for flag in (*fixed, *flags) if flag]) for flags in choices)
+    choices = itertools.product(sizes, ["", *modes], ["", "--bf16"])
+    best = max(pytorch([flag for flag in (*fixed, *flags) if flag]) for flags in choices)
+    if not best:
+        raise SystemExit("PyTorch failed in every setting")
+    return best
 
 
 def write_clips(folder: Path, count: int) -> Path:

@@ -55,6 +55,7 @@ def main() -> None:
         "--chunk", type=int, default=160, help="frames through the networks at once"
     )
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--graph", action="store_true", help="the filter too, in a CUDA graph")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--clips", type=int, default=32, help="in a step")
     parser.add_argument("--device", default="cpu")
@@ -80,9 +81,8 @@ def main() -> None:
         return code, nn.functional.mse_loss(picture, frames, reduction="sum") - log_sd.sum()
 
     forward: Any = torch.compile(autoencode) if arguments.compile else autoencode
-    seconds = []
-    for _ in range(8):
-        began = time.perf_counter()
+
+    def batch_loss() -> Tensor:
         parts = [forward(frames) for frames in footage.split(arguments.chunk)]
         codes = torch.cat([code for code, _ in parts]).unflatten(0, (clips, FRAMES))
         loss, state = torch.stack([part for _, part in parts]).sum(), starts
@@ -90,12 +90,22 @@ def main() -> None:
             innovation = code - state
             loss = loss + 0.5 * (innovation @ precision * innovation).sum()
             state = torch.addmm(state, innovation, gain) @ transition
+        return loss
+
+    whole: Any = batch_loss
+    if arguments.graph:
+        whole = torch.compile(batch_loss, mode="reduce-overhead")
+    # The first steps compile it, and record its graphs.
+    seconds, unscored = [], 4 if arguments.graph else 2
+    for _ in range(unscored + 6):
+        began = time.perf_counter()
         optimiser.zero_grad()
+        loss = whole()
         loss.backward()
         optimiser.step()
         loss.item()  # Waits for a GPU.
         seconds.append(time.perf_counter() - began)
-    print(len(footage) / statistics.median(seconds[2:]))
+    print(len(footage) / statistics.median(seconds[unscored:]))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use latentfem_nn::{Error, Processor};
 
-use crate::{Summary, Warning};
+use crate::{Options, Outcome, Summary, Warning};
 
 /// The multiply-adds in a step, and in all, from which `auto` takes a GPU. A smaller step would
 /// not repay the waits for its results, nor a smaller job the compiling of its kernels.
@@ -60,6 +60,26 @@ impl Device {
     }
 }
 
+impl Options {
+    /// Does a command's work. If a GPU that nobody asked for fails, the CPU does it again, from
+    /// the checkpoint if there is one.
+    pub(crate) fn on_device(
+        &self,
+        work: impl Fn(&Self) -> Result<Outcome, crate::Error>,
+    ) -> Result<Outcome, crate::Error> {
+        let _gpu = self.device.claim()?;
+        match work(self) {
+            Err(crate::Error::Network(Error::Gpu(failure))) if self.device == Device::Auto => {
+                let mut outcome = work(&Self { device: Device::Cpu, ..self.clone() })?;
+                let message = format!("the CPU took over, because {failure}");
+                outcome.summary.warnings.push(Warning::new("gpu-failed", message));
+                Ok(outcome)
+            }
+            result => result,
+        }
+    }
+}
+
 impl Summary {
     /// Records where the networks ran, and warns if that is not what was asked for.
     pub(crate) fn note_device(&mut self, asked: Device, used: &Processor) {
@@ -89,6 +109,22 @@ fn auto_looks_for_a_gpu_only_for_large_work() {
         });
         assert!(chosen.unwrap().adapter().is_none() && looked == looks, "{steps} of {step}");
     }
+}
+
+#[test]
+fn the_cpu_takes_over_only_from_a_gpu_that_auto_chose() {
+    let text = "domain.t = [0, 1]\nfields.u = { equation = 'u_t = -u', initial = 1 }";
+    let problem = crate::Problem::from_text(text, ".");
+    let full = || Err(Error::Gpu(latentfem_nn::GpuFailure::Memory).into());
+    let work = |options: &Options| match options.device {
+        Device::Cpu => crate::simulate(&problem, options),
+        _ => full(),
+    };
+    let summary = Options::default().on_device(work).unwrap().summary;
+    let warning = summary.warnings.last().unwrap();
+    assert!(warning.code == "gpu-failed" && warning.message.contains("out of memory"));
+    assert!(Options::default().on_device(|_| full()).is_err());
+    assert!(Options { device: Device::Gpu, ..Options::default() }.on_device(work).is_err());
 }
 
 #[test]

@@ -14,13 +14,14 @@ use crate::{Options, Outcome, Problem, Summary, checks, guard};
 
 /// Infers the fields and the unknown parameters from the problem's data.
 pub fn fit(problem: &Problem, options: &Options) -> Result<Outcome> {
-    let _gpu = options.device.claim()?;
-    let timer = Timer::start();
-    let mut study = Study::read(problem, Needs::Readings(None))?;
-    let fold = Fold::hide(&mut study)?;
-    let mut outcome = solve(study, timer, options)?;
-    fold.into_iter().for_each(|fold| fold.score(&mut outcome));
-    Ok(outcome)
+    options.on_device(|options| {
+        let timer = Timer::start();
+        let mut study = Study::read(problem, Needs::Readings(None))?;
+        let fold = Fold::hide(&mut study)?;
+        let mut outcome = solve(study, timer, options)?;
+        fold.into_iter().for_each(|fold| fold.score(&mut outcome));
+        Ok(outcome)
+    })
 }
 
 fn solve(mut study: Study, mut timer: Timer, options: &Options) -> Result<Outcome> {

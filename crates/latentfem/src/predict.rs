@@ -129,7 +129,15 @@ pub fn predict(
     until: Option<f64>,
     options: &Options,
 ) -> Result<Outcome> {
-    let _gpu = options.device.claim()?;
+    options.on_device(|options| apply(run, problem, until, options))
+}
+
+fn apply(
+    run: &SavedRun,
+    problem: &Problem,
+    until: Option<f64>,
+    options: &Options,
+) -> Result<Outcome> {
     if let Some(networks) = &run.networks {
         return crate::neural::predict(run, networks, problem, until, options);
     }

@@ -33,7 +33,8 @@ pub enum Error {
     )]
     GpuLeftOut,
     #[error(
-        "no GPU was found; install its Vulkan, Metal or DirectX 12 driver, or use --device cpu"
+        "no GPU was found; install its Vulkan, Metal or DirectX 12 driver, unset any \
+         WGPU_BACKEND or WGPU_ADAPTER_NAME, or use --device cpu"
     )]
     NoGpu,
     #[error(

@@ -22,7 +22,7 @@ const FORECAST_ERRORS: [f64; 2] = [0.75, 1.5];
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
 /// What each warning means for the result. Any other calls for care.
-const CONCERNS: [(&str, Trust, &str); 29] = [
+const CONCERNS: [(&str, Trust, &str); 30] = [
     ("model-does-not-fit", Trust::Distrust, "the model does not fit the readings"),
     ("poor-forecast", Trust::Distrust, "the model does not predict the footage"),
     ("noise-absorbs-physics", Trust::Distrust, "the noise is doing the equation's work"),
@@ -50,6 +50,7 @@ const CONCERNS: [(&str, Trust, &str); 29] = [
     ("step-shortened", Trust::Trust, ""),
     ("software-gpu", Trust::Trust, ""),
     ("gpu-unused", Trust::Trust, ""),
+    ("gpu-failed", Trust::Trust, ""),
     ("sentinel", Trust::Trust, ""),
     ("spike", Trust::Trust, ""),
     ("input-gap", Trust::Caution, "an input is unknown for a while"),

@@ -39,7 +39,10 @@ struct Solved {
 
 /// Solves the problem forward with no data: the prior mean and sd, and `options.draws` samples.
 pub fn simulate(problem: &Problem, options: &Options) -> Result<Outcome> {
-    let _gpu = options.device.claim()?;
+    options.on_device(|options| run(problem, options))
+}
+
+fn run(problem: &Problem, options: &Options) -> Result<Outcome> {
     let mut timer = Timer::start();
     let mut study = Study::read(problem, Needs::Inputs)?;
     if study.is_neural() {

@@ -132,6 +132,8 @@ fn a_gpu_that_is_missing_is_refused_with_the_remedy() {
             &[("VK_DRIVER_FILES", "none.json"), ("VK_ICD_FILENAMES", "none.json")][..],
             "--device cpu",
         ),
+        (&[("WGPU_BACKEND", "metal")], "WGPU_BACKEND"),
+        (&[("WGPU_ADAPTER_NAME", "no such card")], "WGPU_ADAPTER_NAME"),
         (&[("LATENTFEM_GPU_BUFFER_MB", "plenty")], "number of megabytes"),
     ] {
         let exit = folder.run_with(environment, "fit p.toml --device gpu --out run");

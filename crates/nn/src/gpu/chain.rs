@@ -147,7 +147,9 @@ impl Chain {
             // One value to wait for keeps a long batch from being sent faster than it is done.
             this.gpu.submit(clear.take().iter().chain(commands), &[(gradient, 0..1)])
         };
-        self.each_chunk(inputs.frames.len(), start, drop).map(drop)
+        self.each_chunk(inputs.frames.len(), start, drop)?;
+        self.send_if_left(clear);
+        Ok(())
     }
 
     pub fn reconstruct(
@@ -181,9 +183,17 @@ impl Chain {
             found.loss += losses.iter().copied().map(f64::from).sum::<f64>();
         };
         let pending = self.each_chunk(count, start, &mut take)?;
+        self.send_if_left(clear);
         meanwhile();
         take(pending.open()?);
         Ok(found)
+    }
+
+    /// An empty batch has no first chunk to carry the command.
+    fn send_if_left(&self, command: Option<Command>) {
+        if let Some(command) = command {
+            self.gpu.submit([&command], &[]);
+        }
     }
 
     /// Starts each chunk before it takes the results of the one before. The last is left pending.
@@ -197,7 +207,8 @@ impl Chain {
             self.work = Workspace::new(&self.gpu, &self.stages, &self.lens, count.min(self.chunk));
         }
         let mut chunks = pieces(count, self.chunk);
-        let mut pending = start(self, chunks.next().unwrap_or(0..0));
+        let Some(first) = chunks.next() else { return Ok(self.gpu.submit([], &[])) };
+        let mut pending = start(self, first);
         for chunk in chunks {
             take(std::mem::replace(&mut pending, start(self, chunk)).open()?);
         }

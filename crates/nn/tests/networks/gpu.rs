@@ -113,6 +113,36 @@ fn each_loss_agrees_on_a_picture_that_a_dense_layer_makes() {
 }
 
 #[test]
+fn each_loss_agrees_where_the_outputs_saturate() {
+    let dense = Layer::Dense { outputs: 64, activation: Identity };
+    let code = Shape { height: 1, width: 1, channels: 3 };
+    let mut case = Case::new(Level::new(), code, vec![dense], 11, 3);
+    case.inputs.iter_mut().for_each(|input| *input *= 300.0);
+    LIKELIHOODS.into_iter().for_each(|likelihood| check(&GPU, &case, likelihood));
+}
+
+#[test]
+fn an_empty_batch_gives_nothing_and_clears_the_gradient() {
+    let case = whole_model(2);
+    let full = Batch { frames: &[0, 1], fill: &frames(&case.inputs) };
+    let (empty, mut learner) = (Batch { frames: &[], ..full }, GPU.learner(&case.network, 2));
+    for is_decoder in [false, true] {
+        let outputs = learner.forward(full).unwrap();
+        learner.backward(full, &outputs).unwrap();
+        assert!(learner.gradient().unwrap().iter().any(|&slope| slope != 0.0));
+        if is_decoder {
+            let mut calls = 0;
+            let fit = learner.reconstruct(&[], Likelihood::Linear, empty, &mut || calls += 1);
+            assert!(fit.is_ok_and(|fit| fit.loss == 0.0 && fit.d_inputs.is_empty()) && calls == 1);
+        } else {
+            assert!(learner.forward(empty).unwrap().is_empty());
+            learner.backward(empty, &[]).unwrap();
+        }
+        assert!(learner.gradient().unwrap().iter().all(|&slope| slope == 0.0));
+    }
+}
+
+#[test]
 fn long_sums_and_long_grids_agree() {
     let dense = |outputs| Layer::Dense { outputs, activation: Identity };
     for (side, layers, count) in [
@@ -160,9 +190,9 @@ fn training_agrees_and_repeats_itself_and_carries_on_from_either_processor() {
 }
 
 /// Every output and input adjoint of some shares, taken in tiles of 64 at most, and the gradient.
-fn sweep(processor: &Processor, mlp: &Mlp, jets: &Jets, shares: &[usize]) -> Found {
+fn sweep(processor: &Processor, mlp: &Mlp, jets: &Jets, shares: &[usize], gain: f64) -> Found {
     let (rng, streams) = (&mut Random::seed_from_u64(4), jets.streams().len());
-    let weights = mlp.start(0.5, rng).into_iter().map(|weight| weight as f32).collect();
+    let weights = mlp.start(0.5, rng).into_iter().map(|weight| (gain * weight) as f32).collect();
     let mut network =
         processor.perceptron(mlp, &Vec::from_iter(shares.iter().map(|&own| (jets, own))));
     network.restore(&State::new(weights));
@@ -209,17 +239,56 @@ fn jets_agree() {
     ] {
         for mlp in [Mlp::new(3, &[50, 50], 1), Mlp::new(1, &[3], 2), Mlp::new(9, &[67, 5, 13], 5)] {
             let what = format!("{mlp:?} with {:?}", jets.streams());
-            assert_agree(&GPU, 1e-4, &what, |own| sweep(own, &mlp, &jets, &[147, 1]));
+            assert_agree(&GPU, 1e-4, &what, |own| sweep(own, &mlp, &jets, &[147, 1], 1.0));
         }
     }
+}
+
+#[test]
+fn jets_agree_where_tanh_saturates() {
+    let (mlp, jets) = (Mlp::new(3, &[50], 1), Jets::new(&[[1, 0, 0, 0]], &[]));
+    assert_agree(&GPU, 1e-3, "steep jets", |own| sweep(own, &mlp, &jets, &[64], 200.0));
+}
+
+#[test]
+fn long_tiles_in_several_shares_agree() {
+    let (mlp, jets) = (Mlp::new(1, &[9, 9], 1), Jets::new(&[[1, 0, 0, 0]], &[]));
+    let rng = &mut Random::seed_from_u64(5);
+    let start = State::new(mlp.start(0.5, rng).into_iter().map(|weight| weight as f32).collect());
+    let places = widen(&noise(rng, 40_001));
+    assert_eq!(GPU.shares(places.len()).len(), 3);
+    assert_agree(&GPU, 1e-4, "half the sum of squared slopes", |processor| {
+        let shares = processor.shares(places.len());
+        let sizes = Vec::from_iter(shares.iter().map(|share| (&jets, share.len())));
+        let (mut network, mut slopes) = (processor.perceptron(&mlp, &sizes), vec![]);
+        network.restore(&start);
+        for (mut sweep, share) in network.sweeps().into_iter().zip(shares) {
+            for tile in places[share].chunks(sweep.tile()) {
+                let column = &mut vec![1.0; tile.len()];
+                sweep.begin(tile.len());
+                sweep.set_input(0, 0, tile);
+                sweep.set_input(0, 1, column);
+                sweep.forward();
+                sweep.output(0, 1, column);
+                sweep.set_adjoint(0, 1, column);
+                sweep.backward(Sink::Gradient);
+                slopes.extend(column.iter().map(|&slope| slope as f32));
+            }
+            sweep.finish();
+        }
+        vec![("slopes".into(), slopes), ("gradient".into(), network.gradient().unwrap())]
+    });
 }
 
 #[test]
 fn a_device_that_is_full_or_lost_gives_an_error() {
     let case = whole_model(3);
     let batch = Batch { frames: &[0, 1, 2], fill: &frames(&case.inputs) };
-    let full = Processor::gpu(Some(5000)).unwrap().learner(&case.network, 3).forward(batch);
+    let [greedy, modest] = [(); 2].map(|()| Processor::gpu(Some(5000)).unwrap());
+    let full = greedy.learner(&case.network, 3).forward(batch);
     assert!(matches!(full, Err(Error::Gpu(GpuFailure::Buffer { largest: 5000, .. }))));
+    let (mlp, jets) = (Mlp::new(1, &[3], 2), Jets::none());
+    assert_agree(&modest, 1e-4, "a neighbour's work", |own| sweep(own, &mlp, &jets, &[5], 1.0));
 
     let gpu = Processor::gpu(Some(1_000_001)).unwrap();
     let mut learner = gpu.learner(&case.network, 3);

@@ -21,7 +21,8 @@ struct Layer {
 @group(0) @binding(0) var<uniform> job: Job;
 @group(0) @binding(1) var<storage, read> layers: array<Layer>;
 @group(0) @binding(2) var<storage, read> weights: array<f32>;
-@group(0) @binding(3) var<storage, read_write> values: array<f32>;
+// A layer reads what other threads wrote here for the one before.
+@group(0) @binding(3) @coherent var<storage, read_write> values: array<f32>;
 
 // Eight terms of the sums: by term and point, and by term and four neurons.
 var<workgroup> sources: array<array<array<vec4f, PACKS>, 17>, 8>;
