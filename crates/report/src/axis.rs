@@ -2,6 +2,7 @@
 
 use minijinja::{Value, context};
 
+use crate::Clock;
 use crate::number::{PLAIN, number};
 
 /// Ranges stay within this magnitude and its inverse, where their arithmetic cannot overflow.
@@ -28,6 +29,7 @@ pub(crate) struct Axis {
     high: f64,
     /// The ends, and all values placed on the axis, are decimal logarithms.
     log: bool,
+    clock: Option<Clock>,
 }
 
 impl Axis {
@@ -40,7 +42,15 @@ impl Axis {
             span if span > RESOLUTION * size => 0.0,
             _ => 0.1 * size,
         };
-        Self { low: low - margin, high: high + margin, log }
+        Self { low: low - margin, high: high + margin, log, clock: None }
+    }
+
+    /// With dates if it is the axis of time, and the label that goes with it.
+    pub fn dated(self, label: &str, clock: Option<Clock>) -> (Self, String) {
+        match clock.filter(|_| label == "t").and_then(|own| own.label([self.low, self.high])) {
+            Some(label) => (Self { clock, ..self }, label),
+            None => (self, label.into()),
+        }
     }
 
     /// Keeps marks off the frame.
@@ -79,6 +89,9 @@ impl Axis {
 
     /// Ticks that cut the axis into at most `most` steps.
     fn ticks(&self, most: usize) -> Vec<Tick> {
+        if let Some(clock) = self.clock {
+            return clock.ticks([self.low, self.high], most);
+        }
         if !self.log {
             return linear_ticks(self.low, self.high, most);
         }
@@ -99,14 +112,14 @@ impl Axis {
 }
 
 /// A value and its label.
-type Tick = (f64, String);
+pub(crate) type Tick = (f64, String);
 
 fn widest(ticks: &[Tick]) -> usize {
     ticks.iter().map(|(_, label)| label.len()).max().unwrap_or(0)
 }
 
 /// Multiples of 1, 2 or 5 times a power of ten, labelled with one exponent and equal decimals.
-fn linear_ticks(low: f64, high: f64, most: usize) -> Vec<Tick> {
+pub(crate) fn linear_ticks(low: f64, high: f64, most: usize) -> Vec<Tick> {
     const SLACK: f64 = 1e-9;
     let least_step = (high - low) / most as f64 * (1.0 - SLACK);
     if !least_step.is_normal() {

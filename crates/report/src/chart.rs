@@ -6,7 +6,7 @@ use crate::axis::{Axis, extent, percent};
 use crate::detail::Detail;
 use crate::page::markup;
 use crate::thin::{self, Point};
-use crate::{Chart, DARK_GREY, Series, Style};
+use crate::{Chart, Clock, DARK_GREY, Series, Style};
 
 /// Okabe and Ito's colours, with their yellow darkened to show on white.
 const PALETTE: [&str; 7] =
@@ -19,11 +19,12 @@ const BUDGETS: [usize; 2] = [5000, 50_000];
 const WIDEST_BAND: f64 = 2.5;
 
 /// Charts on common axes, with the labels of the first.
-pub(crate) fn view(frames: &[&Chart], detail: Detail) -> Value {
+pub(crate) fn view(frames: &[&Chart], detail: Detail, clock: Option<Clock>) -> Value {
     let (chart, all) = (frames[0], frames.iter().flat_map(|frame| &frame.series));
     let x = extent(all.clone().flat_map(|s| s.x.iter().copied()));
     let has_dots = all.clone().any(|s| s.style == Style::Dots);
     let x = Axis::new(x, false).padded(if has_dots { 0.015 } else { 0.0 });
+    let (x, x_label) = x.dated(&chart.x_label, clock);
     let y = Axis::new(y_extent(frames), chart.log_y).padded(0.05);
     let budget = detail.most(BUDGETS[0].min(BUDGETS[1] / frames.len()));
     let frame = |frame: &&Chart| -> Value {
@@ -37,7 +38,7 @@ pub(crate) fn view(frames: &[&Chart], detail: Detail) -> Value {
     context! {
         kind => "chart",
         title => chart.title.as_str(),
-        x_label => chart.x_label.as_str(),
+        x_label,
         y_label => chart.y_label.as_str(),
         x => x.horizontal(),
         y => y.vertical(),

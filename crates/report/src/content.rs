@@ -1,5 +1,7 @@
 //! What a page is made of. Every string is plain text, never markup, but for [`MathMl`].
 
+use crate::Clock;
+
 /// One self-contained HTML page.
 #[derive(Clone, Debug, Default)]
 pub struct Page {
@@ -11,6 +13,7 @@ pub struct Page {
     pub verdict: Notice,
     pub notices: Vec<Notice>,
     pub sections: Vec<Section>,
+    pub clock: Option<Clock>,
 }
 
 /// `<math>` elements, between which a line may break. Their maker has escaped the text in them.

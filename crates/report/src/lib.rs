@@ -15,6 +15,7 @@
 mod animation;
 mod axis;
 mod chart;
+mod clock;
 mod content;
 mod detail;
 mod map;
@@ -25,6 +26,7 @@ mod player;
 mod table;
 mod thin;
 
+pub use clock::Clock;
 pub use content::*;
 pub use detail::spread;
 pub use number::number;

@@ -5,7 +5,7 @@ use minijinja::{Value, context};
 use crate::axis::{Axis, extent, percent};
 use crate::detail::Detail;
 use crate::picture::data_url;
-use crate::{Error, Map, Scale};
+use crate::{Clock, Error, Map, Scale};
 
 /// The pixels of a map alone, and of each frame among several.
 const AREAS: [usize; 2] = [480 * 320, 240 * 160];
@@ -16,9 +16,15 @@ const BLANK: u8 = 0;
 type Stencil = Vec<(usize, f64)>;
 
 /// Maps on the grid of the first, with one colour bar. `cursors` are a `y` for each frame.
-pub(crate) fn view(frames: &[&Map], cursors: &[f64], detail: Detail) -> Result<Value, Error> {
+pub(crate) fn view(
+    frames: &[&Map],
+    cursors: &[f64],
+    detail: Detail,
+    clock: Option<Clock>,
+) -> Result<Value, Error> {
     let map = frames[0];
     let [x, y] = [&map.x, &map.y].map(|own| axis(own));
+    let (y, y_label) = y.dated(&map.y_label, clock);
     let ratio = map.is_plane.then(|| (length(&map.x) / length(&map.y)).clamp(0.6, 6.0));
     let ratio = ratio.filter(|ratio| ratio.is_finite());
     let area = detail.most(AREAS[usize::from(frames.len() > 1)]).max(64) as f64;
@@ -44,7 +50,7 @@ pub(crate) fn view(frames: &[&Map], cursors: &[f64], detail: Detail) -> Result<V
         ratio,
         title => map.title.as_str(),
         x_label => map.x_label.as_str(),
-        y_label => map.y_label.as_str(),
+        y_label,
         z_label => map.z_label.as_str(),
         x => x.horizontal(),
         y => y.vertical(),

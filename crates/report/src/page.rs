@@ -4,7 +4,7 @@ use minijinja::{Environment, Value, context, escape_formatter};
 
 use crate::detail::Detail;
 use crate::number::with_powers;
-use crate::{Answer, Block, Equations, Error, Level, MathMl, Notice, Page, Section};
+use crate::{Answer, Block, Clock, Equations, Error, Level, MathMl, Notice, Page, Section};
 use crate::{chart, map, player};
 
 /// No page has this many bytes.
@@ -27,7 +27,8 @@ impl Page {
     }
 
     fn render_in(&self, detail: Detail) -> Result<String, Error> {
-        let sections = detail.first(&self.sections).iter().map(|section| section.view(detail));
+        let sections =
+            detail.first(&self.sections).iter().map(|section| section.view(detail, self.clock));
         let page = context! {
             style => markup(include_str!("page.css")),
             script => markup(include_str!("player.js")),
@@ -82,8 +83,8 @@ impl Notice {
 }
 
 impl Section {
-    fn view(&self, detail: Detail) -> Result<Value, Error> {
-        let blocks = detail.first(&self.blocks).iter().map(|block| block.view(detail));
+    fn view(&self, detail: Detail, clock: Option<Clock>) -> Result<Value, Error> {
+        let blocks = detail.first(&self.blocks).iter().map(|block| block.view(detail, clock));
         Ok(context! {
             heading => self.heading.as_str(),
             text => self.text.as_str(),
@@ -105,17 +106,17 @@ impl Equations {
 }
 
 impl Block {
-    fn view(&self, detail: Detail) -> Result<Value, Error> {
+    fn view(&self, detail: Detail, clock: Option<Clock>) -> Result<Value, Error> {
         match self {
             Block::Text(text) => Ok(context! { kind => "text", text => text.as_str() }),
             Block::Code(code) => Ok(context! { kind => "code", text => code.as_str() }),
             Block::Table(table) => Ok(table.view(detail)),
             Block::Notices(all) => Ok(context! { kind => "notices", all => notices(all, detail) }),
             Block::Equations(equations) => Ok(equations.view(detail)),
-            Block::Chart(own) => Ok(chart::view(&[own], detail)),
-            Block::Map(own) => map::view(&[own], &[], detail),
+            Block::Chart(own) => Ok(chart::view(&[own], detail, clock)),
+            Block::Map(own) => map::view(&[own], &[], detail, clock),
             Block::Strip(strip) => strip.view(detail),
-            Block::Player(takes) => player::view(takes, detail),
+            Block::Player(takes) => player::view(takes, detail, clock),
         }
     }
 }

@@ -3,12 +3,12 @@
 use latentfem_kalman::{Probe, Wanted};
 use latentfem_report::{Block, Chart, Map, Scale, Section, Series};
 
+use super::sample::Sample;
 use super::scores::opening;
 use super::sensor_label;
 use crate::error::Result;
 use crate::guard::{field_probe, without_losses};
-use crate::infer::Inference;
-use crate::input::{Record, Study};
+use crate::input::Study;
 use crate::output::band;
 use crate::statespace::StateSpace;
 
@@ -16,14 +16,15 @@ const PLACES: usize = 41;
 const MOST_COMPONENTS: usize = 4;
 const MOST_ROWS: usize = 1000;
 
-pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> Result<Section> {
+pub(super) fn section(study: &Study, sample: &Sample, values: &[f64]) -> Result<Section> {
+    let record = &sample.records[0];
     let (problem, times) = (study.problem(), &record.times);
     if problem.axes.len() > 1 {
         return Ok(Section::default());
     }
     let space_of =
-        |record| StateSpace::new(study, &study.evidence.channels, &[record], inference.resolution);
-    let (space, values) = (space_of(record.clone())?, &inference.posterior.estimate);
+        |record| StateSpace::new(study, &study.evidence.channels, &[record], sample.resolution);
+    let space = space_of(record.clone())?;
     let axis = problem.axes.first();
     let places: Vec<f64> = axis.map_or(vec![0.0], |axis| {
         let share = |i: usize| i as f64 / (PLACES - 1) as f64;
@@ -113,9 +114,11 @@ pub(super) fn section(study: &Study, record: &Record, inference: &Inference) -> 
         ));
     }
     let text = "How far the readings pull the fields from what the equation gives alone. Noise is patchy; a pattern that lasts or repeats shows where something is missing from the model.";
+    let is_part = sample.records.get(1).is_some_and(|next| next.continues);
+    let part = if is_part { " This is the first of the stretches that were tested." } else { "" };
     Ok(Section {
         heading: "Where the readings depart from the equation".into(),
-        text: if blocks.is_empty() { "" } else { text }.into(),
+        text: if blocks.is_empty() { String::new() } else { format!("{text}{part}") },
         blocks,
     })
 }

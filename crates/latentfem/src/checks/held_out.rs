@@ -109,20 +109,38 @@ fn white_part(values: impl Iterator<Item = f64>) -> f64 {
     quantile(roughness(&knots), 0.5).max(0.0)
 }
 
-/// The error in a typical trace, as a share of its signal. Neither counts white noise, nor a
-/// constant offset.
-pub(crate) fn misfit<'a>(traces: impl IntoIterator<Item = &'a Trace>) -> Option<f64> {
-    let parts = |values: Vec<f64>| {
-        let white = white_part(values.iter().copied()).powi(2);
-        (variance(values.iter().copied()) - white, white)
-    };
-    let share = |trace: &Trace| {
-        let (error, _) = parts(trace.errors().collect());
-        let (signal, noise) = parts(trace.0.iter().map(|guess| guess.reading).collect());
-        (signal > noise).then(|| (error.max(0.0) / signal).sqrt())
-    };
-    Some(quantile(traces.into_iter().filter_map(share).collect(), 0.5))
-        .filter(|share| share.is_finite())
+/// The variance of a series without its white part, and that of the white part.
+fn parts(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+    let white = white_part(values.clone()).powi(2);
+    (variance(values) - white, white)
+}
+
+/// An error, and its share of the signal. Neither counts white noise, nor a constant offset.
+#[derive(Clone, Copy)]
+pub(super) struct Misfit {
+    pub error: f64,
+    pub share: f64,
+}
+
+impl Misfit {
+    /// `None` if the readings hold more noise than signal.
+    pub fn of(trace: &Trace, readings: impl Iterator<Item = f64> + Clone) -> Option<Self> {
+        let (error, (signal, noise)) = (parts(trace.errors()).0.max(0.0).sqrt(), parts(readings));
+        (signal > noise).then(|| Self { error, share: error / signal.sqrt() })
+    }
+
+    /// The one with the median share.
+    pub fn typical(all: impl Iterator<Item = Self>) -> Option<Self> {
+        let all = Vec::from_iter(all.filter(|own| own.share.is_finite()));
+        let median = quantile(all.iter().map(|own| own.share).collect(), 0.5);
+        all.into_iter().find(|own| own.share == median)
+    }
+}
+
+/// The error in a typical trace, as a share of the signal in it.
+pub(crate) fn misfit(traces: &[Trace]) -> Option<f64> {
+    let own = |trace: &Trace| Misfit::of(trace, trace.0.iter().map(|guess| guess.reading));
+    Misfit::typical(traces.iter().filter_map(own)).map(|misfit| misfit.share)
 }
 
 impl Trace {

@@ -5,16 +5,19 @@ use latentfem_kalman::Wanted;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::held_out::{Guess, Trace, held_out, misfit, rms};
+use super::held_out::{Guess, Misfit, Trace, held_out, rms};
+use super::sample::Sample;
 use super::sensor_name;
 use crate::error::Result;
 use crate::guard::without_losses;
-use crate::infer::Inference;
+use crate::infer::stops;
 use crate::input::{Record, Study};
 use crate::linalg::{quantile, variance};
 use crate::statespace::StateSpace;
 
 const FOLDS: usize = 8;
+/// A lone sensor has each of its middle fifths hidden in turn.
+const MIDDLE_FIFTHS: usize = 3;
 /// The share of a record that is held out at its end, and that starts the equation alone.
 const FINAL: f64 = 0.2;
 const OPENING: f64 = 0.1;
@@ -29,17 +32,23 @@ pub(super) struct Score {
     pub physics_only_error: f64,
     /// Of repeating the last reading that was shown, or the first of a sensor that is held out.
     pub persistence_error: f64,
-    /// The sd of the sensor's readings.
+    /// The sd of all the sensor's readings.
     pub variation: f64,
     pub coverage: f64,
     #[serde(skip)]
     pub trace: Trace,
+    #[serde(skip)]
+    pub misfit: Option<Misfit>,
 }
 
 #[derive(Default)]
 pub(super) struct HeldOut {
     pub sensors: Vec<Score>,
     pub final_block: Vec<Score>,
+    /// From which readings were hidden.
+    pub rows: usize,
+    pub is_beginning: bool,
+    pub is_lone: bool,
 }
 
 fn is_beyond(record: &Record, stop: usize, share: f64) -> bool {
@@ -53,14 +62,20 @@ pub(super) fn opening(record: &Record) -> Record {
 
 impl HeldOut {
     /// The unknowns keep their fitted values.
-    pub fn new(study: &Study, records: &[Record], inference: &Inference) -> Result<Self> {
-        let (resolution, values) = (inference.resolution, &inference.posterior.estimate);
+    pub fn new(study: &Study, sample: &Sample, values: &[f64]) -> Result<Self> {
+        let (records, resolution) = (&sample.records[..], sample.resolution);
         let channels = &study.evidence.channels;
-        let folds = if channels.len() > 1 { channels.len().min(FOLDS) } else { 0 };
+        let is_lone = channels.len() == 1;
+        let folds = if is_lone { MIDDLE_FIFTHS } else { channels.len().min(FOLDS) };
         let fold = |fold: usize| {
-            let hidden = |record: &Record, stop, channel: usize| match fold < folds {
-                true => channel % folds == fold,
-                false => record.times.len() >= 10 && is_beyond(record, stop, 1.0 - FINAL),
+            let hidden = |record: &Record, stop, channel: usize| match record.times.len() {
+                _ if fold < folds && !is_lone => channel % folds == fold,
+                ..10 => false,
+                _ if fold == folds => is_beyond(record, stop, 1.0 - FINAL),
+                _ => {
+                    let [from, to] = [1, 2].map(|next| (fold + next) as f64 * FINAL);
+                    is_beyond(record, stop, from) && !is_beyond(record, stop, to)
+                }
             };
             let mut traces = held_out(study, records, resolution, values, hidden)?;
             let shown =
@@ -81,12 +96,19 @@ impl HeldOut {
         let mut traces: Vec<_> = (0..=folds).into_par_iter().map(fold).collect::<Result<_>>()?;
         let (final_block, scorer) =
             (traces.pop().expect("the last fold"), Scorer::new(study, records));
-        let sensors = (0..channels.len())
-            .filter(|_| folds > 0)
-            .map(|c| std::mem::take(&mut traces[c % folds][c]));
+        let sensors = (0..channels.len()).map(|channel| {
+            let mut all = Vec::from_iter(
+                traces.iter_mut().flat_map(|own| std::mem::take(&mut own[channel].0)),
+            );
+            all.sort_by_key(|guess| guess.record);
+            Trace(all)
+        });
         Ok(Self {
             sensors: scorer.scores(sensors.collect()),
             final_block: scorer.scores(final_block),
+            rows: stops(records),
+            is_beginning: sample.is_beginning,
+            is_lone,
         })
     }
 
@@ -104,10 +126,11 @@ impl HeldOut {
         Some(quantile(shares.collect(), 0.5)).filter(|share| share.is_finite())
     }
 
-    /// With one sensor it is that of the final block.
-    pub fn misfit(&self) -> Option<f64> {
-        let scores = if self.sensors.is_empty() { &self.final_block } else { &self.sensors };
-        misfit(scores.iter().map(|score| &score.trace))
+    /// With one sensor it is the worse of its middle and its final block.
+    pub fn misfit(&self) -> Option<Misfit> {
+        let of = |scores: &[Score]| Misfit::typical(scores.iter().filter_map(|score| score.misfit));
+        let last = of(&self.final_block).filter(|_| self.is_lone);
+        of(&self.sensors).into_iter().chain(last).max_by(|a, b| a.share.total_cmp(&b.share))
     }
 }
 
@@ -115,15 +138,15 @@ impl HeldOut {
 struct Scorer<'a> {
     study: &'a Study,
     records: &'a [Record],
+    /// Of the whole study, for each channel.
     readings: Vec<Vec<f64>>,
 }
 
 impl<'a> Scorer<'a> {
     fn new(study: &'a Study, records: &'a [Record]) -> Self {
         let mut readings = vec![vec![]; study.evidence.channels.len()];
-        records
-            .iter()
-            .flat_map(Record::readings)
+        (study.evidence.records.iter().flat_map(Record::readings))
+            .filter(|reading| !reading.2.is_nan())
             .for_each(|(_, channel, value)| readings[channel].push(value));
         Self { study, records, readings }
     }
@@ -159,8 +182,8 @@ impl<'a> Scorer<'a> {
             runs.collect()
         };
         let persistence_error = rms(traces.iter().flat_map(stale));
-        let readings = traces.iter().flat_map(|(channel, _)| &self.readings[*channel]).copied();
-        let variation = variance(readings).sqrt();
+        let readings = traces.iter().flat_map(|(channel, _)| &self.readings[*channel]);
+        let readings = Vec::from_iter(readings.copied());
         let trace = Trace(traces.into_iter().flat_map(|(_, trace)| trace.0).collect());
         let alone = trace.0.iter().map(|guess| guess.reading - guess.alone);
         Score {
@@ -169,7 +192,8 @@ impl<'a> Scorer<'a> {
             error: rms(trace.errors()),
             physics_only_error: rms(alone),
             persistence_error: if self.study.is_timed() { persistence_error } else { f64::NAN },
-            variation,
+            variation: variance(readings.iter().copied()).sqrt(),
+            misfit: Misfit::of(&trace, readings.iter().copied()),
             coverage: trace.coverage(),
             trace,
         }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use latentfem_report::{Block, Chart, Level, Notice, Section, Series, Style, Table, number};
 
-use super::held_out::Guess;
+use super::held_out::{Guess, Misfit};
 use super::scores::{HeldOut, Score};
 use super::{TOLERABLE, Verdict, Whiteness};
 use crate::Warning;
@@ -19,10 +19,19 @@ pub(super) struct Findings<'a> {
     pub study: &'a Study,
     pub whiteness: Whiteness,
     pub held_out: HeldOut,
-    pub misfit: Option<f64>,
+    pub misfit: Option<Misfit>,
     pub verdict: Verdict,
-    /// The rows from which readings were hidden.
-    pub rows: usize,
+}
+
+impl Misfit {
+    /// With a decimal where it is small.
+    fn percent(self) -> String {
+        if self.share < 0.1 { format!("{:.1}%", 100.0 * self.share) } else { percent(self.share) }
+    }
+
+    fn in_words(self) -> String {
+        format!("off by {}, {} of how much they vary", number(self.error, 2), self.percent())
+    }
 }
 
 impl Findings<'_> {
@@ -30,11 +39,8 @@ impl Findings<'_> {
         let (Whiteness { spread, white, calibrated, .. }, mut warnings) = (self.whiteness, vec![]);
         let mut warn = |code, message: String| warnings.push(Warning::new(code, message));
         if self.verdict == Verdict::DoesNotFit {
-            let evidence = match self.misfit.filter(|&misfit| misfit > TOLERABLE) {
-                Some(misfit) => format!(
-                    "it misses readings that it is not shown by {} of their variation",
-                    percent(misfit)
-                ),
+            let evidence = match self.misfit.filter(|misfit| misfit.share > TOLERABLE) {
+                Some(misfit) => format!("hidden readings were {}", misfit.in_words()),
                 None if spread > 3.0 => {
                     format!("its errors are {} times what its noise allows", number(spread, 2))
                 }
@@ -136,12 +142,16 @@ impl Findings<'_> {
         let added = self.additions(inference);
         let has = if white { "no pattern" } else { "a pattern" };
         let with = if added.is_empty() { "They" } else { "With the added terms they" };
+        let safe = match spread < 1.0 && !calibrated {
+            true => " Smaller errors do no harm: the bands are then wider than they need be.",
+            false => "",
+        };
         let mut tests = vec![
             test(
                 calibrated || spread < 1.0,
                 "Size of the errors.",
                 format!(
-                    "In predicting the next reading, they are {spread:.2} times what the model expects."
+                    "In predicting the next reading, they are {spread:.2} times what the model expects.{safe}"
                 ),
             ),
             test(
@@ -158,26 +168,39 @@ impl Findings<'_> {
                 format!("The readings {need} more, so the fit allows for {}.", added.join("; "));
             tests.push(test(self.verdict == Verdict::Fits, "The equation as written.", text));
         }
-        let all = stops(&self.study.evidence.records);
-        let part =
-            (self.rows < all).then(|| format!(", in the first {} of the {all} rows", self.rows));
-        let heading = "Hidden readings.";
+        tests.extend(self.misfit.map(|misfit| {
+            let is_small = misfit.share <= TOLERABLE;
+            let remark = match self.verdict {
+                _ if is_small => format!("up to {} passes", percent(TOLERABLE)),
+                Verdict::Fits => "the model's own noise accounts for that".into(),
+                _ => format!("more than {} fails", percent(TOLERABLE)),
+            };
+            let text = format!(
+                "At a typical sensor they were {}, apart from noise and a steady offset; {remark}.",
+                misfit.in_words()
+            );
+            test(is_small || self.verdict == Verdict::Fits, "Error on hidden readings.", text)
+        }));
+        let heading = "Bands on hidden readings.";
         tests.push(match self.held_out.coverage() {
             Some(share) => {
-                let (part, inside) = (part.unwrap_or_default(), percent(share));
-                let text = format!("Readings were hidden and predicted with the parameters kept{part}; {inside} fell in their 95% bands.");
+                let text = format!("{} fell in their 95% bands. This shows whether the bands are wide enough, and says nothing of how large the errors are.", percent(share));
                 test(share >= LEAST_COVERAGE, heading, text)
             }
             None => Notice { level: Level::Unknown, ..test(false, heading, "This test was not run.".into()) },
         });
-        let misfit =
-            self.misfit.filter(|&misfit| misfit > TOLERABLE && self.verdict != Verdict::Fits);
-        tests.extend(misfit.map(|misfit| {
-            let text =
-                format!("It misses hidden readings by {} of their variation.", percent(misfit));
-            test(false, "Size of the misfit.", text)
-        }));
         tests
+    }
+
+    /// The rows from which readings were hidden.
+    fn extent(&self) -> String {
+        match (self.held_out.rows, stops(&self.study.evidence.records)) {
+            (rows, all) if rows >= all => "over the whole record".into(),
+            (rows, all) if self.held_out.is_beginning => {
+                format!("in the first {rows} of the {all} rows")
+            }
+            (rows, all) => format!("in {rows} rows spread over all {all}"),
+        }
     }
 
     /// What else bears on how the estimates should be read.
@@ -217,15 +240,18 @@ impl Findings<'_> {
     }
 
     pub fn section(&self, inference: &Inference) -> Section {
-        let parts = [
-            ("Each sensor hidden", &self.held_out.sensors),
-            ("The last fifth hidden", &self.held_out.final_block),
-        ];
+        let each =
+            if self.held_out.is_lone { "Each middle fifth hidden" } else { "Each sensor hidden" };
+        let parts =
+            [(each, &self.held_out.sensors), ("The last fifth hidden", &self.held_out.final_block)];
         let parts = parts.into_iter().filter(|(_, scores)| !scores.is_empty());
         let mut blocks = vec![Block::Notices(self.tests(inference))];
         if parts.clone().next().is_some() {
-            let text = "The tables give rms errors on the hidden readings beside two baselines: the equation alone, started from the first tenth of the record, and a reading that never changes.";
-            blocks.push(Block::Text(text.into()));
+            let text = format!(
+                "Readings were hidden {}, and predicted with the parameters kept. The tables give their rms errors beside two baselines: the equation alone, started from the first tenth of the record, and a reading that never changes. The misfit is the error as a share of how much the sensor varies, apart from noise and a steady offset.",
+                self.extent()
+            );
+            blocks.push(Block::Text(text));
         }
         blocks.extend(parts.clone().map(|(title, scores)| table(title, scores)));
         blocks.extend(parts.filter_map(|(title, scores)| self.worst(title, scores)));
@@ -262,13 +288,14 @@ fn table(title: &str, scores: &[Score]) -> Block {
         let errors = [score.error, score.physics_only_error, score.persistence_error];
         let errors =
             errors.map(|error| if error.is_nan() { String::new() } else { number(error, 2) });
-        [&[score.sensor.clone()][..], &errors, &[percent(score.coverage)]].concat()
+        let misfit = score.misfit.map(Misfit::percent).unwrap_or_default();
+        [&[score.sensor.clone()][..], &errors, &[misfit, percent(score.coverage)]].concat()
     };
     let title = match scores.len() {
         ..=MOST_ROWS => title.into(),
         all => format!("{title} (the first {MOST_ROWS} of {all})"),
     };
-    let header = [title.as_str(), "Fit", "Equation alone", "No change", "In the band"]
+    let header = [title.as_str(), "Fit", "Equation alone", "No change", "Misfit", "In the band"]
         .map(Into::into)
         .into();
     Block::Table(Table { header, rows: scores.iter().take(MOST_ROWS).map(row).collect() })

@@ -1,7 +1,6 @@
 //! What a measured input brings with it: noise of its own, and gaps.
 
 use latentfem_lang::{Expr, Kinds, Symbol};
-use latentfem_report::number;
 
 use super::additions::Additions;
 use super::roughness;
@@ -10,6 +9,7 @@ use crate::error::Result;
 use crate::infer::{Inference, beginnings};
 use crate::input::{Record, Study};
 use crate::linalg::quantile;
+use crate::output::moment;
 use crate::statespace::StateSpace;
 
 /// The rows on which a boundary's noise is judged.
@@ -65,13 +65,14 @@ pub(super) fn with_noisy_boundaries(study: Study, inference: &Inference) -> Resu
 pub(super) fn gaps(study: &Study) -> Vec<Warning> {
     let gap = |input: &crate::input::Input| {
         let name = &input.series.name;
-        let [from, to] = input.long_gap(&study.evidence.records)?.map(|time| number(time, 7));
+        let [from, to] = input.long_gap(&study.evidence.records)?.map(|time| moment(study, time));
+        let to = to.trim_start_matches("t = ");
         let bands = match study.evidence.bridged.contains_key(name) {
             true => "the bands allow for it to vary there as it does elsewhere",
             false => "a straight line stands in for it and the bands there are too narrow",
         };
         let message = format!(
-            "{name} has no values between t = {from} and {to}, so {bands}; fill it in, or cut the record with domain.t"
+            "{name} has no values between {from} and {to}, so {bands}; fill it in, or cut the record with domain.t"
         );
         Some(Warning::new("input-gap", message))
     };

@@ -16,6 +16,7 @@ use crate::checks::{expected, sensor_name};
 use crate::error::{Fault, Result};
 use crate::input::{Along, Ending, Evidence, Study};
 use crate::linalg::{mean, quantile};
+use crate::output::moment;
 use crate::resolution::Resolution;
 
 /// A suspect reading is cleared if the model, without it, expects it within this many sd.
@@ -339,7 +340,7 @@ impl Suspects {
             items.sort_by(|a, b| a.time.total_cmp(&b.time));
             let (count, value) = (items.len(), number(items[0].value, 5));
             let when = match study.is_timed() {
-                true => format!(" at t = {}", number(items[0].time, 7)),
+                true => format!(" at {}", moment(study, items[0].time)),
                 false => String::new(),
             };
             let (code, fault) = match kind {

@@ -160,7 +160,7 @@ pub(crate) fn longest(records: &[Record]) -> &Record {
 
 /// The records with one reading of each sensor in each stretch of time, if that at least halves
 /// them.
-fn thinned(evidence: &Evidence) -> Option<Vec<Record>> {
+pub(crate) fn thinned(evidence: &Evidence) -> Option<Vec<Record>> {
     let longest = longest(&evidence.records);
     let duration = longest.end() - longest.times.first()?;
     let sensors = series(longest, evidence.channels.len());
@@ -189,7 +189,7 @@ fn thinned(evidence: &Evidence) -> Option<Vec<Record>> {
 }
 
 /// The longest step that still follows the inputs.
-fn input_pace(evidence: &Evidence) -> f64 {
+pub(crate) fn input_pace(evidence: &Evidence) -> f64 {
     let timed = evidence.inputs.iter().filter(|input| input.along == Along::Time);
     timed.filter_map(|input| pace(input.series.knots(0), false)).fold(f64::INFINITY, f64::min)
 }

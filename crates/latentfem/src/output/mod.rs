@@ -24,7 +24,7 @@ pub use files::Files;
 pub(crate) use files::{Store, fetch};
 pub(crate) use grid::{Grid, probes};
 use latentfem_report::Page;
-pub(crate) use page::{Findings, Lead, band, page, run_name};
+pub(crate) use page::{Findings, Lead, band, listed, moment, page, run_name};
 pub(crate) use places::Places;
 pub(crate) use predictions::{CLIPS_KEPT, Predicted, Predictions};
 pub(crate) use summary::{FORMAT, Timer, interval};

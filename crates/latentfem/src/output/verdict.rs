@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Warning;
+use crate::checks::TOLERABLE;
 use crate::input::Study;
 use crate::resolution::Resolution;
 
@@ -128,6 +129,12 @@ impl Verdict {
         let level = concerns.first().map_or(best, |worst| worst.0.max(best));
         let whys = concerns.iter().map(|concern| concern.1).filter(|why| !why.is_empty());
         let whys = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(whys).into_iter().take(3));
+        let found = match warnings.iter().any(|warning| warning.code == "unanchored") {
+            true => {
+                format!("{} {found}", crate::video::what_scale_affects(study)).trim_start().into()
+            }
+            false => found,
+        };
         let reason = match whys.join("; ") {
             whys if whys.is_empty() => found,
             whys => format!("{}{}. {found}", whys[..1].to_uppercase(), &whys[1..]),
@@ -166,7 +173,16 @@ fn of_sensors(checks: &Checks, readings: usize) -> Support {
         Some("approximate") => {
             (Trust::Caution, "The model is approximate, and the intervals allow for that.")
         }
-        Some("does-not-fit") => (Trust::Distrust, "Its errors are more than noise."),
+        Some("does-not-fit") => {
+            let misfit = checks.get("misfit").and_then(Value::as_f64);
+            let found = match misfit.filter(|&share| share > TOLERABLE) {
+                Some(share) => {
+                    format!("Hidden readings were off by {} of how much they vary.", percent(share))
+                }
+                None => "Its errors are more than noise.".into(),
+            };
+            return (Trust::Distrust, found);
+        }
         _ => return (Trust::Unchecked, "There are too few readings to test the model.".into()),
     };
     let scores =
@@ -201,7 +217,7 @@ fn of_video(checks: &Checks) -> Support {
     };
     let (level, inside) = by_coverage(coverage, "values read from them");
     let found = format!(
-        "Frames hidden from the fit were forecast with {} of the error of a still picture{remark}. {inside}",
+        "Frames hidden from the fit were forecast with an error {} as large as that of guessing that nothing moves{remark}. {inside}",
         percent(ratio)
     );
     (level.max(skill), found)

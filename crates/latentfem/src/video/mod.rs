@@ -28,6 +28,7 @@ mod train;
 mod walker;
 mod windows;
 
+pub(crate) use anchors::what_scale_affects;
 use coder::Coder;
 pub(crate) use design::Design;
 use holdout::HeldOut;
@@ -233,7 +234,7 @@ impl Trained {
             let left = match study.problem().axes.is_empty() {
                 true => "its sign and its scale",
                 false => {
-                    "its sign, its scale and its offset, and under advection any monotone remapping of its values"
+                    "its sign, its scale and its offset, and under advection any change of its values that keeps their order"
                 }
             };
             let unless = if study.system().is_linear() {
@@ -242,7 +243,7 @@ impl Trained {
                 ", unless the equation's non-linear terms fix them"
             };
             let message = format!(
-                "nothing anchors the field, so the video leaves undetermined {left}{unless}; the bands hold for that remapped field, and speeds and periods are not affected. A known start or a point sensor fixes it"
+                "nothing anchors the field, so the video leaves undetermined {left}{unless}; the field and its bands are right only up to that, while speeds and periods are not affected. A known start or a point sensor fixes it"
             );
             warnings.push(Warning::new("unanchored", message));
         }

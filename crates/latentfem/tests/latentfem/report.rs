@@ -2,7 +2,7 @@
 
 use latentfem::{Options, Outcome, Trust};
 
-use crate::support::{Folder, explained, normals};
+use crate::support::{Folder, explained, forecast, normals};
 
 const DECAY: &str = r#"
 parameters.k = "uniform(0.1, 2)"
@@ -90,6 +90,60 @@ fn many_runs_sensors_and_components_give_a_small_page_that_says_what_it_omits() 
     let html = fit.html().unwrap();
     assert!(html.len() < 10_000_000, "{} bytes", html.len());
     for words in ["105,000 readings", "first 4 of 5 runs", "2 more sensors", "2 more components"] {
+        assert!(html.contains(words), "{words}");
+    }
+}
+
+const LAG: &str = r#"
+fields.u = { equation = "u_t = log.air - u", initial = 0 }
+data.log = { file = "log.csv", observe.y = "u + noise(0.02)" }
+"#;
+
+/// A body that follows the air, which is still at first. Its reading is off by `fault(t)`.
+fn lagging(rows: u32, step: f64, fault: impl Fn(f64) -> f64) -> Outcome {
+    let mut noise = normals(5);
+    let row = |row: u32| {
+        let t = f64::from(row) * step;
+        let since = (t - 5.0).max(0.0);
+        let body = (since.sin() - since.cos() + (-since).exp()) / 2.0;
+        [t, since.sin(), body + fault(t) + 0.02 * noise()]
+    };
+    Folder::new().table("log.csv", "t,air,y", (0..rows).map(row)).fit(LAG)
+}
+
+#[test]
+fn a_long_record_is_judged_on_all_its_length() {
+    // The first is thinned, and the second is too lively for that and is cut into stretches.
+    for (rows, step) in [(8000, 0.005), (16_000, 0.2)] {
+        let late = 0.7 * f64::from(rows) * step;
+        let judged = |fault: &dyn Fn(f64) -> f64| {
+            let fit = lagging(rows, step, fault);
+            assert!(fit.html().unwrap().contains(&format!("spread over all {rows}")));
+            let checks = &fit.summary.checks;
+            let variation = checks["held_out_final_block"][0]["variation"].as_f64().unwrap();
+            assert!((0.4..0.6).contains(&variation), "{variation}");
+            (checks["verdict"].clone(), checks["misfit"].as_f64().unwrap())
+        };
+        let (verdict, misfit) = judged(&|_| 0.0);
+        assert!(verdict == "fits" && misfit < 0.05, "{verdict} {misfit}");
+        let (verdict, misfit) = judged(&|t| if t > late { 0.3 * (0.8 * t).sin() } else { 0.0 });
+        assert!(verdict == "does-not-fit" && misfit > 0.2, "{verdict} {misfit}");
+    }
+}
+
+#[test]
+fn timestamps_come_out_as_dates() {
+    let (folder, mut noise) = (Folder::new(), normals(4));
+    let row = |day: u32| format!("2024-02-{day:02} 00:00:00,{}\n", 5.0 + 0.05 * noise());
+    folder.write("log.csv", format!("time,y\n{}", String::from_iter((1..=25).map(row))));
+    let fit = folder.fit(&DECAY.replace("uniform(0.1, 2)", "uniform(-1e-7, 1e-7)"));
+    let html = forecast(&fit, 30.0 * 86_400.0, &[]).html().unwrap();
+    for words in [
+        "over 2024-02-01 00:00:00 to 2024-02-25 00:00:00, and forecast to 2024-03-02 00:00:00",
+        "at 2024-03-02 00:00:00",
+        "seconds from 2024-02-01 00:00:00",
+        ">15 Feb<",
+    ] {
         assert!(html.contains(words), "{words}");
     }
 }

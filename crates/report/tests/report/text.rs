@@ -48,6 +48,7 @@ fn every_string_stays_text() {
         verdict: notice.clone(),
         notices: vec![notice],
         sections: vec![Section { heading: s(), text: s(), blocks }],
+        clock: None,
     };
     let html = page.render().unwrap();
     assert_eq!(html.matches("<script").count(), 1);

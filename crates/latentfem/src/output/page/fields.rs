@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
                 Some(plane) => self.maps(own, view, plane),
                 None => self.profiles(own, view),
             };
-            let text = self.other_runs(&views, "fields.npz").trim_start().into();
+            let text = self.caption(&views);
             let blocks = vec![Block::Player(views.iter().map(take).collect())];
             Section { heading: format!("Field {}", own.name), text, blocks }
         };
@@ -114,6 +114,20 @@ impl<'a> Report<'a> {
         }
         sections.extend([self.curves(&curves), self.values(&values)]);
         sections
+    }
+
+    fn caption(&self, views: &[View]) -> String {
+        let is_unanchored = self.summary.warnings.iter().any(|own| own.code == "unanchored");
+        let scale = match is_unanchored.then(|| self.study.system().is_linear()) {
+            None => "",
+            Some(true) => {
+                "The scale and sign of these values are arbitrary, as the video does not fix them."
+            }
+            Some(false) => {
+                "The scale and sign of these values are arbitrary, unless the equation's non-linear terms fix them."
+            }
+        };
+        format!("{scale}{}", self.other_runs(views, "fields.npz")).trim_start().into()
     }
 
     /// The field along its line at each time, and over all times at once.
@@ -188,7 +202,7 @@ impl<'a> Report<'a> {
             (!components.is_empty()).then(|| Block::Player(views.iter().map(take).collect()));
         let more =
             components.get(MOST_CURVES).map(|_| more_components(components.len() - MOST_CURVES));
-        let text = self.other_runs(&views, "fields.npz").trim_start().into();
+        let text = self.caption(&views);
         Section { heading: "Fields".into(), text, blocks: player.into_iter().chain(more).collect() }
     }
 

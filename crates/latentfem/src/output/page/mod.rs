@@ -9,8 +9,8 @@ mod provenance;
 mod sensors;
 mod views;
 
-use latentfem_report::{Page, Section, Series, Style};
-pub(crate) use opening::Lead;
+use latentfem_report::{Clock, Page, Section, Series, Style, number};
+pub(crate) use opening::{Lead, listed};
 pub(crate) use views::run_name;
 
 use super::{Fields, Predictions, Summary};
@@ -73,6 +73,16 @@ pub(crate) fn band(
         style: Style::Line,
         colour,
     }
+}
+
+/// If the data had timestamps.
+fn clock(study: &Study) -> Option<Clock> {
+    study.evidence.origin.map(|origin| Clock { origin, date: latentfem_data::date })
+}
+
+/// Such as `2016-08-01 06:00:00`, or with no timestamps `t = 21600`.
+pub(crate) fn moment(study: &Study, time: f64) -> String {
+    clock(study).map_or(format!("t = {}", number(time, 7)), |clock| clock.at(time, 1e3))
 }
 
 /// Such as `1 reading` and `2,400 readings`.

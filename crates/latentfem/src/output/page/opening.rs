@@ -1,9 +1,9 @@
 //! The top of the page: what was done, the answer, and whether to trust it.
 
 use latentfem_lang::Typesetter;
-use latentfem_report::{Answer, Level, MathMl, Notice, Page, number};
+use latentfem_report::{Answer, Level, MathMl, Notice, Page};
 
-use super::{Report, counted};
+use super::{Report, clock, counted, moment};
 use crate::infer::{Role, Z95, roles};
 use crate::input::describe_site;
 use crate::output::{Interval, Trust};
@@ -33,7 +33,7 @@ fn level(trust: Trust) -> Level {
 }
 
 /// Such as `u, v and w`.
-fn listed(names: &[&str]) -> String {
+pub(crate) fn listed(names: &[&str]) -> String {
     match names {
         [] | [_] => names.concat(),
         _ if names.len() > MOST_NAMES => {
@@ -78,6 +78,7 @@ impl Report<'_> {
             verdict: Notice { level: level(verdict.level), heading, text },
             notices: self.warnings(),
             sections: vec![],
+            clock: clock(self.study),
         }
     }
 
@@ -99,16 +100,27 @@ impl Report<'_> {
         }
     }
 
+    /// The times that the data cover, and how far a forecast goes beyond them.
+    fn span(&self) -> Option<String> {
+        let all = || self.fields.times.iter().enumerate().filter(|_| self.study.is_timed());
+        let first = all().filter_map(|(_, times)| times.first().copied()).reduce(f64::min)?;
+        let end = all().filter_map(|(_, times)| times.last().copied()).reduce(f64::max)?;
+        let read = all().filter_map(|(run, times)| self.forecast(run).or(times.last().copied()));
+        let last = read.reduce(f64::max)?;
+        let [from, to, until] = [first, last, end].map(|time| moment(self.study, time));
+        let mut span = String::new();
+        if first < last {
+            span += &format!(", over {from} to {}", to.trim_start_matches("t = "));
+        }
+        if last < end {
+            span += &format!(", and forecast to {until}");
+        }
+        Some(span)
+    }
+
     fn lead(&self) -> String {
         let (study, runs) = (self.study, self.study.evidence.records.len());
-        let times = self.fields.times.iter().flat_map(|times| [times.first(), times.last()]);
-        let times = times.flatten().copied().filter(|_| study.is_timed());
-        let span = match [times.clone().reduce(f64::min), times.reduce(f64::max)] {
-            [Some(first), Some(last)] if first < last => {
-                format!(", over t = {} to {}", number(first, 6), number(last, 6))
-            }
-            _ => String::new(),
-        };
+        let span = self.span().unwrap_or_default();
         let readings = counted(study.evidence.readings(), "reading");
         let data = match study.has_video() {
             true if !study.is_timed() => counted(runs, "picture"),
@@ -171,7 +183,8 @@ impl Report<'_> {
     /// Of the fields that are not spread over space.
     fn final_values(&self) -> Vec<Answer> {
         let Some(&time) = self.fields.times[0].last() else { return vec![] };
-        let (row, when) = (self.fields.times[0].len() - 1, format!("at t = {}", number(time, 7)));
+        let (row, when) =
+            (self.fields.times[0].len() - 1, format!("at {}", moment(self.study, time)));
         let own = self.components().filter(|own| !own.is_spread() && !own.is_random);
         own.filter_map(|own| answer(own.name, &own.interval(0, row), &when))
             .take(MOST_ANSWERS)
@@ -183,7 +196,7 @@ impl Report<'_> {
         let Some(predictions) = self.predictions else { return vec![] };
         let run = &predictions.runs[0];
         let Some(stop) = run.record.times.len().checked_sub(1) else { return vec![] };
-        let when = format!("expected at t = {}", number(run.record.times[stop], 7));
+        let when = format!("expected at {}", moment(self.study, run.record.times[stop]));
         let expected = |index: usize| {
             let sensor = &predictions.sensors[run.record.channels[index] as usize];
             let name = describe_site(&sensor.column, sensor.site, &self.study.problem().axes);

@@ -21,7 +21,13 @@ pub(super) fn section(study: &Study, summary: &Summary) -> Section {
     }
     rows.extend(summary.adapter.iter().map(|name| ["GPU".into(), name.clone()]));
     rows.extend(summary.origin.map(|origin| {
-        ["Clock".into(), format!("t counts seconds from {origin}, in seconds since 1970")]
+        [
+            "Clock".into(),
+            format!(
+                "t counts seconds from {} (UTC, if the data give a zone)",
+                latentfem_data::date(origin)
+            ),
+        ]
     }));
     rows.extend(summary.log_likelihood.map(|value| ["Log likelihood".into(), number(value, 7)]));
     rows.push(["Time".into(), format!("{} s", number(summary.timing["total"], 3))]);
