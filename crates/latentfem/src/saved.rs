@@ -104,9 +104,7 @@ impl SavedRun {
         let folder = folder.as_ref();
         let _lock = handover::shared(folder)?;
         let run = Self::assemble(folder, |name| fetch(folder, name))?;
-        let readings =
-            File::open(folder.join(READINGS)).map_err(Error::not_a_run(folder, READINGS))?;
-        Ok(Self { readings: Some(readings.into()), ..run })
+        Ok(Self { readings: File::open(folder.join(READINGS)).ok().map(Mutex::new), ..run })
     }
 
     /// The same from files in memory.
@@ -151,8 +149,8 @@ impl SavedRun {
         if let Some(evidence) = self.evidence.get() {
             return Ok(evidence);
         }
-        let file =
-            self.readings.as_ref().expect("a run without its readings was opened from a folder");
+        let file = self.readings.as_ref().ok_or("it cannot be opened");
+        let file = file.map_err(Error::not_a_run(&self.folder, READINGS))?;
         let (mut file, mut bytes) = (file.lock().unwrap_or_else(PoisonError::into_inner), vec![]);
         let read = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
         read.map_err(Error::not_a_run(&self.folder, READINGS))?;
