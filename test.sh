@@ -3,6 +3,10 @@
 set -eu
 cd "$(dirname "$0")"
 
+# The installs below mostly wait for the network, so this starts beside them.
+cargo test --release --workspace --no-run --quiet &
+build=$!
+
 # Video files, the report in a browser, a GPU in software, and injected faults.
 packages="ffmpeg chromium libvulkan1 mesa-vulkan-drivers strace python3-venv"
 if ! command -v apt-get >/dev/null; then
@@ -16,6 +20,7 @@ python3 -m venv .venv
 PATH="$PWD/.venv/bin:$PATH"
 pip install --quiet --disable-pip-version-check -r .ci/requirements.txt
 
+wait "$build"
 cargo test --release --workspace
 pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall .
 pytest --quiet
