@@ -1,8 +1,8 @@
 //! `fit`: the fields and the unknowns, given the data.
 
 use crate::SavedRun;
+use crate::checks::folds::Fold;
 use crate::error::{Fault, Result};
-use crate::folds::Fold;
 use crate::infer::{Coordinates, FIRST_CELLS, Inference, Posterior};
 use crate::input::{Needs, Study};
 use crate::output::{Estimates, Findings, Grid, Lead, Request, Timer, page};

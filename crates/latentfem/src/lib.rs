@@ -27,7 +27,6 @@ mod device;
 mod error;
 pub mod examples;
 mod fit;
-mod folds;
 #[cfg(test)]
 mod gradients;
 mod guard;

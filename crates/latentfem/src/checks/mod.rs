@@ -1,6 +1,7 @@
 //! Judges a fit without knowing the truth.
 
 mod discrepancy;
+pub(crate) mod folds;
 mod held_out;
 mod sample;
 mod scores;

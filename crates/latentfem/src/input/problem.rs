@@ -101,6 +101,9 @@ impl Problem {
 
     /// Refuses data that were given under a name which the problem neither states nor looks up.
     pub(crate) fn check_given(&self, inputs: &[(String, String)]) -> Result<()> {
+        if self.given.is_empty() {
+            return Ok(());
+        }
         let known = Self { given: IndexMap::new(), ..self.clone() }.table()?.remove("data");
         let known = known.iter().filter_map(Value::as_table).flat_map(Table::keys);
         let known = Vec::from_iter(known.chain(inputs.iter().map(|input| &input.0)));

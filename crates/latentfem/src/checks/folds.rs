@@ -5,9 +5,9 @@ use std::f64::consts::TAU;
 
 use serde_json::json;
 
+use super::held_out::{Guess, Trace, rms};
 use crate::Outcome;
 use crate::error::{Fault, Result};
-use crate::infer::Z95;
 use crate::input::Study;
 use crate::linalg::mean;
 
@@ -53,24 +53,24 @@ impl Fold {
         if let Some(predictions) = &mut outcome.predictions {
             predictions.rejected.extend(self.0.iter().map(|(key, values)| (*key, values[0])));
         }
-        let (mut misses, mut sds) = (vec![], vec![]);
+        let mut trace = Trace::default();
         for own in outcome.predictions.iter().flat_map(|predictions| &predictions.runs) {
             for (index, (stop, channel, _)) in own.record.readings().enumerate() {
-                let key = (own.record.run, own.record.times[stop].to_bits(), channel);
-                for value in self.0.remove(&key).into_iter().flatten() {
-                    misses.push(value - own.means[index]);
-                    sds.push(own.sds[index]);
-                }
+                let (record, time) = (own.record.run, own.record.times[stop]);
+                let (mean, sd, alone) = (own.means[index], own.sds[index], f64::NAN);
+                let hidden = self.0.remove(&(record, time.to_bits(), channel)).unwrap_or_default();
+                let guess = |reading| Guess { record, index, time, reading, mean, sd, alone };
+                trace.0.extend(hidden.into_iter().map(guess));
             }
         }
-        let average = |of: fn(f64, f64) -> f64| {
-            mean(misses.iter().zip(&sds).map(|(&miss, &sd)| of(miss, sd)))
+        let log_density = |&Guess { reading, mean, sd, .. }: &Guess| {
+            -0.5 * (((reading - mean) / sd).powi(2) + (TAU * sd * sd).ln())
         };
         let scores = json!({
-            "readings": misses.len(),
-            "rms_error": average(|miss, _| miss * miss).sqrt(),
-            "coverage": average(|miss, sd| f64::from(miss.abs() <= Z95 * sd)),
-            "log_score": average(|miss, sd| -0.5 * ((miss / sd).powi(2) + (TAU * sd * sd).ln())),
+            "readings": trace.0.len(),
+            "rms_error": rms(trace.errors()),
+            "coverage": trace.coverage(),
+            "log_score": mean(trace.0.iter().map(log_density)),
         });
         outcome.summary.checks.insert("fold".into(), scores);
     }
