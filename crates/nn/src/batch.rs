@@ -56,6 +56,11 @@ struct Workspace {
     scratch: Buffer,
 }
 
+/// Consecutive ranges of at most `size` that cover `0..count`.
+pub fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(size).map(move |first| first..count.min(first + size))
+}
+
 impl Network {
     /// The outputs for `count` inputs; `fill(i, buffer)` writes all of input `i`.
     pub fn forward(&self, count: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
@@ -240,8 +245,8 @@ impl Network {
         for (values, shape) in work.values.iter_mut().zip(shapes) {
             values.fit(self.chunk * shape.len() + LINE);
         }
-        for start in (first..first + count).step_by(self.chunk) {
-            visit(&mut work, start..(start + self.chunk).min(first + count));
+        for chunk in pieces(count, self.chunk) {
+            visit(&mut work, first + chunk.start..first + chunk.end);
         }
         pool().push(work);
     }

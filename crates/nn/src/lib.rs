@@ -33,7 +33,7 @@ pub use backend::{
     Adapter, Backend, Batch, Fill, Learner, Perceptron, Processor, RESIDENT_VALUES, Restraint,
     State, Trainee,
 };
-pub use batch::{Reconstruction, Trace};
+pub use batch::{Reconstruction, Trace, pieces};
 pub use error::{Error, GpuFailure};
 pub use layer::{Activation, Layer, Padding, Shape};
 pub use likelihood::Likelihood;

@@ -2,11 +2,12 @@
 
 use faer::{ColRef, Mat};
 use latentfem_nn::jet::{Pass, Sink, TILE};
+use latentfem_nn::pieces;
 
 use crate::jacobian::Factor;
 use crate::net::Net;
 use crate::readings::Group;
-use crate::term::{Term, Work, pieces};
+use crate::term::{Term, Work};
 
 /// Its coordinates are those that the Laplace approximation makes round.
 pub struct Density<'a> {

@@ -9,11 +9,12 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use latentfem_nn::jet::{Pass, Sink, TILE};
+use latentfem_nn::pieces;
 use rayon::prelude::*;
 
 use crate::net::Net;
 use crate::points::Points;
-use crate::term::{Term, Work, pieces};
+use crate::term::{Term, Work};
 
 /// The rows in a slab: few enough for the cache, and enough for a fast product.
 const SLAB: usize = 4 * TILE;

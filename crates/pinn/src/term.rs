@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol};
-use latentfem_nn::Real;
 use latentfem_nn::jet::{Combination, Jets, Mlp, Orders, Pass, Sink, Sweep, TILE};
+use latentfem_nn::{Real, pieces};
 use rayon::prelude::*;
 
 use crate::net::{Feature, Frame, Net};
@@ -57,11 +57,6 @@ pub(crate) fn derivatives(formula: &Expr) -> Vec<Derivative> {
     let field =
         |symbol| if let Symbol::Field(derivative) = symbol { Some(derivative) } else { None };
     formula.symbols().into_iter().filter_map(field).collect()
-}
-
-/// Consecutive ranges of at most `size` that cover `0..count`.
-pub(crate) fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..count).step_by(size).map(move |first| first..count.min(first + size))
 }
 
 impl Frame {

@@ -10,12 +10,11 @@ use wgpu::Buffer;
 
 use super::contraction::{Contraction, Finish, Group, Operands, Scratch};
 use super::device::{Command, Gpu, Parcel};
-use super::pieces;
 use super::stock::Stock;
 use crate::backend::Batch;
 use crate::likelihood::{LEAST_LOG_VARIANCE, LN_TAU};
 use crate::stage::{Operation, Stage};
-use crate::{Error, Likelihood, Network, Reconstruction, Shape};
+use crate::{Error, Likelihood, Network, Reconstruction, Shape, pieces};
 
 const MOST_FRAMES: usize = 4096;
 /// Clips of uneven length make batches of many sizes, whose launches are not all kept.

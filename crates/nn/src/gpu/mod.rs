@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use crate::backend::{Adapter, Backend, Batch, Fill, Learner, Perceptron};
 use crate::jet::{Jets, Mlp};
-use crate::{Error, Network};
+use crate::{Error, Network, pieces};
 pub(crate) use device::Gpu;
 
 /// While the CPU works out the loss of one share of the points, the GPU has another.
@@ -47,8 +47,4 @@ impl Backend for Gpu {
     fn close(&self) {
         self.destroy();
     }
-}
-
-fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..count).step_by(size).map(move |first| first..count.min(first + size))
 }

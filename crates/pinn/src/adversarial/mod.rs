@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use latentfem_lang::schema::Neural;
 use latentfem_nn::jet::{Jets, Mlp, Sink, Sweep};
-use latentfem_nn::{Perceptron, Processor, Restraint, State};
+use latentfem_nn::{Perceptron, Processor, Restraint, State, pieces};
 use rand::SeedableRng;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Fault, Result};
 use crate::journal::Trainer;
 use crate::net::{Frame, Net};
-use crate::term::{Work, pieces};
+use crate::term::Work;
 use crate::{Choose, Random, normal};
 use lessons::Lesson;
 
