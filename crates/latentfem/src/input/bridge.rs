@@ -8,7 +8,7 @@ use std::sync::Arc;
 use latentfem_lang::schema::Filter;
 use latentfem_lang::{Expr, Problem, Symbol};
 
-use super::{Along, Carried, Evidence, Input, Record, Study};
+use super::{Along, Evidence, Input, Record, Study};
 use crate::error::Result;
 use crate::guard::Process;
 use crate::linalg::{dot, mean, quantile, variance};
@@ -157,25 +157,5 @@ impl Study {
         // An input that multiplies a field makes the problem non-linear.
         let is_barred = self.method().filter == Some(Filter::Exact) && !study.system().is_linear();
         Ok(if is_barred { self } else { study })
-    }
-}
-
-impl Carried {
-    /// With further states, each standard normal.
-    fn with_states(&self, count: usize) -> Self {
-        let (size, mut own) = (self.mean.len(), self.clone());
-        own.mean.resize(size + count, 0.0);
-        if let Some(root) = &self.root {
-            let (width, zeros) = (root.len() / size, || std::iter::repeat(0.0));
-            let old = (0..size).flat_map(|i| {
-                root[i * width..][..width].iter().copied().chain(zeros().take(count))
-            });
-            let new =
-                (0..count).flat_map(|i| (0..width + count).map(move |j| f64::from(j == width + i)));
-            own.root = Some(Arc::new(old.chain(new).collect()));
-        } else {
-            Arc::make_mut(&mut own.covariance).extend((size..size + count).map(|i| (i, i, 1.0)));
-        }
-        own
     }
 }

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use latentfem_lang::Series;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::same_time;
-use super::records::{NO_CHANNEL, Reading, record};
-use super::{Along, Carried, Evidence, Input, Record};
+use super::record::{NO_CHANNEL, Reading, is_after, listed, record};
+use super::{Carried, Evidence, Record};
 
 /// The rows that are kept, against which new ones are screened.
 const RECENT: usize = 64;
@@ -24,16 +22,6 @@ pub(crate) struct Ending {
     latest: Vec<BTreeMap<u32, f64>>,
     /// The channels of which the fit kept no reading.
     pub failed: Vec<u32>,
-}
-
-fn is_after(time: f64, other: f64) -> bool {
-    time > other && !same_time(time, other)
-}
-
-/// Every reading, and a mark at every time.
-fn listed(record: &Record) -> impl Iterator<Item = Reading> {
-    let readings = record.readings().map(|(stop, c, value)| (record.times[stop], c as u32, value));
-    readings.chain(record.times.iter().map(|&time| (time, NO_CHANNEL, f64::NAN)))
 }
 
 fn note(latest: &mut BTreeMap<u32, f64>, channel: u32, time: f64) {
@@ -69,7 +57,7 @@ impl Ending {
             }
         }
         let since = recent.records.iter().map(|record| record.start).fold(f64::MAX, f64::min);
-        recent.inputs.iter_mut().for_each(|input| *input = input.since(since));
+        recent.inputs.iter_mut().for_each(|input| *input = input.since(since, RECENT));
         Self { recent, ends: ends.into_iter().map(Into::into).collect(), latest, failed }
     }
 
@@ -107,82 +95,5 @@ impl Ending {
         };
         let rows = record(fresh.run, listed(fresh).filter(is_new).collect(), None);
         Record { start, continues: true, carried: self.ends[fresh.run].clone(), ..rows }
-    }
-}
-
-impl Record {
-    /// How many of its readings lie before a time.
-    pub fn readings_before(&self, time: f64) -> usize {
-        let stops = self.times.partition_point(|&own| is_after(time, own));
-        stops.checked_sub(1).map_or(0, |last| self.ends[last])
-    }
-
-    /// With the rows of another too, from its own start on. Their readings fill its blanks.
-    pub fn merged(&self, other: &Self) -> Self {
-        let later = || listed(other).filter(|reading| !is_after(self.start, reading.0));
-        let filled: HashSet<_> =
-            later().map(|(time, channel, _)| (time.to_bits(), channel)).collect();
-        let own =
-            listed(self).filter(|r| !(r.2.is_nan() && filled.contains(&(r.0.to_bits(), r.1))));
-        let Self { times, ends, channels, values, .. } =
-            record(self.run, own.chain(later()).collect(), None);
-        Self { times, ends, channels, values, ..self.emptied() }
-    }
-}
-
-impl Input {
-    pub fn runs(&self) -> Vec<Vec<(f64, f64)>> {
-        (0..self.series.runs()).map(|run| self.series.knots(run).to_vec()).collect()
-    }
-
-    /// Without the rows that no later time depends on, but for a few to screen against.
-    fn since(&self, time: f64) -> Self {
-        let mut runs = self.runs();
-        for knots in runs.iter_mut().filter(|_| self.along == Along::Time) {
-            knots.drain(..knots.partition_point(|knot| knot.0 < time).saturating_sub(RECENT));
-        }
-        self.through(runs).expect("each run keeps a row")
-    }
-
-    /// With these rows for each run, after those of its own that come earlier in time. A run with
-    /// no new rows stays as it was.
-    pub fn continued(&self, mut runs: Vec<Vec<(f64, f64)>>) -> Option<Self> {
-        let known = if self.series.runs() == 1 { runs.len() } else { self.series.runs() };
-        for (run, knots) in runs.iter_mut().enumerate().take(known) {
-            if self.along == Along::Time || knots.is_empty() {
-                let first = knots.iter().map(|knot| knot.0).fold(f64::INFINITY, f64::min);
-                knots.extend(self.series.knots(run).iter().filter(|knot| knot.0 < first));
-            }
-        }
-        self.through(runs)
-    }
-
-    /// As it was until `early` before each record's end, and then as planned.
-    pub fn followed_by(&self, plan: Self, records: &[Record], early: f64) -> Self {
-        let splice = |Record { run, .. }: &Record, end: f64| {
-            let [own, planned] = [self, &plan].map(|input| input.series.knots(*run));
-            let past =
-                |knots| <[_]>::iter(knots).copied().take_while(|knot: &(f64, f64)| knot.0 <= end);
-            if past(own).eq(past(planned)) {
-                return planned.to_vec();
-            }
-            let soon = end + 1e-6 * self.spacing(*run) + 1e-12 * end.abs();
-            let seam =
-                [(self, end), (&plan, soon)].map(|(own, at)| (at, own.series.value(*run, at)));
-            past(own)
-                .chain(seam)
-                .chain(planned.iter().copied().filter(|knot| knot.0 > soon))
-                .collect()
-        };
-        let mut runs = Vec::from_iter(records.iter().map(|own| splice(own, own.end() - early)));
-        if runs.iter().all(|knots| *knots == runs[0]) {
-            runs.truncate(1);
-        }
-        self.through(runs).filter(|_| self.along == Along::Time).unwrap_or(plan)
-    }
-
-    pub(super) fn through(&self, runs: Vec<Vec<(f64, f64)>>) -> Option<Self> {
-        let series = Arc::new(Series::new(self.series.name.clone(), runs)?);
-        Some(Self { series, along: self.along, axis: self.axis })
     }
 }

@@ -1,12 +1,15 @@
 //! From a problem file and its data files to a [`Study`].
 
 mod bridge;
+mod carried;
 mod ending;
 mod evidence;
 mod film;
+mod gather;
+mod known;
 mod mesh;
 mod problem;
-mod records;
+mod record;
 mod sheet;
 mod tables;
 
@@ -17,10 +20,13 @@ use latentfem_fem::{Choices, Mesh, System};
 use latentfem_lang::schema::{Engine, Method, ProblemFile};
 use latentfem_lang::{Expr, lower};
 
+pub(crate) use carried::Carried;
 pub(crate) use ending::Ending;
-pub(crate) use evidence::{Along, Carried, Channel, Evidence, Input, Record, Site, describe_site};
+pub(crate) use evidence::{Channel, Evidence, Site, describe_site};
 pub(crate) use film::{Film, Framing, cropping};
+pub(crate) use known::{Along, Input};
 pub use problem::Problem;
+pub(crate) use record::Record;
 use tables::Tables;
 
 use crate::error::{Fault, Result};
@@ -125,8 +131,7 @@ impl Study {
         let model = Model::new(&file, &mesh, lowered)?;
         let mut hashes = tables.hashes()?;
         hashes.extend(hash.map(|hash| (mesh::MESH.into(), hash)));
-        let evidence =
-            Evidence { mesh, ..records::gather(model.problem(), tables, film.as_ref())? };
+        let evidence = Evidence { mesh, ..gather::gather(model.problem(), tables, film.as_ref())? };
         let film = film.filter(|film| model.problem().observations[film.observation].decoded);
         Ok(Self { table, file, model, evidence, film, hashes, ahead: None })
     }

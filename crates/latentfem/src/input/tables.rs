@@ -9,9 +9,9 @@ use latentfem_data::Data;
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Expr, Fault as Mistake, Problem, Series, Symbol};
 
-use super::Film;
-use super::evidence::{Along, Counted, Evidence, Input};
+use super::evidence::Counted;
 use super::sheet::Sheet;
+use super::{Along, Evidence, Film, Input};
 use crate::error::{Fault, Result};
 
 pub(super) struct Tables<'a> {

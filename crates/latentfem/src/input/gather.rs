@@ -5,16 +5,11 @@ use std::collections::HashMap;
 use latentfem_lang::{Observation, Problem};
 
 use super::evidence::key;
+use super::record::{NO_CHANNEL, Reading, record};
 use super::sheet::Sheet;
 use super::tables::{NO_RUN, Tables};
-use super::{Channel, Evidence, Film, Record, Site};
+use super::{Channel, Evidence, Film, Site};
 use crate::error::{Fault, Result};
-
-/// (time, channel, value).
-pub(super) type Reading = (f64, u32, f64);
-
-/// Marks a time at which estimates are wanted although no sensor is read.
-pub(super) const NO_CHANNEL: u32 = u32::MAX;
 
 pub(super) fn gather(problem: &Problem, tables: Tables, film: Option<&Film>) -> Result<Evidence> {
     let mut readings: Vec<Vec<Reading>> = vec![vec![]; tables.run_count()];
@@ -135,6 +130,7 @@ fn add_column(
 ) -> Result<()> {
     let column =
         sheet.readings(&observation.column).map_err(|fault| fault.at(&observation.place))?;
+    let mut latest = None;
     for (row, value) in column {
         let time = sheet.times.as_ref().map_or(0.0, |times| times[row]);
         let site = sheet.site(row);
@@ -151,25 +147,14 @@ fn add_column(
                     (sheet.path.clone(), sheet.line(row), coordinate.into());
                 return Err(Fault::Blank { file, line, coordinate }.at(&observation.place));
             }
-            None => readings[run as usize].push((time, register.channel(site), value)),
+            None => {
+                // Most columns stay at one place, which spares a look-up for each row.
+                let known = latest.filter(|&(own, _)| own == key(site));
+                let (_, channel) =
+                    *latest.insert(known.unwrap_or_else(|| (key(site), register.channel(site))));
+                readings[run as usize].push((time, channel, value));
+            }
         }
     }
     Ok(())
-}
-
-pub(super) fn record(run: usize, mut readings: Vec<Reading>, span: Option<[f64; 2]>) -> Record {
-    if let Some([low, high]) = span {
-        let inside = low - 1e-12 * low.abs()..=high + 1e-12 * high.abs();
-        readings.retain(|reading| inside.contains(&reading.0));
-    }
-    // Repeated readings keep their order: sorted by value, they would not look like noise.
-    readings.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    let first = readings.first().map(|reading| reading.0);
-    let start = span.map(|span| span[0]).or(first).unwrap_or_default();
-    let mut record = Record { run, start, ..Record::default() };
-    for same in readings.chunk_by(|a, b| a.0 == b.0) {
-        let sensed = same.iter().filter(|reading| reading.1 != NO_CHANNEL);
-        record.push(same[0].0.max(start), sensed.map(|reading| (reading.1, reading.2)));
-    }
-    record
 }
