@@ -7,10 +7,11 @@ mod paths;
 mod refine;
 mod sampling;
 
+use latentfem_kalman::approximate::Lost;
 use latentfem_lang::Kinds;
 use latentfem_lang::schema::Element;
 use rayon::prelude::*;
-use refine::{Moment, Simulation, TOLERANCE};
+use refine::{Moment, Simulation, Solution, TOLERANCE};
 use serde_json::{Map, json};
 
 use crate::error::{Fault, Result};
@@ -20,11 +21,13 @@ use crate::options::Purpose;
 use crate::output::{Fields, Findings, Grid, Layer, Lead, Request, Timer, page};
 use crate::progress::Stage;
 use crate::resolution::{Direction, Resolution, check_memory};
-use crate::statespace::Choice;
+use crate::statespace::{Aim, Choice};
 use crate::{Options, Outcome, Problem, Summary, Warning};
 
 /// Roughly the most seconds that refinement gives to one solve.
 const BUDGET: f64 = 3.0;
+/// The same for an sd that is found again under each scenario of the priors.
+const SCENARIO_BUDGET: f64 = 0.2;
 
 struct Solved {
     fields: Fields,
@@ -60,8 +63,13 @@ fn run(problem: &Problem, options: &Options) -> Result<Outcome> {
     timer.lap("read");
 
     let stage = Stage::new(options, "simulating", None);
-    let simulation =
-        Simulation { study: &study, grid, unknowns: &posterior.estimate, budget: BUDGET };
+    let simulation = Simulation {
+        study: &study,
+        grid,
+        unknowns: &posterior.estimate,
+        budget: BUDGET,
+        aim: Aim::Likelihood,
+    };
     let first = first_resolution(&study);
     let is_sampled =
         !study.system().is_linear() && (is_random(&study) || !posterior.sample.is_empty());
@@ -129,36 +137,43 @@ fn solve(
     let (study, mean) = (simulation.study, simulation.converge(first, Moment::Mean)?);
     let mut fields = Fields::new(study, simulation.grid.places(study, mean.resolution.cells));
     let grid = &Grid { t: None, places: Some(fields.places.clone()) };
-    let at = |unknowns, resolution, moment| {
-        Simulation { unknowns, ..simulation }.solve(resolution, &fields.places, moment)
+    let under = |cases: &[&[f64]], found: Option<Solution>, resolution, moment| {
+        if let Some(found) = found.filter(|_| cases.len() == 1) {
+            return Ok(vec![found]);
+        }
+        let each = cases.par_iter().map(|&unknowns| {
+            let simulation = Simulation { unknowns, aim: Aim::Results, ..simulation };
+            simulation.solve(resolution, &fields.places, moment)
+        });
+        each.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()
     };
-    let mut means = mean
-        .solution
-        .map_or_else(|| at(&posterior.estimate, mean.resolution, Moment::Mean), Ok)?
-        .values;
-    let mut dropped = None;
-    let (mut sds, mut coarse, mut sd_error) =
-        (means.iter().map(|run| vec![0.0; run.len()]).collect(), mean.resolution, None);
+    let typical = [simulation.unknowns];
+    let scenarios = Vec::from_iter(posterior.scenarios.iter().map(|own| &own.1[..]));
+    let cases = if scenarios.is_empty() { &typical[..] } else { &scenarios };
+    let (means, mut sds) = mixture(under(cases, mean.solution, mean.resolution, Moment::Mean)?);
+    let (mut coarse, mut sd_error, mut dropped) = (mean.resolution, None, None);
     if is_random(study) {
-        let sd = Simulation { grid, ..simulation }.converge(first, Moment::Sd)?;
-        let found =
-            sd.solution.map_or_else(|| at(&posterior.estimate, sd.resolution, Moment::Sd), Ok)?;
-        (sds, dropped) =
-            (found.values, Choice::of(study, sd.resolution.cells).report(study, found.lost).1);
+        let (cases, budget) = match sd_varies(simulation, first, cases)? {
+            true => (cases, SCENARIO_BUDGET),
+            false => (&typical[..], BUDGET),
+        };
+        let sd = Simulation { grid, budget, ..simulation }.converge(first, Moment::Sd)?;
         (coarse, sd_error) = (sd.resolution, sd.error);
+        let choice = Choice::of(study, coarse.cells);
+        let is_whole = !choice.drops(study.system().size(coarse.cells));
+        let mut lost = Lost::default();
+        for part in under(cases, sd.solution.filter(|_| is_whole), coarse, Moment::Sd)? {
+            lost = lost.max(part.lost);
+            let pairs = sds.iter_mut().flatten().zip(part.values.into_iter().flatten());
+            pairs.for_each(|(sd, own)| *sd = sd.hypot(own / (cases.len() as f64).sqrt()));
+        }
+        dropped = choice.report(study, lost).1;
     }
     if options.draws > 0 && !is_random(study) && posterior.sample.is_empty() {
         fields.draws = vec![means.clone(); options.draws];
     } else if options.draws > 0 {
         let request = Request { study, posterior, resolution: coarse, grid, until: None };
         fields.draws = request.estimate(options)?.fields.draws;
-    }
-    if !posterior.scenarios.is_empty() {
-        let others = posterior
-            .scenarios
-            .par_iter()
-            .map(|(_, values)| Ok(at(values, mean.resolution, Moment::Mean)?.values));
-        mix(&mut means, &mut sds, &others.collect::<Result<Vec<_>>>()?);
     }
     fields.layers = vec![("mean", means), ("sd", sds)];
     Ok(Solved {
@@ -168,6 +183,15 @@ fn solve(
         samples: None,
         dropped,
     })
+}
+
+/// Whether the unknowns bear on the sd. Any two scenarios differ in all of them.
+fn sd_varies(simulation: Simulation, resolution: Resolution, cases: &[&[f64]]) -> Result<bool> {
+    let [one, other, ..] = *cases else { return Ok(false) };
+    let places = simulation.grid.places(simulation.study, resolution.cells);
+    let sd =
+        |unknowns| Simulation { unknowns, ..simulation }.solve(resolution, &places, Moment::Sd);
+    Ok(sd(one)?.values != sd(other)?.values)
 }
 
 pub(crate) fn mesh_dependence(study: &Study) -> Option<Warning> {
@@ -228,13 +252,14 @@ fn prepare(study: &mut Study, grid: &Grid) -> Result<()> {
     study.check_inputs(&study.evidence.records)
 }
 
-/// The mean and sd of an even mixture whose parts have these means and all the given sd.
-fn mix(means: &mut Layer, sds: &mut Layer, parts: &[Layer]) {
-    for (run, (means, sds)) in means.iter_mut().zip(sds).enumerate() {
-        for (index, (mean, sd)) in means.iter_mut().zip(sds).enumerate() {
-            let values = parts.iter().map(|part| part[run][index]);
-            *mean = crate::linalg::mean(values.clone());
-            *sd = sd.hypot(crate::linalg::variance(values).sqrt());
-        }
-    }
+/// The mean and sd of equally likely solutions.
+fn mixture(parts: Vec<Solution>) -> (Layer, Layer) {
+    let run = |(run, first): (usize, &Vec<f64>)| {
+        let moments = |index: usize| {
+            let values = parts.iter().map(|part| part.values[run][index]);
+            (crate::linalg::mean(values.clone()), crate::linalg::variance(values).sqrt())
+        };
+        (0..first.len()).map(moments).unzip()
+    };
+    parts[0].values.iter().enumerate().map(run).unzip()
 }

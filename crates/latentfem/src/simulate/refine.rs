@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::input::Study;
 use crate::output::{Fields, Grid, Layer, Places, probes};
 use crate::resolution::{Direction, Resolution};
-use crate::statespace::{Choice, Moments, StateSpace};
+use crate::statespace::{Aim, Choice, Moments, StateSpace};
 
 pub(super) const TOLERANCE: f64 = 1e-4;
 /// The share of the tolerance that is aimed for, since the error is only estimated.
@@ -31,6 +31,8 @@ pub(super) struct Simulation<'a> {
     pub unknowns: &'a [f64],
     /// Roughly the most seconds that one solve may take.
     pub budget: f64,
+    /// Results get back what a low rank drops. That is sampled, and so would blur a refinement.
+    pub aim: Aim,
 }
 
 pub(super) struct Solution {
@@ -70,7 +72,7 @@ impl Simulation<'_> {
         let (study, records) = (self.study, &self.study.evidence.records);
         let space = match moment {
             Moment::Mean => StateSpace::under(Choice::Exact, study, &[], records, resolution)?,
-            Moment::Sd => StateSpace::new(study, &[], records, resolution)?,
+            Moment::Sd => StateSpace::serving(self.aim, study, &[], records, resolution)?,
         };
         let probes = &probes(self.study, space.space(), places);
         let wanted = Wanted { probes, smoothed: false, variances: moment == Moment::Sd };

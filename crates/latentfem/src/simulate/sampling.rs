@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::infer::Posterior;
 use crate::options::{Purpose, normal};
 use crate::output::{Fields, Layer};
-use crate::resolution::{Resolution, check_memory};
+use crate::resolution::{Direction, Resolution, check_memory};
 
 const SAMPLES: [f64; 2] = [128.0, 4096.0];
 const STRATIFIED: usize = 32;
@@ -41,8 +41,7 @@ pub(super) fn solve(
     };
     let mut directions = Resolution::open_directions(study);
     directions.retain(|&own| {
-        !paths::is_finite(study)
-            && (own == crate::resolution::Direction::Time || !study.system().is_rough())
+        !paths::is_finite(study) && (own == Direction::Time || !study.system().is_rough())
     });
     // Noise stirs up what a quiet path does not, so the sd is compared too, as far as sampling can tell.
     loop {

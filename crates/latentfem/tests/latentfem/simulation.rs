@@ -61,6 +61,32 @@ fn a_random_rate_gives_the_moments_of_a_lognormal() {
     assert_close(&values(&outcome, "u_sd"), &[mean * 0.09f64.exp_m1().sqrt()], 3e-3);
 }
 
+/// A random walk of level s has the variance t E[s²], and a shift of its start adds its own.
+#[test]
+fn a_prior_on_a_noise_level_gives_the_mixture_of_its_spreads() {
+    for (level, square) in [("s", (1.0 - 1e-4) / (2.0 * 100f64.ln())), ("0.5", 0.25)] {
+        let outcome = Folder::new().simulate(&format!(
+            "domain.t = [0, 4]\noutput.t = [4]
+             parameters = {{ s = 'loguniform(0.01, 1)', b = 'uniform(0, 1)' }}
+             fields.u = {{ equation = 'u_t = noise({level})', initial = 'b + 0*s' }}"
+        ));
+        assert_close(&values(&outcome, "u_sd"), &[f64::sqrt(4.0 * square + 1.0 / 12.0)], 0.02);
+    }
+}
+
+#[test]
+fn a_low_rank_simulation_keeps_the_whole_variance() {
+    let [exact, low] = ["filter = 'exact'", "rank = 4"].map(|filter| {
+        let outcome = Folder::new().simulate(&format!(
+            "domain = {{ x = [0, 1], t = [0, 2] }}\nmethod = {{ cells = 40, dt = 0.1, {filter} }}
+             [fields.u]\nequation = 'u_t = 0.001*u_xx - u + noise(1, length=0.04)'
+             initial = 0\nboundary.all = 'u_n = 0'"
+        ));
+        values(&outcome, "u_sd").iter().map(|sd| sd * sd).sum::<f64>().sqrt()
+    });
+    assert_close(&[low], &[exact], 0.1);
+}
+
 #[test]
 fn a_noisy_well_settles_to_its_stationary_spread_at_any_thread_count() {
     let folder = Folder::new();
