@@ -1,7 +1,5 @@
 //! Picks the points of a long series that show at the size of a chart.
 
-use std::collections::HashSet;
-
 /// 2^32 over the golden ratio, whose multiples scatter evenly.
 const GOLDEN: u32 = 0x9e37_79b9;
 
@@ -51,8 +49,12 @@ pub(crate) fn dots(points: &[Point], budget: usize) -> Vec<Point> {
     kept.sort_by_cached_key(|p| (p.index as u32).wrapping_mul(GOLDEN));
     let mut cells = 512.0;
     while kept.len() > budget.max(1) {
-        let mut seen = HashSet::new();
-        kept.retain(|p| seen.insert([p.x, p.low].map(|v| (v * cells) as u16)));
+        let side = cells as usize + 1;
+        let mut seen = vec![false; side * side];
+        kept.retain(|p| {
+            let [i, j] = [p.x, p.low].map(|v| ((v * cells) as usize).min(side - 1));
+            !std::mem::replace(&mut seen[i * side + j], true)
+        });
         cells *= 0.8;
     }
     in_order(kept.into_iter().chain(extremes(points)))
