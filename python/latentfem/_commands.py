@@ -1,13 +1,14 @@
 """A function for each of the command line's commands."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
 from . import _native
 from ._errors import warn
-from ._job import Job, Options, PathLike, Problem, Statement, Time
-from ._result import Result, load
+from ._job import Earlier, Job, Options, PathLike, Problem, Statement, Time
+from ._result import Result
 
 
 def _result(job: Job) -> Result:
@@ -53,7 +54,7 @@ def predict(
 
     `problem` need only state what differs from the fitted one. The other arguments are `fit`'s.
     """
-    return _result(Job.of("predict", problem, data, options, _files(run), until))
+    return _result(Job.of("predict", problem, data, options, _earlier(run), until))
 
 
 def update(
@@ -65,11 +66,11 @@ def update(
     **options: Unpack[Options],
 ) -> Result:
     """Adds new rows to a run, at the cost of those rows. The arguments are `predict`'s."""
-    return _result(Job.of("update", problem, data, options, _files(run), until))
+    return _result(Job.of("update", problem, data, options, _earlier(run), until))
 
 
-def _files(run: Result | PathLike) -> dict[str, bytes]:
-    return (run if isinstance(run, Result) else load(run)).files
+def _earlier(run: Result | PathLike) -> Earlier:
+    return run.files if isinstance(run, Result) else os.path.abspath(run)
 
 
 def check(problem: Problem, data: Any = None, *, set: Mapping[str, Any] | None = None) -> str:

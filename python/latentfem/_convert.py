@@ -40,6 +40,8 @@ def _predictions(result: Result) -> "pandas.DataFrame":
 
     table = pandas.DataFrame(result.predictions)
     if len(table) and result.summary["origin"] is not None:
+        # Next to `t`, and also for runs whose file has no such column.
+        table = table.drop(columns="time", errors="ignore")
         table.insert(2, "time", _stamps(result, result.predictions["t"]))
     return table
 

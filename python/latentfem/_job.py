@@ -20,6 +20,8 @@ from ._errors import InputError
 PathLike = str | os.PathLike[str]
 Problem = PathLike | Mapping[str, Any]
 Time = float | str | date
+# A run's files, or its folder.
+Earlier = dict[str, bytes] | str
 Listener = Callable[[str, float | None, str], object]
 
 
@@ -89,7 +91,7 @@ def _json(value: object) -> str:
 class Job:
     command: str
     statement: Statement
-    run: dict[str, bytes] | None
+    run: Earlier | None
     until: str | None
     seed: int
     draws: int
@@ -106,7 +108,7 @@ class Job:
         problem: Problem,
         data: Any,
         options: Options,
-        run: dict[str, bytes] | None = None,
+        run: Earlier | None = None,
         until: Time | None = None,
     ) -> "Job":
         known = Options.__annotations__

@@ -13,6 +13,9 @@ class Live:
     def __init__(self, run: Result) -> None:
         self._first, self._live = run, _native.Live(run._run)
 
+    def __reduce__(self) -> tuple[type["Live"], tuple[Result]]:
+        return Live, (self.result(),)
+
     def step(self, t: float, values: Mapping[str, float]) -> dict[str, Floats]:
         """The arrays at a later time, given the readings and inputs then, by `table.column`."""
         return dict(self._live.step(t, list(values.items())))

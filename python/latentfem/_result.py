@@ -124,6 +124,8 @@ class Result:
                 # Without the apostrophe that keeps a spreadsheet from seeing a formula.
                 names = {cell: re.sub(r"^'(?=[=+\-@\t\r])", "", cell) for cell in set(cells)}
                 return np.array([names[cell] for cell in cells])
+            if name == "time" and self.summary["origin"] is not None:
+                return np.array(cells, "datetime64[us]")
             return np.array([cell or "nan" for cell in cells], float)
 
         return {name: column(name, [row[at] for row in rows]) for at, name in enumerate(header)}

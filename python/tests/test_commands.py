@@ -197,7 +197,7 @@ def test_results_save_load_and_pickle_whole(cooling, log, tmp_path):
         lambda: other.save(tmp_path / "run"),
         lambda: lf.fit(cooling, log, out=tmp_path / "run"),
     ):
-        with pytest.raises(lf.InputError, match="exists already"):
+        with pytest.raises(lf.InputError, match=r"exists already.* force=True$"):
             replace()
     other.save(tmp_path / "run", force=True)
     assert lf.load(tmp_path / "run").files == other.files
@@ -211,6 +211,7 @@ def test_a_forecast_runs_to_a_date_and_prints_its_values(cooling, log, tmp_path)
     result = lf.fit(
         cooling, log.assign(t=start + pd.to_timedelta(log.t, unit="s")), out=tmp_path / "run"
     )
+    assert list(result.predictions["time"]) == list(start + pd.to_timedelta(log.t, unit="s"))
     for until in (20, "2026-05-02", start + pd.Timedelta(20, "s"), "2 May 2026 01:00+01:00"):
         assert lf.predict(result, until=until)["t"][-1] == 20
     with pytest.raises(lf.InputError, match="no time of this run"):
@@ -237,6 +238,7 @@ def test_updates_and_live_steps_equal_one_pass(cooling, log):
     live = lf.Live(first)
     for t, probe in log[40:].itertuples(index=False):
         now = live.step(t, {"log.probe": probe})
+        live = pickle.loads(pickle.dumps(live)) if t % 1 == 0 else live
     assert now["T_sd"] == pytest.approx(whole["T_sd"][-1:], rel=1e-3)
     assert live.result().log_likelihood == pytest.approx(whole.log_likelihood, rel=1e-3)
 

@@ -1,5 +1,6 @@
 """The smoother on given matrices, against one dense Gaussian; the matrices, against a textbook."""
 
+import pickle
 from dataclasses import replace
 
 import latentfem as lf
@@ -100,11 +101,24 @@ def test_the_filter_row_by_row(seed):
         assert stepped.step(values) == close(mean[row])
         split.update(np.ma.masked_invalid(values))
         split.switch(model)
+        stepped = pickle.loads(pickle.dumps(stepped))
         assert whole.mean[row] == close(mean[row])
         for own in (stepped, split):
             assert own.covariance == close(covariance[row])
             assert own.log_likelihood == close(log_likelihood)
         split.predict()
+
+
+def test_a_filter_switches_and_pickles_after_exact_readings():
+    for seed in range(20):
+        model, readings = random_case(seed)
+        first = np.eye(len(model.initial_mean))[0] * (0.3 + seed)
+        model = replace(model, observation=first, observation_covariance=0)
+        plain, moved = lf.KalmanFilter(model), lf.KalmanFilter(model)
+        for value in readings[:, 0]:
+            assert moved.step(value) == close(plain.step(value))
+            moved.switch(model)
+            moved = pickle.loads(pickle.dumps(moved))
 
 
 def test_arrays_may_lie_in_memory_in_any_way():

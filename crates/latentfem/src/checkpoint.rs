@@ -11,6 +11,8 @@ use serde::de::DeserializeOwned;
 use crate::Options;
 use crate::error::{Error, Result};
 use crate::input::Study;
+use crate::output::Staging;
+use crate::saved::cause;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
@@ -57,10 +59,12 @@ impl<'a> Checkpoint<'a> {
         let write = || {
             let folder = path.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
-            let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
-            rmp_serde::encode::write(&mut file, &(&self.fingerprint, state))
-                .map_err(std::io::Error::other)?;
-            Ok::<_, std::io::Error>(file.into_inner()?.persist(path)?)
+            let staging = Staging::new(folder)?;
+            let staged = staging.contents().join("checkpoint");
+            let mut file = BufWriter::new(File::create(&staged)?);
+            rmp_serde::encode::write(&mut file, &(&self.fingerprint, state)).map_err(cause)?;
+            drop(file.into_inner()?);
+            std::fs::rename(staged, path)
         };
         write().map_err(Error::writing(path))?;
         // Large networks are saved less often, to keep this under a fiftieth of the time.

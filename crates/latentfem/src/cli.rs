@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,8 @@ use clap::builder::PossibleValue;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::{Destination, Device, Error, Interrupt, Options, Outcome, Problem, SavedRun, examples};
+use crate::progress::tell;
+use crate::{Destination, Device, Error, Interrupt, Options, Outcome, Problem, examples};
 
 /// Physical fields, constants and forecasts, with intervals, from an equation and your data.
 #[derive(Parser)]
@@ -109,16 +110,21 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // An error is explained against the last problem that was opened.
     let mut problem = Problem::from_text("", "");
     let done = Interrupt::default().run(arguments.threads, || run(&arguments, &mut problem));
-    match done.expect("nothing raises the interrupt") {
-        Ok(text) => {
-            // A closed pipe is no reason to fail.
-            let _ = std::io::stdout().write_all(text.as_bytes());
-            0
-        }
+    match done.expect("nothing raises the interrupt").and_then(|text| print(&text)) {
+        Ok(()) => 0,
         Err(error) => {
-            eprintln!("{}", problem.explain(&error));
+            tell(&problem.explain(&error));
             error.exit_status()
         }
+    }
+}
+
+/// A closed pipe is no reason to fail.
+fn print(text: &str) -> Result<(), Error> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(Error::writing(Path::new("the standard output"))),
     }
 }
 
@@ -170,15 +176,11 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
             let is_update = matches!(command, Command::Update(_));
             let work = if is_update { crate::update } else { crate::predict };
             *problem = path.as_deref().map_or_else(|| Ok(with_settings(problem.clone())), open)?;
-            produce(output, &|options| {
-                let run = &SavedRun::open(run)?;
-                work(
-                    run,
-                    problem,
-                    until.as_ref().map(|until| run.time(until)).transpose()?,
-                    options,
-                )
-            })
+            let mut destination = Destination::new(&output.out, output.force)?;
+            let run = &destination.follow(run)?;
+            let until = until.as_ref().map(|until| run.time(until)).transpose()?;
+            let outcome = work(run, problem, until, &options(&destination, output.draws))?;
+            save(&outcome, destination, &output.out)
         }
         Command::Schema => Ok(format!("{:#}\n", latentfem_lang::schema::json_schema().as_value())),
         Command::Completions { shell } => Ok(completions(*shell)),
@@ -204,12 +206,9 @@ fn unused_folder(name: &str, force: bool) -> PathBuf {
 }
 
 fn save(outcome: &Outcome, destination: Destination, out: &Path) -> Result<String, Error> {
-    let checkpoint = destination.checkpoint();
     outcome.save(destination)?;
-    // Most runs have none.
-    let _ = std::fs::remove_file(checkpoint);
     for warning in &outcome.summary.warnings {
-        eprintln!("warning: {}", warning.message);
+        tell(&format!("warning: {}", warning.message));
     }
     let parameters = outcome.summary.parameters.iter();
     let parameters =

@@ -72,7 +72,7 @@ impl Options {
             Err(crate::Error::Network(Error::Gpu(failure))) if self.device == Device::Auto => {
                 let mut outcome = work(&Self { device: Device::Cpu, ..self.clone() })?;
                 let message = format!("the CPU took over, because {failure}");
-                outcome.summary.warnings.push(Warning::new("gpu-failed", message));
+                outcome.warn(Warning::new("gpu-failed", message));
                 Ok(outcome)
             }
             result => result,
@@ -87,7 +87,7 @@ impl Summary {
             (self.device, self.adapter) = ("gpu", Some(adapter.name.clone()));
             self.warnings.extend(adapter.is_software.then(|| {
                 let message = format!(
-                    "{} only emulates a GPU, and is far slower than --device cpu; install the GPU's own driver",
+                    "{} only emulates a GPU, and is far slower than the CPU; install the GPU's own driver",
                     adapter.name
                 );
                 Warning::new("software-gpu", message)
@@ -120,8 +120,9 @@ fn the_cpu_takes_over_only_from_a_gpu_that_auto_chose() {
         Device::Cpu => crate::simulate(&problem, options),
         _ => full(),
     };
-    let summary = Options::default().on_device(work).unwrap().summary;
-    let warning = summary.warnings.last().unwrap();
+    let outcome = Options::default().on_device(work).unwrap();
+    assert!(outcome.html().unwrap().contains("The CPU took over"));
+    let warning = outcome.summary.warnings.last().unwrap();
     assert!(warning.code == "gpu-failed" && warning.message.contains("out of memory"));
     assert!(Options::default().on_device(|_| full()).is_err());
     assert!(Options { device: Device::Gpu, ..Options::default() }.on_device(work).is_err());

@@ -1,5 +1,6 @@
 //! What can go wrong, and whether the input or the computation is to blame.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use latentfem_lang::Place;
@@ -13,11 +14,11 @@ pub enum Error {
     Read { path: PathBuf, source: std::io::Error },
     #[error("{0}")]
     ProblemFile(#[from] latentfem_data::Error),
-    #[error("cannot write {}: {source}", .path.display())]
+    #[error("cannot write {}: {source}{}", .path.display(), remedy(.source))]
     Write { path: PathBuf, source: std::io::Error },
-    #[error("{} exists already; choose another --out, or replace it with --force", .0.display())]
+    #[error("{} exists already; choose another folder, or replace it with --force", .0.display())]
     Exists(PathBuf),
-    #[error("{} is a file; give --out a folder", .0.display())]
+    #[error("{} is a file; give a folder for the results", .0.display())]
     NotAFolder(PathBuf),
     #[error("{} is not a whole latentfem run ({reason}); give a folder that `fit` wrote", .path.display())]
     NotARun { path: PathBuf, reason: String },
@@ -155,6 +156,15 @@ pub enum Fault {
              the root of a negative"
     )]
     NotFinite,
+}
+
+fn remedy(failure: &std::io::Error) -> &'static str {
+    match failure.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "; free some space, or choose another disk"
+        }
+        _ => "",
+    }
 }
 
 fn time(value: f64) -> String {

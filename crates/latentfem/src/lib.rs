@@ -58,7 +58,9 @@ pub use latentfem_interrupt::Interrupt;
 pub use live::Live;
 pub use options::Options;
 pub use output::{Destination, Files, Interval, Outcome, Summary, Trust, Verdict, Warning};
-pub use parts::{Estimate, KalmanFilter, LinearModel, Matrices, Matrix, Step, Wanted, matrices};
+pub use parts::{
+    Estimate, KalmanFilter, LinearModel, Matrices, Matrix, Standing, Step, Wanted, matrices,
+};
 pub use predict::predict;
 pub use progress::Progress;
 pub use saved::SavedRun;

@@ -1,5 +1,6 @@
 //! A progress bar on a terminal, a line for each stage elsewhere, and news for a listener.
 
+use std::io::Write;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -22,6 +23,11 @@ pub(crate) struct Stage {
     listener: Option<Sender<Progress>>,
 }
 
+/// A line on stderr. If that is closed or its disk is full, the work goes on.
+pub(crate) fn tell(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
 fn bar(name: &str, length: Option<usize>) -> ProgressBar {
     let (bar, template) = match length {
         Some(length) => {
@@ -30,7 +36,7 @@ fn bar(name: &str, length: Option<usize>) -> ProgressBar {
         None => (ProgressBar::new_spinner(), "{prefix} {spinner} {elapsed} {msg}"),
     };
     if bar.is_hidden() {
-        eprintln!("{name}");
+        tell(name);
     } else {
         bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
         bar.set_prefix(name.to_owned());

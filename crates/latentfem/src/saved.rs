@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{BufWriter, Read, Seek, Write};
+use std::io::{BufWriter, Cursor, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -40,9 +40,25 @@ pub struct SavedRun {
     evidence: OnceLock<Evidence>,
     /// Held open, in case the folder is given another run meanwhile.
     #[serde(skip)]
-    readings: Option<Mutex<File>>,
+    readings: Option<Mutex<Box<dyn Source>>>,
     #[serde(skip)]
     folder: PathBuf,
+}
+
+trait Source: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Source for T {}
+
+fn held(source: impl Source + 'static) -> Mutex<Box<dyn Source>> {
+    Mutex::new(Box::new(source))
+}
+
+/// The disk's own error, which the encoder's message leaves out.
+pub(crate) fn cause(error: rmp_serde::encode::Error) -> std::io::Error {
+    match error {
+        rmp_serde::encode::Error::InvalidValueWrite(error) => error.into(),
+        other => std::io::Error::other(other),
+    }
 }
 
 /// Refuses a summary of a format that this program does not know.
@@ -64,7 +80,7 @@ fn pack(store: Store, name: &str, value: &impl Serialize) -> Result<()> {
     store.write(name, |file| {
         // Small writes through a trait object are slow.
         let mut file = BufWriter::new(file);
-        rmp_serde::encode::write_named(&mut file, value).map_err(std::io::Error::other)?;
+        rmp_serde::encode::write_named(&mut file, value).map_err(cause)?;
         file.flush()
     })
 }
@@ -102,13 +118,14 @@ impl SavedRun {
     /// Reads a folder that `fit`, `predict` or `update` wrote.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let _lock = handover::shared(folder)?;
-        let run = Self::assemble(folder, |name| fetch(folder, name))?;
-        Ok(Self { readings: File::open(folder.join(READINGS)).ok().map(Mutex::new), ..run })
+        handover::settled(folder, || {
+            let run = Self::assemble(folder, |name| fetch(folder, name))?;
+            Ok(Self { readings: File::open(folder.join(READINGS)).ok().map(held), ..run })
+        })
     }
 
     /// The same from files in memory.
-    pub fn from_files(files: &Files<impl AsRef<[u8]>>) -> Result<Self> {
+    pub fn from_files(files: &Files<impl AsRef<[u8]> + Clone + Send + 'static>) -> Result<Self> {
         let label = Path::new("this result");
         let fetch = |name: &str| {
             let bytes = files
@@ -119,7 +136,7 @@ impl SavedRun {
             bytes.map(|bytes| Cow::Borrowed(bytes.as_ref()))
         };
         let run = Self::assemble(label, fetch)?;
-        Ok(Self { evidence: unpack::<Evidence>(label, READINGS, &fetch(READINGS)?)?.into(), ..run })
+        Ok(Self { readings: files.0.get(READINGS).cloned().map(Cursor::new).map(held), ..run })
     }
 
     fn assemble<'a>(folder: &Path, fetch: impl Fn(&str) -> Result<Cow<'a, [u8]>>) -> Result<Self> {

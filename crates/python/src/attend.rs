@@ -14,9 +14,18 @@ const GLANCE: Duration = Duration::from_millis(100);
 /// Interrupted work is given this long to reach its next poll, and then ends unattended.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// The command line's options that messages name, each with what it is in Python.
+const OPTIONS: [(&str, &str); 4] = [
+    (" --force", " force=True"),
+    (" --until", " `until`"),
+    (" --device cpu", " device=\"cpu\""),
+    (" --set ", " the setting "),
+];
+
 /// With the command line's message, which may point into the problem.
 pub fn explained(problem: &Problem, error: Error) -> PyErr {
-    let message = problem.explain(&error);
+    let reword = |message: String, (option, own)| message.replace(option, own);
+    let message = OPTIONS.into_iter().fold(problem.explain(&error), reword);
     let message = message.strip_prefix("error: ").unwrap_or(&message).to_owned();
     match error.exit_status() {
         2 => InputError::new_err(message),

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc;
 
 use latentfem::{Arrays, Data, Destination, Error, Files, Options, Outcome, Problem, SavedRun};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyDict;
 
 use crate::attend::{InputError, attend, explained, raised};
-use crate::numbers::{Numbers, sparse};
 use crate::run::Held;
 
 /// Name, shape, type, bytes, and any names of the axes.
@@ -33,11 +31,18 @@ pub struct Statement {
     data: Vec<(Option<String>, Given)>,
 }
 
+/// The run that a job follows.
+#[derive(FromPyObject)]
+enum Earlier {
+    Files(Held),
+    Folder(PathBuf),
+}
+
 #[derive(FromPyObject)]
 pub struct Job {
     command: String,
     statement: Statement,
-    run: Option<Held>,
+    run: Option<Earlier>,
     until: Option<String>,
     seed: u64,
     draws: u32,
@@ -84,7 +89,7 @@ impl Statement {
         Ok(problem)
     }
 
-    fn ask<T: Send + 'static>(
+    pub fn ask<T: Send + 'static>(
         self,
         py: Python,
         question: fn(&Problem) -> Result<T, Error>,
@@ -96,26 +101,25 @@ impl Statement {
     }
 }
 
-impl Job {
-    fn solve(self, folder: &Path, options: &Options) -> PyResult<Outcome> {
-        let run = self
-            .run
-            .map(|files| SavedRun::from_files(&Files(files)))
-            .transpose()
-            .map_err(raised)?;
-        if self.command == "example" {
-            let example = latentfem::examples::find(&self.statement.name).map_err(raised)?;
-            let problem =
-                &self.statement.applied(example.write(folder, options).map_err(raised)?, None)?;
-            return example.run(problem, options).map_err(|error| explained(problem, error));
+impl Earlier {
+    fn open(self, destination: Option<&mut Destination>) -> Result<SavedRun, Error> {
+        match (self, destination) {
+            (Self::Files(files), _) => SavedRun::from_files(&Files(files)),
+            (Self::Folder(folder), Some(destination)) => destination.follow(folder),
+            (Self::Folder(folder), None) => SavedRun::open(folder),
         }
+    }
+}
+
+impl Job {
+    fn solve(self, destination: Option<&mut Destination>, options: &Options) -> PyResult<Outcome> {
+        if self.command == "example" {
+            return self.example(destination.as_deref(), options);
+        }
+        let run = self.run.map(|run| run.open(destination)).transpose().map_err(raised)?;
         let problem = &self.statement.problem(run.as_ref())?;
-        let until = run
-            .as_ref()
-            .zip(self.until)
-            .map(|(run, until)| run.time(&until))
-            .transpose()
-            .map_err(raised)?;
+        let until = run.as_ref().zip(self.until).map(|(run, until)| run.time(&until));
+        let until = until.transpose().map_err(raised)?;
         let outcome = match (&self.command[..], &run) {
             ("predict", Some(run)) => latentfem::predict(run, problem, until, options),
             ("update", Some(run)) => latentfem::update(run, problem, until, options),
@@ -123,6 +127,15 @@ impl Job {
             _ => latentfem::fit(problem, options),
         };
         outcome.map_err(|error| explained(problem, error))
+    }
+
+    fn example(self, destination: Option<&Destination>, options: &Options) -> PyResult<Outcome> {
+        let example = latentfem::examples::find(&self.statement.name).map_err(raised)?;
+        let temporary = tempfile::tempdir()?;
+        let folder = destination.map_or(temporary.path().into(), Destination::staging);
+        let problem = example.write(&folder, options).map_err(raised)?;
+        let problem = &self.statement.applied(problem, None)?;
+        example.run(problem, options).map_err(|error| explained(problem, error))
     }
 }
 
@@ -136,7 +149,7 @@ pub fn perform(
     listener: Option<Bound<PyAny>>,
 ) -> PyResult<BTreeMap<String, Vec<u8>>> {
     let (sender, news) = mpsc::channel();
-    let destination =
+    let mut destination =
         job.out.as_ref().map(|out| Destination::new(out, job.force)).transpose().map_err(raised)?;
     let checkpoint = destination.as_ref().map_or(spare, Destination::checkpoint);
     let options = Options {
@@ -149,13 +162,12 @@ pub fn perform(
         scratch: destination.as_ref().map(Destination::scratch),
     };
     attend(py, job.threads, listener.map(|listener| (news, listener)), move || {
-        let temporary = tempfile::tempdir()?;
-        let folder = destination.as_ref().map_or(temporary.path().into(), Destination::staging);
-        let outcome = job.solve(&folder, &options)?;
-        let files = outcome.files().map_err(raised)?;
-        destination.map(|destination| files.save(destination)).transpose().map_err(raised)?;
-        // Most runs have none.
-        let _ = std::fs::remove_file(checkpoint);
+        let files = job.solve(destination.as_mut(), &options)?.files().map_err(raised)?;
+        match destination {
+            Some(destination) => files.save(destination).map_err(raised)?,
+            // Most runs have none.
+            None => drop(std::fs::remove_file(checkpoint)),
+        }
         Ok(files.0)
     })
 }
@@ -163,55 +175,6 @@ pub fn perform(
 #[pyfunction]
 pub fn check(py: Python, statement: Statement) -> PyResult<String> {
     statement.ask(py, latentfem::check)
-}
-
-#[pyfunction]
-pub fn matrices(
-    py: Python,
-    statement: Statement,
-) -> PyResult<(Bound<PyDict>, Option<Bound<PyDict>>)> {
-    let found = statement.ask(py, latentfem::matrices)?;
-    let [parts, places, fields] = [(); 3].map(|()| PyDict::new(py));
-    let fill = |parts: &Bound<PyDict>, matrices: Vec<(&str, _)>, vectors: Vec<(&str, Vec<f64>)>| {
-        matrices
-            .into_iter()
-            .try_for_each(|(name, matrix)| parts.set_item(name, sparse(py, matrix)?))?;
-        vectors
-            .into_iter()
-            .try_for_each(|(name, values)| parts.set_item(name, Numbers(values.into())))
-    };
-    fill(
-        &places,
-        vec![],
-        found.places.iter().map(|(name, values)| (&name[..], values.clone())).collect(),
-    )?;
-    fill(
-        &fields,
-        found.fields.iter().map(|(name, matrix)| (&name[..], matrix.clone())).collect(),
-        vec![],
-    )?;
-    fill(
-        &parts,
-        vec![
-            ("mass", found.mass),
-            ("stiffness", found.stiffness),
-            ("covariance", found.covariance),
-            ("initial_covariance", found.initial_covariance),
-        ],
-        vec![("load", found.load), ("initial_mean", found.initial_mean)],
-    )?;
-    parts.set_item("places", places)?;
-    parts.set_item("fields", fields)?;
-    let step = found.step.map(|step| {
-        let parts = PyDict::new(py);
-        let matrices = vec![
-            ("mass", step.mass),
-            ("transition", step.transition),
-            ("transition_covariance", step.transition_covariance),
-        ];
-        fill(&parts, matrices, vec![("forcing", step.forcing)]).map(|()| parts)
-    });
-    Ok((parts, step.transpose()?))
 }
 
 #[pyfunction]

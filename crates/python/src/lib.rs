@@ -3,6 +3,7 @@
 mod attend;
 mod job;
 mod linear;
+mod matrices;
 mod numbers;
 mod run;
 
@@ -13,9 +14,11 @@ mod _native {
     use super::*;
 
     #[pymodule_export]
-    use crate::job::{check, examples, matrices, perform, read_text, to_toml};
+    use crate::job::{check, examples, perform, read_text, to_toml};
     #[pymodule_export]
     use crate::linear::{KalmanFilter, estimate, gradient, log_likelihood};
+    #[pymodule_export]
+    use crate::matrices::matrices;
     #[pymodule_export]
     use crate::run::{Live, Run, describe, load, save};
 

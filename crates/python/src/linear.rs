@@ -1,10 +1,12 @@
 //! The filter and smoother on the user's own matrices.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-use latentfem::{Array, Error, LinearModel, Wanted};
+use latentfem::{Array, Error, LinearModel, Standing, Wanted};
 use numpy::PyArray1;
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 
 use crate::attend::{attend, raised};
 use crate::numbers::Numbers;
@@ -96,7 +98,15 @@ pub fn gradient(py: Python, model: Model, readings: Numbers) -> PyResult<(f64, M
 /// Follows a `LinearModel` as its readings arrive. It starts at the first row, and after an error
 /// it stands as before.
 #[pyclass(module = "latentfem")]
-pub struct KalmanFilter(latentfem::KalmanFilter);
+#[derive(Clone)]
+pub struct KalmanFilter {
+    filter: latentfem::KalmanFilter,
+    /// For pickling.
+    model: Arc<LinearModel>,
+}
+
+/// The fields of a [`Standing`].
+type State = (Numbers, Numbers, bool, f64);
 
 fn values(numbers: &Option<Numbers>) -> Option<&[f64]> {
     numbers.as_ref().map(|numbers| &numbers.0.values[..])
@@ -109,8 +119,9 @@ impl KalmanFilter {
         work: impl FnOnce(&mut latentfem::KalmanFilter) -> Result<(), Error> + Send,
     ) -> PyResult<()> {
         // A small model's step takes less time than getting the GIL back from another thread.
-        let is_small = self.0.states() <= 32;
-        if is_small { work(&mut self.0) } else { py.detach(|| work(&mut self.0)) }.map_err(raised)
+        let is_small = self.filter.states() <= 32;
+        if is_small { work(&mut self.filter) } else { py.detach(|| work(&mut self.filter)) }
+            .map_err(raised)
     }
 }
 
@@ -118,7 +129,8 @@ impl KalmanFilter {
 impl KalmanFilter {
     #[new]
     fn new(model: Model) -> PyResult<Self> {
-        latentfem::KalmanFilter::new(&model.into()).map(Self).map_err(raised)
+        let model = Arc::new(model.into());
+        Ok(Self { filter: latentfem::KalmanFilter::new(&model).map_err(raised)?, model })
     }
 
     /// Takes the next row's readings, and returns the mean: `predict` with the forcing if this
@@ -147,11 +159,37 @@ impl KalmanFilter {
 
     /// Carries on from where it stands under other matrices, as for another length of step.
     fn switch(&mut self, py: Python, model: Model) -> PyResult<()> {
-        self.advance(py, |filter| filter.switch(&model.into()))
+        let model = Arc::new(model.into());
+        self.advance(py, |filter| filter.switch(&model))?;
+        self.model = model;
+        Ok(())
+    }
+
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyAny>,), State)> {
+        let Standing { mean, covariance, has_read, log_likelihood } = self.filter.standing();
+        // After a switch, the model's own start need not fit it.
+        let (initial_mean, initial_covariance) = (mean.clone().into(), 0.0.into());
+        let model = LinearModel { initial_mean, initial_covariance, ..(*self.model).clone() };
+        let arrays = Model::from(model).into_pyobject(py)?;
+        let model =
+            py.import("latentfem._linear")?.call_method("LinearModel", (), Some(&arrays))?;
+        let state = (Numbers(mean.into()), Numbers(covariance.into()), has_read, log_likelihood);
+        Ok((py.get_type::<Self>(), (model,), state))
+    }
+
+    fn __setstate__(&mut self, state: State) -> PyResult<()> {
+        let (Numbers(mean), Numbers(covariance), has_read, log_likelihood) = state;
+        let standing =
+            Standing { mean: mean.values, covariance: covariance.values, has_read, log_likelihood };
+        self.filter = latentfem::KalmanFilter::resume(&self.model, standing).map_err(raised)?;
+        Ok(())
     }
 
     fn __copy__(&self) -> Self {
-        Self(self.0.clone())
+        self.clone()
     }
 
     #[pyo3(signature = (_memo, /))]
@@ -161,17 +199,17 @@ impl KalmanFilter {
 
     #[getter]
     fn mean<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        PyArray1::from_slice(py, &self.0.mean())
+        PyArray1::from_slice(py, &self.filter.mean())
     }
 
     #[getter]
     fn covariance(&self) -> Numbers {
-        Numbers(self.0.covariance())
+        Numbers(self.filter.covariance())
     }
 
     /// Of all readings so far.
     #[getter]
     fn log_likelihood(&self) -> f64 {
-        self.0.log_likelihood()
+        self.filter.log_likelihood()
     }
 }

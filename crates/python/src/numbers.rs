@@ -1,6 +1,6 @@
 //! NumPy's arrays to the library's, and back.
 
-use latentfem::{Array, Matrix};
+use latentfem::Array;
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyList, PyTuple};
@@ -46,13 +46,4 @@ impl<'py> IntoPyObject<'py> for Numbers {
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         PyArray1::from_vec(py, self.0.values).reshape(self.0.shape)
     }
-}
-
-/// As a `latentfem.Sparse`.
-pub fn sparse(py: Python, Matrix { shape, entries }: Matrix) -> PyResult<Bound<PyAny>> {
-    let rows = PyArray1::from_iter(py, entries.iter().map(|entry| entry.0 as isize));
-    let columns = PyArray1::from_iter(py, entries.iter().map(|entry| entry.1 as isize));
-    let values = PyArray1::from_iter(py, entries.iter().map(|entry| entry.2));
-    py.import("latentfem._matrices")?
-        .call_method1("Sparse", ((shape[0], shape[1]), rows, columns, values))
 }

@@ -13,7 +13,25 @@ use crate::attend::{attend, raised};
 use crate::job::Given;
 use crate::numbers::Numbers;
 
-pub type Held = BTreeMap<String, PyBackedBytes>;
+pub type Held = BTreeMap<String, Shared>;
+
+/// Python's own bytes, which a run keeps with no copy.
+#[derive(Clone)]
+pub struct Shared(Arc<PyBackedBytes>);
+
+impl FromPyObject<'_, '_> for Shared {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        Ok(Self(Arc::new(object.extract()?)))
+    }
+}
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
 
 #[pyfunction]
 pub fn load(py: Python, folder: PathBuf) -> PyResult<BTreeMap<String, Vec<u8>>> {
@@ -28,8 +46,7 @@ pub fn save(py: Python, files: Held, folder: PathBuf, force: bool) -> PyResult<(
 /// As the command line prints an estimate.
 #[pyfunction]
 pub fn describe(estimate: f64, low: f64, high: f64) -> Option<String> {
-    let (estimate, low, high) = (estimate.into(), low.into(), high.into());
-    Interval { estimate, low, high, x: None, y: None, z: None, of: None, at: None }.describe()
+    Interval::of([estimate, low, high]).describe()
 }
 
 #[pyclass(frozen)]

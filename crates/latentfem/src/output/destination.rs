@@ -1,18 +1,20 @@
 //! The folder that a run is written to. Files are staged beside it and moved in when all are whole.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
-use super::{RUN_FILES, handover};
+use super::{RUN_FILES, Staging, Store, handover};
+use crate::SavedRun;
 use crate::error::{Error, Result};
 
 pub struct Destination {
     path: PathBuf,
-    staging: TempDir,
+    staging: Staging,
     replace: bool,
+    /// Held from the reading of the folder's run until its sequel has replaced it.
+    turn: Option<File>,
 }
 
 pub(super) fn names(folder: &Path) -> Vec<OsString> {
@@ -30,18 +32,27 @@ impl Destination {
         if given.is_file() {
             return Err(Error::NotAFolder(given.into()));
         }
-        let _lock = handover::shared(given)?;
-        if !replace && names(given).iter().any(is_run_file) {
+        if handover::settled(given, || Ok(names(given).iter().any(is_run_file)))? && !replace {
             return Err(Error::Exists(given.into()));
         }
         let path = fs::canonicalize(given).or_else(|_| std::path::absolute(given));
         let path = path.map_err(Error::reading(given))?;
         // The nearest folder that exists is on the same disk, so the last move is a rename.
         let near = path.ancestors().find(|folder| folder.exists()).unwrap_or(&path);
-        let staging = tempfile::Builder::new().prefix(".latentfem-").tempdir_in(near);
-        let destination = Self { staging: staging.map_err(Error::reading(given))?, path, replace };
-        fs::create_dir(destination.staging()).map_err(Error::writing(given))?;
-        Ok(destination)
+        let staging = Staging::new(near).map_err(|error| match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Error::writing(given)(error),
+            _ => Error::reading(given)(error),
+        })?;
+        Ok(Self { path, staging, replace, turn: None })
+    }
+
+    /// Opens the run that the new one will follow. If that is also the run to be replaced, others
+    /// who do the same wait until this is saved or dropped, so that no update is lost.
+    pub fn follow(&mut self, run: impl AsRef<Path>) -> Result<SavedRun> {
+        if self.turn.is_none() && fs::canonicalize(&run).is_ok_and(|run| run == self.path) {
+            self.turn = Some(handover::turn(&self.path).map_err(Error::writing(&self.path))?);
+        }
+        SavedRun::open(run)
     }
 
     pub fn path(&self) -> &Path {
@@ -50,22 +61,22 @@ impl Destination {
 
     /// Where files wait until the run is saved.
     pub fn staging(&self) -> PathBuf {
-        self.staging.path().join("run")
+        self.staging.contents()
     }
 
     /// A folder on the same disk for files that stay open. It is never moved, which Windows would
     /// refuse.
     pub fn scratch(&self) -> PathBuf {
-        self.staging.path().parent().expect("staging is made inside a folder").into()
+        self.staging.near().into()
     }
 
-    /// A file beside the folder, in which training can keep its state.
+    /// A file beside the folder, in which training can keep its state. Saving the run removes it.
     pub fn checkpoint(&self) -> PathBuf {
         self.path.with_added_extension("checkpoint")
     }
 
     /// Refuses now if a staged file would replace one in the folder.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let staged = names(&self.staging());
         match names(&self.path).iter().find(|name| is_run_file(name) || staged.contains(name)) {
             Some(name) if !self.replace => Err(Error::Exists(self.path.join(name))),
@@ -73,11 +84,24 @@ impl Destination {
         }
     }
 
-    pub(super) fn commit(self) -> Result<()> {
+    /// Keeps all that `write` stores, or none of it.
+    pub(super) fn fill(self, write: impl FnOnce(Store) -> Result<()>) -> Result<()> {
+        write(Store::Folder { staging: &self.staging(), shown: &self.path })?;
+        self.commit()?;
+        // Most runs have none.
+        let _ = fs::remove_file(self.checkpoint());
+        Ok(())
+    }
+
+    fn commit(&self) -> Result<()> {
         let (path, failed) = (&self.path, Error::writing(&self.path));
         fs::create_dir_all(path.parent().unwrap_or(path)).map_err(&failed)?;
-        if !path.exists() && fs::rename(self.staging(), path).is_ok() {
-            return Ok(());
+        if !path.exists() {
+            let moved = fs::rename(self.staging(), path);
+            // Unless a rival's run has just taken the place.
+            if moved.is_ok() || !path.exists() {
+                return moved.map_err(&failed);
+            }
         }
         let _lock = handover::alone(path).map_err(&failed)?;
         self.check()?;

@@ -1,5 +1,7 @@
 //! Smoothing every run at the estimated unknowns, with bands mixed over their uncertainty.
 
+use std::io;
+
 use latentfem_kalman::approximate::Lost;
 use latentfem_kalman::{Probe, Wanted};
 use rayon::prelude::*;
@@ -46,29 +48,6 @@ pub(crate) struct Estimates {
 type Mixed = (Vec<Moments>, Vec<Vec<Carried>>);
 
 impl Request<'_> {
-    /// The record with the times that are wanted, and the stop of each of those.
-    fn extended(&self, record: &Record) -> (Record, Vec<usize>) {
-        let mut times = match &self.grid.t {
-            Some(times) => {
-                let begun = |&time: &f64| time >= record.start - 1e-9 * time.abs();
-                times.iter().copied().filter(begun).collect()
-            }
-            None if self.until.is_some() => record.times.clone(),
-            None => return (record.clone(), (0..record.times.len()).collect()),
-        };
-        let last = times.last().copied().unwrap_or(f64::MIN);
-        let ahead =
-            self.until.into_iter().flat_map(|until| forecast_times(self.study, record, until));
-        times.extend(ahead.filter(|&time| time > last));
-        let sensors: indexmap::IndexSet<u32> = record.channels.iter().copied().collect();
-        let mut sensors = Vec::from_iter(sensors);
-        sensors.sort_unstable();
-        // Sensors that move have no known place in the future.
-        let stay = (0..record.times.len()).any(|stop| 2 * record.at(stop).len() >= sensors.len())
-            || sensors.len() <= 256;
-        record.with_times(&times, if stay { &sensors } else { &[] })
-    }
-
     fn is_long(&self) -> bool {
         let (study, records) = (self.study, &self.study.evidence.records);
         let stops: usize = records.iter().map(|record| record.times.len()).sum();
@@ -77,8 +56,7 @@ impl Request<'_> {
 
     pub fn check_memory(&self) -> Result<()> {
         let records = &self.study.evidence.records;
-        let outputs = self.grid.outputs(self.study, self.resolution.cells)
-            * (1 + usize::from(self.study.file.output.filtered));
+        let outputs = self.grid.outputs(self.study, self.resolution.cells) * self.layers().len();
         let more = |record: &Record| {
             self.until.map_or(0.0, |until| (until - record.end()) / self.resolution.dt)
         };
@@ -100,70 +78,90 @@ impl Request<'_> {
         let stops: usize = study.evidence.records.iter().map(|record| record.times.len()).sum();
         check_memory(16.0 * options.draws as f64 * (stops * fields.width) as f64)?;
         fields.draws = vec![vec![]; options.draws];
-        let (mut predictions, mut log_likelihood, mut ends) =
-            (Predictions::new(study), 0.0, vec![]);
-        let (mut residuals, mut lost) = (vec![], Lost::default());
-        let layers = [(true, ["mean", "sd"]), (false, ["filtered_mean", "filtered_sd"])];
-        let layers = &layers[..1 + usize::from(study.file.output.filtered)];
+        let mut found = Estimates {
+            predictions: Predictions::new(study),
+            fields,
+            log_likelihood: 0.0,
+            ends: vec![],
+            residuals: vec![],
+            lost: Lost::default(),
+        };
+        let records = &study.evidence.records;
+        if !self.is_long() {
+            for chunk in records.chunks(RUNS_AT_ONCE) {
+                self.add(chunk, None, &mut found, options)?;
+            }
+            return Ok(found);
+        }
         let scratch = &options.scratch.clone().unwrap_or_else(std::env::temp_dir);
-        let spills = (0..2 * layers.len()).filter(|_| self.is_long());
-        let spills =
-            spills.map(|_| Spill::new(scratch, fields.width).map_err(Error::writing(scratch)));
-        let mut spills = spills.collect::<Result<Vec<_>>>()?;
-        for chunk in study.evidence.records.chunks(if self.is_long() { 1 } else { RUNS_AT_ONCE }) {
-            let (records, stops): (Vec<_>, Vec<_>) =
-                chunk.iter().map(|record| self.extended(record)).unzip();
-            // A distant time adds one stop, but any number of steps.
-            check_memory(self.resolution.memory(study, &records, 0, false))?;
-            let space = Outlook::new(study, chunk, &records, self.resolution)?;
-            let probes = probes(study, space.space(), &fields.places);
-            let wanted = |smoothed| Wanted { probes: &probes, smoothed, variances: true };
-            let mut found: Vec<Result<Mixed>> = if self.is_long() {
-                let first = fields.times.iter().map(Vec::len).sum();
-                let pairs = layers.iter().zip(spills.as_chunks_mut().0);
-                pairs
-                    .map(|(layer, pair)| {
-                        self.spilled(&space, wanted(layer.0), pair, first, &stops[0])
-                    })
-                    .collect()
-            } else {
-                layers.par_iter().map(|layer| self.mixed(&space, wanted(layer.0))).collect()
-            };
-            for (layer, (moments, _)) in
-                layers.iter().zip(found.iter_mut().flatten()).filter(|_| !self.is_long())
-            {
-                add_layers(&mut fields, layer.1, moments, &stops);
+        let names = || self.layers().iter().flat_map(|layer| layer.1);
+        let spills = names().map(|_| Spill::new(scratch, found.fields.width));
+        let mut spills = spills.collect::<io::Result<Vec<_>>>().map_err(Error::writing(scratch))?;
+        let mut first = 0;
+        for (run, chunk) in records.chunks(1).enumerate() {
+            self.add(chunk, Some((&mut spills, first)), &mut found, options)?;
+            first += found.fields.times[run].len();
+        }
+        spills.iter_mut().try_for_each(Spill::finish).map_err(Error::writing(scratch))?;
+        found.fields.adopt(names().zip(spills).collect());
+        Ok(found)
+    }
+
+    /// Whether each pass smooths, and the layers that it gives.
+    fn layers(&self) -> &'static [(bool, [&'static str; 2])] {
+        let all = &[(true, ["mean", "sd"]), (false, ["filtered_mean", "filtered_sd"])];
+        &all[..1 + usize::from(self.study.file.output.filtered)]
+    }
+
+    /// Adds the estimates of some runs. The fields of one alone may go to files, from a row on.
+    fn add(
+        &self,
+        chunk: &[Record],
+        spills: Option<(&mut [Spill], usize)>,
+        all: &mut Estimates,
+        options: &Options,
+    ) -> Result<()> {
+        let (study, layers, fields) = (self.study, self.layers(), &mut all.fields);
+        let (records, stops): (Vec<_>, Vec<_>) =
+            chunk.iter().map(|record| self.grid.extended(study, record, self.until)).unzip();
+        // A distant time adds one stop, but any number of steps.
+        check_memory(self.resolution.memory(study, &records, 0, false))?;
+        let space = Outlook::new(study, chunk, &records, self.resolution)?;
+        let probes = probes(study, space.space(), &fields.places);
+        let wanted = |smoothed| Wanted { probes: &probes, smoothed, variances: true };
+        let mut found = vec![];
+        if let Some((spills, first)) = spills {
+            for (layer, pair) in layers.iter().zip(spills.as_chunks_mut().0) {
+                found.push(self.spilled(&space, wanted(layer.0), pair, first, &stops[0])?);
             }
-            let (smoothed, mut reached) =
-                found.into_iter().collect::<Result<Vec<_>>>()?.swap_remove(0);
-            // Other stops change the steps, and with them the likelihood a little.
-            if records.iter().zip(chunk).any(|(more, own)| more.times.len() != own.times.len()) {
-                reached = self.ends(chunk)?;
-            }
-            log_likelihood += reached.iter().map(|ends| ends[0].log_likelihood).sum::<f64>();
-            ends.extend(reached.into_iter().filter(|_| !study.has_video()));
-            for (index, ((record, mut moments), stops)) in
-                records.into_iter().zip(smoothed).zip(&stops).enumerate()
-            {
-                for (draw, layer) in self
-                    .draws(&space, index, record.run, &probes, options)?
-                    .into_iter()
-                    .zip(&mut fields.draws)
-                {
-                    layer.push(rows(draw, probes.len(), stops));
-                }
-                fields.times.push(stops.iter().map(|&stop| record.times[stop]).collect());
-                residuals
-                    .extend((!study.has_video()).then(|| std::mem::take(&mut moments.residuals)));
-                lost = lost.max(moments.lost);
-                predictions.add(record, moments);
+        } else {
+            let passes = layers.par_iter().map(|layer| self.mixed(&space, wanted(layer.0)));
+            for (layer, pass) in layers.iter().zip(passes.collect::<Vec<_>>()) {
+                let (mut moments, ends) = pass?;
+                add_layers(fields, layer.1, &mut moments, &stops);
+                found.push((moments, ends));
             }
         }
-        if self.is_long() {
-            spills.iter_mut().try_for_each(Spill::finish).map_err(Error::writing(scratch))?;
-            fields.adopt(layers.iter().flat_map(|layer| layer.1).zip(spills).collect());
+        let (smoothed, mut ends) = found.swap_remove(0);
+        // Other stops change the steps, and with them the likelihood a little.
+        if records.iter().zip(chunk).any(|(more, own)| more.times.len() != own.times.len()) {
+            ends = self.ends(chunk)?;
         }
-        Ok(Estimates { fields, predictions, log_likelihood, ends, residuals, lost })
+        all.log_likelihood += ends.iter().map(|ends| ends[0].log_likelihood).sum::<f64>();
+        all.ends.extend(ends.into_iter().filter(|_| !study.has_video()));
+        let runs = records.into_iter().zip(smoothed).zip(&stops);
+        for (index, ((record, mut moments), stops)) in runs.enumerate() {
+            let draws = self.draws(&space, index, record.run, &probes, options)?;
+            for (draw, layer) in draws.into_iter().zip(&mut fields.draws) {
+                layer.push(rows(draw, probes.len(), stops));
+            }
+            fields.times.push(stops.iter().map(|&stop| record.times[stop]).collect());
+            let residuals = std::mem::take(&mut moments.residuals);
+            all.residuals.extend((!study.has_video()).then_some(residuals));
+            all.lost = all.lost.max(moments.lost);
+            all.predictions.add(record, moments);
+        }
+        Ok(())
     }
 
     /// Where these records end under the estimate, then under each scenario.
@@ -276,19 +274,6 @@ fn widen(variances: &mut [f64], means: &[f64], others: &[f64], weight: f64) {
 
 fn take_roots(variances: &mut [f64]) {
     variances.iter_mut().for_each(|variance| *variance = variance.sqrt());
-}
-
-/// Steps as long as the record's usual one, up to `until`.
-fn forecast_times(study: &Study, record: &Record, until: f64) -> Vec<f64> {
-    const MOST: f64 = 100_000.0;
-    let (last, usual) =
-        (record.end(), crate::resolution::usual_interval(std::slice::from_ref(record)));
-    let step = usual.unwrap_or(if study.problem().discrete { 1.0 } else { (until - last) / 100.0 });
-    let step = step * ((until - last) / step / MOST).ceil().max(1.0);
-    let inner = (1..)
-        .map(|count| last + f64::from(count) * step)
-        .take_while(|&time| time < until - 1e-3 * step);
-    inner.chain((until > last).then_some(until)).collect()
 }
 
 fn add_layers(

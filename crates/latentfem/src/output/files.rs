@@ -7,7 +7,7 @@ use std::io::{self, BufWriter, Cursor, Seek, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Destination, RUN_FILES, SUMMARY, vtk};
+use super::{Destination, RUN_FILES, SUMMARY, handover, vtk};
 use crate::error::{Error, Result};
 use crate::saved::check_format;
 
@@ -19,7 +19,10 @@ impl Files {
     /// Reads a run, and nothing else that its folder holds.
     pub fn read(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let _lock = super::handover::shared(folder)?;
+        handover::settled(folder, || Self::read_settled(folder))
+    }
+
+    fn read_settled(folder: &Path) -> Result<Self> {
         check_format(folder, &fetch(folder, SUMMARY)?)?;
         let steps = fs::read_dir(folder.join(vtk::FOLDER)).into_iter().flatten().flatten();
         let steps = steps.map(|entry| format!("{}/{}", vtk::FOLDER, entry.file_name().display()));
@@ -32,11 +35,9 @@ impl Files {
 impl<Bytes: AsRef<[u8]>> Files<Bytes> {
     /// Writes all of them or none.
     pub fn save(&self, destination: Destination) -> Result<()> {
-        let staging = destination.staging();
-        for (name, bytes) in &self.0 {
-            Store::Folder(&staging).write(name, |file| file.write_all(bytes.as_ref()))?;
-        }
-        destination.commit()
+        let mut files = self.0.iter();
+        destination
+            .fill(|store| files.try_for_each(|(name, bytes)| store.put(name, bytes.as_ref())))
     }
 }
 
@@ -52,11 +53,19 @@ impl<T: Write + Seek> Sink for T {}
 /// Where files are written.
 #[derive(Clone, Copy)]
 pub(crate) enum Store<'a> {
-    Folder(&'a Path),
+    /// Errors name the folder that is `shown`.
+    Folder {
+        staging: &'a Path,
+        shown: &'a Path,
+    },
     Memory(&'a Mutex<Files>),
 }
 
 impl Store<'_> {
+    pub fn put(self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.write(name, |file| file.write_all(bytes))
+    }
+
     pub fn write(
         self,
         name: &str,
@@ -64,15 +73,15 @@ impl Store<'_> {
     ) -> Result<()> {
         latentfem_interrupt::poll();
         match self {
-            Self::Folder(folder) => {
-                let path = folder.join(name);
+            Self::Folder { staging, shown } => {
+                let path = staging.join(name);
                 let written = || {
-                    fs::create_dir_all(path.parent().unwrap_or(folder))?;
+                    fs::create_dir_all(path.parent().unwrap_or(staging))?;
                     let mut file = BufWriter::with_capacity(1 << 18, File::create(&path)?);
                     write(&mut file)?;
                     file.into_inner()?.sync_all()
                 };
-                written().map_err(Error::writing(&path))
+                written().map_err(Error::writing(&shown.join(name)))
             }
             Self::Memory(files) => {
                 let mut bytes = Cursor::new(vec![]);

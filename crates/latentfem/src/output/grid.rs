@@ -8,7 +8,8 @@ use latentfem_lang::schema::number;
 use super::Places;
 use crate::error::{Fault, Result};
 use crate::guard::field_probe;
-use crate::input::Study;
+use crate::input::{Record, Study};
+use crate::resolution::usual_interval;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Grid {
@@ -80,6 +81,33 @@ impl Grid {
         Ok(grid)
     }
 
+    /// The record with the times that are wanted, up to `until`, and the stop of each of those.
+    pub(super) fn extended(
+        &self,
+        study: &Study,
+        record: &Record,
+        until: Option<f64>,
+    ) -> (Record, Vec<usize>) {
+        let mut times = match &self.t {
+            Some(times) => {
+                let begun = |&time: &f64| time >= record.start - 1e-9 * time.abs();
+                times.iter().copied().filter(begun).collect()
+            }
+            None if until.is_some() => record.times.clone(),
+            None => return (record.clone(), (0..record.times.len()).collect()),
+        };
+        let last = times.last().copied().unwrap_or(f64::MIN);
+        let ahead = until.into_iter().flat_map(|until| forecast_times(study, record, until));
+        times.extend(ahead.filter(|&time| time > last));
+        let sensors: indexmap::IndexSet<u32> = record.channels.iter().copied().collect();
+        let mut sensors = Vec::from_iter(sensors);
+        sensors.sort_unstable();
+        // Sensors that move have no known place in the future.
+        let stay = (0..record.times.len()).any(|stop| 2 * record.at(stop).len() >= sensors.len())
+            || sensors.len() <= 256;
+        record.with_times(&times, if stay { &sensors } else { &[] })
+    }
+
     /// The parts into which the nodes that are shown cut each axis, or each edge of a mesh file.
     /// Refinement that was not asked for leaves a file's nodes as they are.
     fn parts(study: &Study, cells: usize) -> usize {
@@ -100,6 +128,18 @@ impl Grid {
         let places = self.places.as_ref().map_or_else(nodes, |places| places.points.len());
         places * study.problem().components.len()
     }
+}
+
+/// Steps as long as the record's usual one, up to `until`.
+fn forecast_times(study: &Study, record: &Record, until: f64) -> Vec<f64> {
+    const MOST: f64 = 100_000.0;
+    let (last, usual) = (record.end(), usual_interval(std::slice::from_ref(record)));
+    let step = usual.unwrap_or(if study.problem().discrete { 1.0 } else { (until - last) / 100.0 });
+    let step = step * ((until - last) / step / MOST).ceil().max(1.0);
+    let inner = (1..)
+        .map(|count| last + f64::from(count) * step)
+        .take_while(|&time| time < until - 1e-3 * step);
+    inner.chain((until > last).then_some(until)).collect()
 }
 
 /// A probe for each field, place and component, in that order.

@@ -10,7 +10,9 @@ pub(crate) mod handover;
 mod page;
 mod places;
 mod predictions;
+mod sheet;
 mod spill;
+mod staging;
 mod summary;
 mod verdict;
 mod vtk;
@@ -27,10 +29,13 @@ use latentfem_report::Page;
 pub(crate) use page::{Findings, Lead, band, listed, moment, page, run_name};
 pub(crate) use places::Places;
 pub(crate) use predictions::{CLIPS_KEPT, Predicted, Predictions};
+pub(crate) use staging::Staging;
 pub(crate) use summary::{FORMAT, Timer, interval};
 pub use summary::{Interval, Summary, Warning};
 pub(crate) use verdict::{LEAST_COVERAGE, percent};
 pub use verdict::{Trust, Verdict};
+
+use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::{Array, SavedRun};
@@ -104,10 +109,15 @@ impl Outcome {
         Ok(self.page.render()?)
     }
 
+    /// Adds a warning that has no bearing on the verdict.
+    pub(crate) fn warn(&mut self, warning: Warning) {
+        self.summary.warnings.push(warning);
+        self.page.notices = page::notices(&self.summary);
+    }
+
     /// Writes the run's files, all of them or none.
     pub fn save(&self, destination: Destination) -> Result<()> {
-        self.write(Store::Folder(&destination.staging()))?;
-        destination.commit()
+        destination.fill(|store| self.write(store))
     }
 
     /// The same files in memory.
@@ -117,22 +127,23 @@ impl Outcome {
         Ok(files.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Side by side, so that one file is made while the disk takes another.
     fn write(&self, store: Store) -> Result<()> {
-        let html = self.html()?;
-        store.write(REPORT, |file| file.write_all(html.as_bytes()))?;
-        store.write(FIELDS, |file| self.fields.write(file))?;
-        vtk::write(&self.fields, store)?;
-        if let Some(predictions) = &self.predictions {
-            store.write(PREDICTIONS, |file| predictions.write(file))?;
-        }
-        if let Some(animation) = &self.animation {
-            store.write(ANIMATION, |file| file.write_all(animation))?;
-        }
-        if let Some(run) = &self.run {
-            run.write(store)?;
-        }
         let mut summary = serde_json::json!(self.summary);
         summary["dimensions"] = self.fields.dimensions();
-        store.write(SUMMARY, |file| Ok(serde_json::to_writer_pretty(file, &summary)?))
+        let jobs: [&(dyn Fn() -> Result<()> + Sync); 7] = [
+            &|| store.put(REPORT, self.html()?.as_bytes()),
+            &|| store.write(FIELDS, |file| self.fields.write(file)),
+            &|| vtk::write(&self.fields, store),
+            &|| {
+                self.predictions
+                    .iter()
+                    .try_for_each(|own| store.write(PREDICTIONS, |file| sheet::write(own, file)))
+            },
+            &|| self.animation.iter().try_for_each(|own| store.put(ANIMATION, own)),
+            &|| self.run.iter().try_for_each(|run| run.write(store)),
+            &|| store.put(SUMMARY, format!("{summary:#}").as_bytes()),
+        ];
+        jobs.par_iter().try_for_each(|job| job())
     }
 }

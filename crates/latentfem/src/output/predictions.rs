@@ -1,9 +1,7 @@
-//! What the model expects each sensor to read, and `predictions.csv`.
+//! What the model expects each sensor to read.
 
 use std::collections::HashMap;
-use std::io::Write;
 
-use crate::infer::Z95;
 use crate::input::{Record, Site, Study};
 use crate::statespace::Moments;
 
@@ -15,9 +13,11 @@ pub(crate) struct Predictions {
     pub runs: Vec<Predicted>,
     /// For each reading of all the runs, the neural generator's latents that give it.
     pub latents: Vec<Vec<f64>>,
-    names: Option<Vec<String>>,
+    pub(super) names: Option<Vec<String>>,
     /// The headers of the coordinates.
-    axes: Vec<String>,
+    pub(super) axes: Vec<String>,
+    /// The timestamp that is t = 0.
+    pub(super) origin: Option<f64>,
     /// The readings that were not used, by run, time and channel.
     pub rejected: HashMap<(usize, u64, usize), f64>,
 }
@@ -61,6 +61,7 @@ impl Predictions {
             latents: vec![],
             names: study.evidence.runs.clone(),
             axes,
+            origin: study.evidence.origin,
             rejected,
         }
     }
@@ -83,50 +84,4 @@ impl Predictions {
             self.runs.push(Predicted { record, means, sds });
         }
     }
-
-    pub(super) fn write(&self, file: impl Write) -> std::io::Result<()> {
-        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
-        let rest = ["table", "column", "reading", "mean", "sd", "low", "high", "left_out"];
-        let axes = self.axes.iter().map(String::as_str);
-        let count = self.latents.first().map_or(0, Vec::len);
-        let (more, mut latents) =
-            (Vec::from_iter((1..=count).map(|i| format!("latent_{i}"))), self.latents.iter());
-        writer.write_record(
-            ["run", "t"].into_iter().chain(axes).chain(rest).chain(more.iter().map(String::as_str)),
-        )?;
-        let labels: Vec<_> =
-            self.sensors.iter().map(|sensor| (text(&sensor.table), text(&sensor.column))).collect();
-        for Predicted { record, means, sds } in &self.runs {
-            let run = self.names.as_ref().map_or(String::new(), |names| text(&names[record.run]));
-            for ((stop, channel, value), (mean, sd)) in record.readings().zip(means.iter().zip(sds))
-            {
-                latentfem_interrupt::poll();
-                let (sensor, (table, column)) = (&self.sensors[channel], &labels[channel]);
-                if !sensor.is_latent {
-                    let reading = Some(value).filter(|value| !value.is_nan());
-                    let left_out =
-                        reading.is_none().then(|| self.left_out(record, stop, channel)).flatten();
-                    let numbers = (reading, mean, sd, mean - Z95 * sd, mean + Z95 * sd, left_out);
-                    writer.serialize((
-                        &run,
-                        record.times[stop],
-                        &sensor.site[..self.axes.len()],
-                        table,
-                        column,
-                        numbers,
-                        Vec::from_iter(
-                            latents.next().into_iter().flatten().map(|z| reading.and(Some(z))),
-                        ),
-                    ))?;
-                }
-            }
-        }
-        writer.flush()
-    }
-}
-
-/// Keeps a spreadsheet from taking a name for a formula.
-fn text(name: &str) -> String {
-    let risky = name.starts_with(['=', '+', '-', '@', '\t', '\r']) && name.parse::<f64>().is_err();
-    if risky { format!("'{name}") } else { name.into() }
 }

@@ -77,7 +77,7 @@ pub struct Interval {
 
 impl Interval {
     /// From an estimate and its bounds.
-    pub(super) fn of<T: Into<Value>>(three: [T; 3]) -> Self {
+    pub fn of<T: Into<Value>>(three: [T; 3]) -> Self {
         let [estimate, low, high] = three.map(Into::into);
         Self { estimate, low, high, x: None, y: None, z: None, of: None, at: None }
     }

@@ -1,6 +1,6 @@
 //! The filter on the user's own matrices, a row at a time.
 
-use latentfem_kalman::Tracker;
+use latentfem_kalman::{Sparse, Tracker};
 
 use super::LinearModel;
 use super::layout::{Entry, Layout, misshapen, present};
@@ -25,14 +25,51 @@ pub struct KalmanFilter {
     earlier: f64,
 }
 
+/// All that a [`KalmanFilter`] has learnt.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub mean: Vec<f64>,
+    /// Row after row.
+    pub covariance: Vec<f64>,
+    /// Whether the row at which it stands has been read.
+    pub has_read: bool,
+    pub log_likelihood: f64,
+}
+
 impl KalmanFilter {
     /// It stands at the first row. The model's arrays may not vary; see [`Self::switch`].
     pub fn new(model: &LinearModel) -> Result<Self> {
+        Self::starting(model, vec![])
+    }
+
+    /// Stands where another stood, whatever the model's start.
+    pub fn resume(model: &LinearModel, standing: Standing) -> Result<Self> {
+        let Standing { mean, covariance, has_read, log_likelihood } = standing;
+        let n = mean.len();
+        if covariance.len() != n * n {
+            return Err(misshapen("covariance", &covariance.into(), format!("[{}]", n * n)));
+        }
+        // An exact reading leaves rounding where a variance was, which would fail as a user's start.
+        let uncertain = (0..n).filter(|&i| covariance[i * n + i] > 0.0);
+        let row = |i| uncertain.clone().take_while(move |&j| j <= i).map(move |j| (i, j));
+        let lower = uncertain.clone().flat_map(row).map(|(i, j)| (i, j, covariance[i * n + j]));
+        let model = LinearModel {
+            initial_mean: mean.into(),
+            initial_covariance: 0.0.into(),
+            ..model.clone()
+        };
+        let filter = Self::starting(&model, lower.filter(|entry| entry.2 != 0.0).collect())?;
+        Ok(Self { has_read, earlier: log_likelihood, ..filter })
+    }
+
+    /// With more entries in the lower triangle of the start's covariance.
+    fn starting(model: &LinearModel, more: Sparse) -> Result<Self> {
         let forcing = Some(model.forcing.clone().unwrap_or(0.0.into()));
         let model = &LinearModel { forcing, ..model.clone() };
         let layout = Layout::new(model, 1, false)?;
-        let tracker =
-            Tracker::new(layout.model().map(Entry::value), layout.run().map(Entry::value).start)?;
+        let mut numbers = layout.model().map(Entry::value);
+        numbers.start.splice(..0, more);
+        let tracker = Tracker::new(numbers, layout.run().map(Entry::value).start)?;
         let Layout { states, sensors, is_correlated, .. } = layout;
         let forcing = model
             .forcing
@@ -45,9 +82,7 @@ impl KalmanFilter {
 
     /// Carries on from where it stands under other matrices, as for another length of step.
     pub fn switch(&mut self, model: &LinearModel) -> Result<()> {
-        let (initial_mean, initial_covariance) = (self.mean().into(), self.covariance());
-        let next = Self::new(&LinearModel { initial_mean, initial_covariance, ..model.clone() })?;
-        *self = Self { has_read: self.has_read, earlier: self.log_likelihood(), ..next };
+        *self = Self::resume(model, self.standing())?;
         Ok(())
     }
 
@@ -84,6 +119,16 @@ impl KalmanFilter {
         self.tracker.advance(step.as_slice(), inputs, present(0, readings.unwrap_or_default())?)?;
         self.has_read = readings.is_some();
         Ok(())
+    }
+
+    pub fn standing(&self) -> Standing {
+        let (mean, covariance) = (self.mean(), self.covariance().values);
+        Standing {
+            mean,
+            covariance,
+            has_read: self.has_read,
+            log_likelihood: self.log_likelihood(),
+        }
     }
 
     pub fn states(&self) -> usize {

@@ -5,6 +5,6 @@ mod layout;
 mod linear;
 mod matrices;
 
-pub use follow::KalmanFilter;
+pub use follow::{KalmanFilter, Standing};
 pub use linear::{Estimate, LinearModel, Wanted};
 pub use matrices::{Matrices, Matrix, Step, matrices};

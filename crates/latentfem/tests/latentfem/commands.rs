@@ -70,7 +70,7 @@ fn check_notes_noise_that_depends_on_the_mesh_and_a_step_that_is_mended() {
 }
 
 #[test]
-fn one_seed_repeats_at_any_thread_count_and_another_differs() {
+fn one_seed_repeats_and_another_differs() {
     let folder = decay();
     let draws = |arguments: &str| {
         folder.succeed(&format!("fit p.toml --out run --force --draws 4 {arguments}"));
@@ -78,6 +78,40 @@ fn one_seed_repeats_at_any_thread_count_and_another_differs() {
     };
     assert!(draws("--seed 1 --threads 1") == draws("--seed 1 --threads 3"));
     assert!(draws("--seed 1") != draws("--seed 2"));
+}
+
+#[test]
+fn a_command_leaves_alone_the_files_that_a_living_rival_has_staged() {
+    let folder = decay();
+    let rival = latentfem::Destination::new(folder.path("slow"), false).unwrap();
+    std::fs::write(rival.staging().join("notes.txt"), "staged").unwrap();
+    folder.succeed("fit p.toml --out quick");
+    folder.fit(DECAY).save(rival).unwrap();
+    assert_eq!(std::fs::read_to_string(folder.path("slow/notes.txt")).unwrap(), "staged");
+}
+
+#[test]
+fn predictions_give_each_reading_its_date_and_keep_names_as_text() {
+    let (folder, rows) = (Folder::new(), 0..1500);
+    let date = |row| format!("2026-05-01 00:{:02}:{:02}", row / 60, row % 60);
+    let lines = String::from_iter(rows.clone().map(|row| format!("{},{row},,-0.25\n", date(row))));
+    folder.write("log.csv", format!("t,\"a, b\",=c,d\n{lines}"));
+    let outcome = folder.fit(
+        "fields.u = { equation = 'u_t = 0', initial = 2 }\nmethod.checks = false
+         [data.log]\nfile = 'log.csv'
+         observe = { 'a, b' = 'u + noise(1)', '=c' = 'u + noise(1)', d = 'u + noise(1)' }",
+    );
+    let sheet = &outcome.files().unwrap().0["predictions.csv"];
+    let mut reader = csv::Reader::from_reader(&sheet[..]);
+    let header = reader.headers().unwrap().clone();
+    let columns = ["t", "time", "column", "reading", "mean", "sd"]
+        .map(|name| header.iter().position(|own| own == name).unwrap());
+    let found = reader.records().map(|row| columns.map(|at| &row.as_ref().unwrap()[at]).join("|"));
+    let expected = rows.flat_map(|row| {
+        let cells = [format!("a, b|{row}.0"), "'=c|".into(), "d|-0.25".into()];
+        cells.map(|cells| format!("{row}.0|{}|{cells}|2.0|1.0", date(row)))
+    });
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
 }
 
 #[test]

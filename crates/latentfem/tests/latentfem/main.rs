@@ -22,5 +22,6 @@ mod simulation;
 mod smoothing;
 mod support;
 mod tables;
+mod threads;
 mod updates;
 mod video;

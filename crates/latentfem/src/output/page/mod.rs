@@ -10,6 +10,7 @@ mod sensors;
 mod views;
 
 use latentfem_report::{Clock, Page, Section, Series, Style, number};
+pub(super) use opening::notices;
 pub(crate) use opening::{Lead, listed};
 pub(crate) use views::run_name;
 

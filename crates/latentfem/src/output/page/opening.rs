@@ -6,7 +6,7 @@ use latentfem_report::{Answer, Level, MathMl, Notice, Page};
 use super::{Report, clock, counted, moment};
 use crate::infer::{Role, Z95, roles};
 use crate::input::describe_site;
-use crate::output::{Interval, Trust};
+use crate::output::{Interval, Summary, Trust};
 
 const MOST_ANSWERS: usize = 6;
 const MOST_WARNINGS: usize = 8;
@@ -76,7 +76,7 @@ impl Report<'_> {
             lead: self.lead(),
             answers: self.answers(),
             verdict: Notice { level: level(verdict.level), heading, text },
-            notices: self.warnings(),
+            notices: notices(self.summary),
             sections: vec![],
             clock: clock(self.study),
         }
@@ -205,23 +205,23 @@ impl Report<'_> {
         };
         run.record.at(stop).filter_map(expected).take(MOST_ANSWERS).collect()
     }
+}
 
-    /// The gravest first.
-    fn warnings(&self) -> Vec<Notice> {
-        let weigh = |warning: &crate::Warning| warning.concern(&self.summary.checks).0;
-        let mut warnings = Vec::from_iter(&self.summary.warnings);
-        warnings.sort_by_key(|warning| std::cmp::Reverse(weigh(warning)));
-        let notice = |trust, text| Notice { level: level(trust), heading: String::new(), text };
-        let shown = warnings.iter().take(MOST_WARNINGS).map(|warning| match weigh(warning) {
-            Trust::Trust => notice(Trust::Caution, sentence(&warning.message)),
-            trust => notice(trust, sentence(&warning.message)),
-        });
-        let rest = warnings.get(MOST_WARNINGS).map(|_| {
-            let more = counted(warnings.len() - MOST_WARNINGS, "more warning");
-            notice(Trust::Caution, format!("summary.json has {more}."))
-        });
-        shown.chain(rest).collect()
-    }
+/// The warnings, the gravest first.
+pub(in crate::output) fn notices(summary: &Summary) -> Vec<Notice> {
+    let weigh = |warning: &crate::Warning| warning.concern(&summary.checks).0;
+    let mut warnings = Vec::from_iter(&summary.warnings);
+    warnings.sort_by_key(|warning| std::cmp::Reverse(weigh(warning)));
+    let notice = |trust, text| Notice { level: level(trust), heading: String::new(), text };
+    let shown = warnings.iter().take(MOST_WARNINGS).map(|warning| match weigh(warning) {
+        Trust::Trust => notice(Trust::Caution, sentence(&warning.message)),
+        trust => notice(trust, sentence(&warning.message)),
+    });
+    let rest = warnings.get(MOST_WARNINGS).map(|_| {
+        let more = counted(warnings.len() - MOST_WARNINGS, "more warning");
+        notice(Trust::Caution, format!("summary.json has {more}."))
+    });
+    shown.chain(rest).collect()
 }
 
 /// A message may begin with a name, whose case must be kept.

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexMap;
 use latentfem_lang::{Derivative, Expr, Kinds, Point, Symbol};
 use latentfem_report::{Block, Chart, Panel, Section, Series, Style, spread};
 
@@ -165,13 +164,14 @@ impl Report<'_> {
             }
         }
         let all = Vec::from_iter((0..counts.len()).filter(|&group| counts[group] >= FEWEST_STOPS));
-        let shown = spread(all.len(), MOST_CHARTS).into_iter().map(|index| (all[index], vec![]));
-        let mut groups = IndexMap::<_, Vec<_>>::from_iter(shown);
+        let shown = Vec::from_iter(spread(all.len(), MOST_CHARTS).into_iter().map(|at| all[at]));
+        let mut groups = Vec::from_iter(shown.iter().map(|&own| Vec::with_capacity(counts[own])));
         for reading in readings() {
-            groups.entry(group(reading.channel)).and_modify(|own| own.push(reading));
+            if let Ok(chart) = shown.binary_search(&group(reading.channel)) {
+                groups[chart].push(reading);
+            }
         }
-        let more = all.len() - groups.len();
-        (groups.into_values().collect(), more)
+        (groups, all.len() - shown.len())
     }
 
     fn sensor(&self, predictions: &Predictions, mut readings: Vec<Reading>) -> Chart {
