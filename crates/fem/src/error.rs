@@ -198,4 +198,4 @@ impl Fault {
     }
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Box<Error>>;
+pub(crate) type Result<T, E = Box<Error>> = std::result::Result<T, E>;

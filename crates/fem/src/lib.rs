@@ -16,6 +16,8 @@ mod mesh;
 mod noise;
 mod operators;
 mod reading;
+mod seams;
+mod size;
 mod solver;
 mod space;
 mod step;

@@ -83,7 +83,7 @@ impl Space {
         cell.map_or(placed.clone(), |(cell, _)| self.basis.mesh.in_cell(&placed, cell))
     }
 
-    fn check_site(&self, site: &[Expr]) -> std::result::Result<(), Fault> {
+    fn check_site(&self, site: &[Expr]) -> Result<(), Fault> {
         for (coordinate, axis) in site.iter().zip(&self.system.problem.axes) {
             let (low, high) = (axis.low, axis.high);
             // A place on the edge may have been rounded when it was written down.

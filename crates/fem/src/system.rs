@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use latentfem_lang::schema::Element;
-use latentfem_lang::{Derivative, Expr, Kernel, Kinds, Place, Point, Problem, Symbol};
+use latentfem_lang::{Derivative, Expr, Kernel, Kinds, Place, Problem, Symbol};
 
 use crate::Mesh;
 use crate::error::{Fault, Result};
@@ -12,7 +12,6 @@ use crate::form::boundary::Side;
 use crate::form::start::Start;
 use crate::form::weak::Equation;
 use crate::form::{VALUE, derivatives, field, order, upwind};
-use crate::mesh::{Facet, Welded};
 
 /// What is stated of the discretisation.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +45,7 @@ pub struct System {
     /// For each axis: where a coefficient or a start jumps, ascending.
     jumps: Vec<Vec<f64>>,
     /// The file's vertices, edges, faces and cells, by `Shape`.
-    census: [usize; 6],
+    pub(crate) census: [usize; 6],
 }
 
 impl System {
@@ -118,42 +117,6 @@ impl System {
         Ok(system)
     }
 
-    pub fn periodic(&self) -> [bool; 3] {
-        [0, 1, 2].map(|axis| self.problem.axes.get(axis).is_some_and(|axis| axis.periodic))
-    }
-
-    /// Whether a point lies at the low and at the high end of a periodic axis.
-    fn seams(&self, axis: usize, point: Point) -> [bool; 2] {
-        let own = &self.problem.axes[axis];
-        [own.low, own.high]
-            .map(|end| own.periodic && (point[axis] - end).abs() <= 1e-9 * (own.high - own.low))
-    }
-
-    fn check_seams(&self, mesh: &Mesh) -> Result<()> {
-        for (axis, own) in self.problem.axes.iter().enumerate().filter(|axis| axis.1.periodic) {
-            let Welded { numbers, .. } = Welded::new(&mesh.points, self.periodic());
-            let [low, high] = [0, 1].map(|end| {
-                let points = mesh.points.iter().zip(&numbers);
-                BTreeSet::from_iter(
-                    points.filter(|own| self.seams(axis, *own.0)[end]).map(|own| own.1),
-                )
-            });
-            if low != high {
-                return Err(Fault::Seam(own.name.clone()).at(&Place::of(&["domain", "periodic"])));
-            }
-        }
-        Ok(())
-    }
-
-    /// The facets that no periodic axis joins to another.
-    pub(crate) fn walls<'a>(&'a self, mesh: &'a Mesh) -> impl Iterator<Item = &'a Facet> {
-        let is_joined = |facet: &Facet| {
-            let (place, mut axes) = (mesh.middle(facet)[0], 0..self.problem.axes.len());
-            axes.any(|axis| self.seams(axis, place).contains(&true))
-        };
-        mesh.facets.iter().filter(move |facet| self.periodic() == [false; 3] || !is_joined(facet))
-    }
-
     /// Whether this is the highest time derivative of its component: a rate and not a state.
     pub(crate) fn is_rate(&self, derivative: Derivative) -> bool {
         derivative.time > 0 && derivative.time == self.orders[derivative.component]
@@ -172,41 +135,6 @@ impl System {
     /// The gaps between nodes along a cell's edge.
     pub fn degree(&self) -> usize {
         if self.element == Element::Quadratic { 2 } else { 1 }
-    }
-
-    /// The vertices of the mesh of this many cells, without building it.
-    pub fn vertices(&self, cells: usize) -> usize {
-        let (parts, inner) = (cells as f64, cells as f64 - 1.0);
-        let faces = inner * (inner - 1.0) / 2.0;
-        let inside = [1.0, inner, faces, inner.powi(2), faces * (inner - 2.0) / 3.0, inner.powi(3)];
-        let count: f64 = match self.file {
-            Some(_) => {
-                self.census.iter().zip(inside).map(|(&count, each)| count as f64 * each).sum()
-            }
-            None => {
-                self.problem.axes.iter().map(|axis| parts + f64::from(!axis.periodic)).product()
-            }
-        };
-        count.round().min(1e13) as usize
-    }
-
-    /// The size of the state on a mesh of this many cells.
-    pub fn size(&self, cells: usize) -> usize {
-        let nodes =
-            self.vertices(cells * self.degree()) << usize::from(self.element == Element::Smooth);
-        nodes * self.width() + self.orders.len() - self.equations.len()
-    }
-
-    /// Roughly the bytes that a stepper takes, most of them in its factors and its basis.
-    pub fn memory(&self, cells: usize) -> f64 {
-        let (size, width) = (self.size(cells) as f64, self.width() as f64);
-        let (nodes, degree) = (size / width.max(1.0), self.degree() as f64);
-        size * match self.problem.axes.len() {
-            0 => 100.0 * width,
-            1 => 500.0 + 300.0 * width * degree,
-            2 => 700.0 + (250.0 + 40.0 * nodes.log2()) * width * degree.sqrt(),
-            _ => 5e3 + (700.0 + 190.0 * nodes.cbrt()) * width * degree.sqrt(),
-        }
     }
 
     /// With `cells` along each axis of a box, or along each edge of the file's cells.

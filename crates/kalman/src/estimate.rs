@@ -6,6 +6,7 @@ use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::belief::{Belief, Shaker};
+use crate::check::check_probes;
 use crate::error::Error;
 use crate::form::Form;
 use crate::forward::{Filter, State};
@@ -13,7 +14,7 @@ use crate::hindsight::Hindsight;
 use crate::kernel::Rows;
 use crate::model::{Model, Probe, Run, Schedule};
 use crate::moments::Spread;
-use crate::problem::{Move, Problem, check_probes};
+use crate::problem::{Move, Problem};
 use crate::smoother::Smoother;
 use crate::tape::Frame;
 

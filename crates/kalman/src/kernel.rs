@@ -26,6 +26,37 @@ pub struct Weights<'a> {
     pub term: usize,
 }
 
+impl<'a> Rows<'a> {
+    /// Row `i` and all that follows it.
+    #[inline(always)]
+    pub fn row(self, i: usize) -> &'a [f64] {
+        &self.data[i * self.stride..]
+    }
+
+    /// The part from row `i` and column `j` on.
+    #[inline(always)]
+    pub fn from(self, i: usize, j: usize) -> Self {
+        Self { data: &self.data[(i * self.stride + j).min(self.data.len())..], ..self }
+    }
+
+    #[inline(always)]
+    pub fn weights(self) -> Weights<'a> {
+        Weights { data: self.data, row: self.stride, term: 1 }
+    }
+
+    #[inline(always)]
+    pub fn transposed(self) -> Weights<'a> {
+        Weights { data: self.data, row: 1, term: self.stride }
+    }
+}
+
+impl<'a> Weights<'a> {
+    #[inline(always)]
+    pub fn across(data: &'a [f64]) -> Self {
+        Self { data, row: 0, term: 1 }
+    }
+}
+
 /// out ← keep · out + weights · sources, over `terms` sources and `width` columns.
 #[derive(Clone, Copy)]
 pub struct Product<'a> {

@@ -8,6 +8,7 @@ mod backward;
 mod band;
 mod banded;
 mod belief;
+mod check;
 mod cycle;
 mod error;
 mod estimate;

@@ -38,12 +38,11 @@ impl Vague {
     pub fn new(size: usize, start: &Sparse) -> Option<Self> {
         let columns = root(size, start);
         let rank = columns.len();
-        (rank > 0).then(|| Self {
-            size,
-            rank,
-            root: dense(size, &columns),
-            mirror: vec![0.0; padded(rank)],
-        })
+        let mut root = Matrix::zeros(size, rank);
+        for (j, column) in columns.iter().enumerate() {
+            column.iter().for_each(|&(i, value)| root[(i, j)] = value);
+        }
+        (rank > 0).then(|| Self { size, rank, root, mirror: vec![0.0; padded(rank)] })
     }
 
     pub fn variance(&self, i: usize) -> f64 {
@@ -109,14 +108,6 @@ impl Vague {
             }
         }
     }
-}
-
-fn dense(size: usize, columns: &[Probe]) -> Matrix {
-    let mut matrix = Matrix::zeros(size, columns.len());
-    for (j, column) in columns.iter().enumerate() {
-        column.iter().for_each(|&(i, value)| matrix[(i, j)] = value);
-    }
-    matrix
 }
 
 pub fn reflect(matrix: &mut Matrix, rows: usize, mirror: &[f64]) {

@@ -118,7 +118,7 @@ impl Builder<'_> {
     }
 
     /// Gives a condition to the open component whose flux, or else slope, or else value it holds.
-    fn assign(&mut self, field: &Field, given: Expr) -> std::result::Result<(), Fault> {
+    fn assign(&mut self, field: &Field, given: Expr) -> Result<(), Fault> {
         let (system, normal) = (self.system, self.normal());
         let held = derivatives(&given).filter(|own| own.component < system.equations.len());
         let is_vector = held.clone().any(|own| held.clone().any(|b| b.component != own.component));

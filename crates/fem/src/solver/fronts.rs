@@ -20,6 +20,10 @@ fn view_mut(values: &mut [f64], rows: usize, columns: usize) -> MatMut<'_, f64> 
     MatMut::from_row_major_slice_mut(&mut values[..rows * columns], rows, columns)
 }
 
+fn product(out: MatMut<f64>, accum: Accum, a: MatRef<f64>, b: MatRef<f64>, weight: f64) {
+    matmul(out, accum, a, b, weight, Par::Seq);
+}
+
 #[inline(always)]
 fn add(out: &mut [f64], more: &[f64]) {
     out.iter_mut().zip(more).for_each(|(out, more)| *out += more);
@@ -96,22 +100,14 @@ impl Front {
                 .transpose_mut()
                 .copy_from(a.transpose().partial_piv_lu().inverse());
             view_mut(lower, border, own).copy_from(&c);
-            matmul(
+            product(
                 view_mut(upper, own, border),
                 Accum::Replace,
                 view(inverse, own, own),
-                &b,
+                b.as_ref(),
                 -1.0,
-                Par::Seq,
             );
-            matmul(
-                d,
-                Accum::Add,
-                view(lower, border, own),
-                view(upper, own, border),
-                1.0,
-                Par::Seq,
-            );
+            product(d, Accum::Add, view(lower, border, own), view(upper, own, border), 1.0);
         }
         front
     }
@@ -178,21 +174,19 @@ impl Front {
             view(&storage[end + own * (own + border)..], border, own),
         );
         let (right, update) = front.split_at_mut(rows.len());
-        matmul(
+        product(
             view_mut(rows, own, columns),
             Accum::Replace,
             inverse,
             view(right, own, columns),
             1.0,
-            Par::Seq,
         );
-        matmul(
+        product(
             view_mut(update, border, columns),
             Accum::Add,
             lower,
             view(rows, own, columns),
             -1.0,
-            Par::Seq,
         );
         front
     }
@@ -216,13 +210,12 @@ impl Front {
             .for_each(|&node| front.extend_from_slice(&parent[node as usize * step..][..step]));
         let (upper, (solved, known)) =
             (view(&storage[end + own * own..], own, border), front.split_at_mut(own * columns));
-        matmul(
+        product(
             view_mut(solved, own, columns),
             Accum::Add,
             upper,
             view(known, border, columns),
             1.0,
-            Par::Seq,
         );
         nodes
             .iter_mut()

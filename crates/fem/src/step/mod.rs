@@ -34,6 +34,8 @@ pub struct Dynamics {
     modes: Store,
     /// Whether the matrices are the same at every state and time.
     is_constant: bool,
+    /// Whether a step's noise is the same at every state and time too.
+    is_noise_constant: bool,
 }
 
 pub struct Stepper<'a> {
@@ -54,6 +56,11 @@ pub struct Stepper<'a> {
     root: Option<(Tick, usize, Root)>,
 }
 
+fn noise_levels_hold(system: &System, kinds: Kinds) -> bool {
+    let levels = |law: &Expr| law.split(Kinds::NOISE).0.terms.into_values();
+    system.problem.terms().flat_map(levels).any(|level| level.has(kinds))
+}
+
 impl Dynamics {
     pub fn new(system: Arc<System>, cells: usize) -> Result<Self> {
         let assembler = Assembler::new(Space::new(system.clone(), cells));
@@ -68,11 +75,13 @@ impl Dynamics {
         let mut entries =
             forms.iter().flat_map(|form| &form.jacobian.formulas.exprs).chain(&system.scales);
         let is_wide = system.problem.axes.len() > 1 && space.width > 0;
+        let is_constant = system.is_affine && !entries.any(|own| own.has(Kinds::TIME));
         let dynamics = Self {
             sources: sources.collect(),
             order: is_wide.then(|| Dissection::new(&assembler.pattern, &space.basis.sites)),
             modes: Store::default(),
-            is_constant: system.is_affine && !entries.any(|own: &Expr| own.has(Kinds::TIME)),
+            is_constant,
+            is_noise_constant: is_constant && !noise_levels_hold(&system, Kinds::TIME),
             noises: Laws::both(&assembler)?,
             assembler,
         };
@@ -101,9 +110,7 @@ impl Dynamics {
 
     /// Whether what a noise adds to a step differs greatly from state to state.
     pub fn noise_varies(&self) -> bool {
-        let levels = |law: &Expr| law.split(Kinds::NOISE).0.terms.into_values();
-        let mut levels = self.space().system.problem.terms().flat_map(levels);
-        self.solves_noise() || levels.any(|level| level.has(Kinds::FIELD))
+        self.solves_noise() || noise_levels_hold(&self.space().system, Kinds::FIELD)
     }
 
     pub fn bind<'a>(&'a self, unknowns: &[f64], run: usize) -> Stepper<'a> {
@@ -123,7 +130,7 @@ impl Dynamics {
 
 impl Stepper<'_> {
     /// Takes a state through a step without noise.
-    pub fn advance(&mut self, tick: &Tick, state: &mut [f64]) -> std::result::Result<(), Failure> {
+    pub fn advance(&mut self, tick: &Tick, state: &mut [f64]) -> Result<(), Failure> {
         self.cut(tick, state, None, &mut |_| Ok(()))
     }
 
@@ -133,7 +140,7 @@ impl Stepper<'_> {
         tick: &Tick,
         state: &mut [f64],
         normal: &mut dyn FnMut() -> f64,
-    ) -> std::result::Result<(), Failure> {
+    ) -> Result<(), Failure> {
         let push = self.draw_push(tick, state, normal);
         self.cut(tick, state, push.as_deref(), &mut |_| Ok(()))
     }
@@ -145,7 +152,7 @@ impl Stepper<'_> {
         state: &mut [f64],
         block: &mut [f64],
         width: usize,
-    ) -> std::result::Result<(), Failure> {
+    ) -> Result<(), Failure> {
         self.cut(tick, state, None, &mut |stepper| {
             stepper.refresh().map(|()| stepper.carry(block, width))
         })
@@ -159,7 +166,7 @@ impl Stepper<'_> {
         state: &mut [f64],
         block: &mut [f64],
         width: usize,
-    ) -> std::result::Result<(), Failure> {
+    ) -> Result<(), Failure> {
         self.equations.begin(tick, state, None);
         self.equations.end.copy_from_slice(end);
         self.equations.moved();
@@ -205,8 +212,8 @@ impl Stepper<'_> {
         tick: &Tick,
         state: &mut [f64],
         push: Option<&[f64]>,
-        then: &mut dyn FnMut(&mut Self) -> std::result::Result<(), Cause>,
-    ) -> std::result::Result<(), Failure> {
+        then: &mut dyn FnMut(&mut Self) -> Result<(), Cause>,
+    ) -> Result<(), Failure> {
         let size = |state: &[f64]| state.iter().fold(0.0, |most, own| own.abs().max(most));
         let (mut pending, mut parts, first) = (vec![(*tick, 0)], 0, size(state));
         let system = &self.dynamics.space().system;

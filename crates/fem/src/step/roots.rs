@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use latentfem_lang::{Expr, Kinds, Symbol};
+use latentfem_lang::{Expr, Kernel, Symbol};
 
 use super::Stepper;
 use super::equations::CLASSES;
@@ -171,9 +171,7 @@ impl Stepper<'_> {
 
     fn draw(&self, source: Source, normal: &mut dyn FnMut() -> f64) -> Vec<f64> {
         let noises = &self.dynamics.space().system.problem.noises;
-        let is_local = |own: usize| {
-            matches!(noises[own], latentfem_lang::Kernel::White | latentfem_lang::Kernel::Pointwise)
-        };
+        let is_local = |own: usize| matches!(noises[own], Kernel::White | Kernel::Pointwise);
         self.modes(
             source,
             if source.kernel.is_some_and(is_local) { usize::MAX } else { MOST_DRAWN },
@@ -228,7 +226,7 @@ impl Stepper<'_> {
             room.clone_from(&root.values);
             return Root { values: room, ..*root };
         }
-        let (equations, problem) = (&self.equations, &self.dynamics.space().system.problem);
+        let equations = &self.equations;
         let state =
             if self.dynamics.space().system.evolves() { &equations.begin } else { &equations.end };
         let (columns, size) = (self.columns(self.noises(tick, state), most), state.len());
@@ -242,10 +240,7 @@ impl Stepper<'_> {
             );
             self.solver.solve(&mut root.values, root.width);
         }
-        let amplitudes = |law: &Expr| law.split(Kinds::NOISE).0.terms.into_values();
-        if self.dynamics.is_constant
-            && !problem.terms().flat_map(amplitudes).any(|own| own.has(Kinds::TIME))
-        {
+        if self.dynamics.is_noise_constant {
             self.root = Some((*tick, most, root.clone()));
         }
         root

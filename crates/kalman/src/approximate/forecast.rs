@@ -3,11 +3,11 @@
 use faer::linalg::solvers::DenseSolveCore;
 use rand::Rng;
 
-use super::block::{Block, add};
+use super::block::{Block, add, dot};
 use super::link::Link;
 use super::narrow::{compact, leading};
 use super::swarm::normals;
-use super::sweep::Sweep;
+use super::sweep::{Stream, Sweep};
 use super::{Cloud, Failure, shadow};
 
 /// The last stop's coefficients as the next stop's readings have them, from an earlier try.
@@ -33,7 +33,7 @@ impl Sweep<'_> {
         let (size, kind) = (self.task.size(), self.task.method.kind);
         guess.iter().for_each(|guess| root.push(1.0, &guess.mean, mean));
         let (mut narrow, sketched) = (root.width, self.dynamics.shadows());
-        let rng = &mut self.random(stop, 5);
+        let rng = &mut self.random(stop, Stream::ForecastShadows);
         for step in self.task.steps(stop) {
             // Every column costs a solve in each step, and narrowing costs about as much as a few.
             if root.width > 2 * narrow.max(4) {
@@ -189,9 +189,9 @@ pub fn sample(root: &Block, members: usize, rng: &mut impl Rng) -> Block {
         let (earlier, rest) = white.data.split_at_mut(i * members);
         let own = &mut rest[..members];
         for other in earlier.chunks_exact(members).filter(|_| root.width < members) {
-            add(own, -super::block::dot(own, other), other);
+            add(own, -dot(own, other), other);
         }
-        let length = super::block::dot(own, own).sqrt();
+        let length = dot(own, own).sqrt();
         own.iter_mut().for_each(|value| *value /= length);
     }
     root.times(white.view())

@@ -8,7 +8,7 @@
 
 use faer::Side;
 
-use super::block::Block;
+use super::block::{Block, add};
 
 #[derive(Clone, Debug, Default)]
 pub struct Link {
@@ -89,11 +89,7 @@ impl Link {
             for i in 0..turned.rows {
                 turned.row_mut(i).iter_mut().for_each(|z| *z *= parts.S()[i].max(0.0).sqrt());
             }
-            super::block::add(
-                &mut before.data,
-                1.0,
-                &Block::of(parts.U()).times(turned.view()).data,
-            );
+            add(&mut before.data, 1.0, &Block::of(parts.U()).times(turned.view()).data);
         }
         for (i, shift) in self.shift.iter().enumerate() {
             before.row_mut(i).iter_mut().for_each(|z| *z += shift);

@@ -6,7 +6,7 @@ use faer::{Accum, Mat, MatRef, Par, Side};
 use rayon::prelude::*;
 
 use super::Failure;
-use super::block::{Block, PART};
+use super::block::{self, Block, PART};
 use super::link::Link;
 use crate::kernel::{dot, padded, vectorized};
 
@@ -51,7 +51,7 @@ fn factor(root: &Block) -> (Block, Vec<usize>) {
         for &i in &open {
             let product = match &products {
                 Some(products) => products[(i.max(pivot), i.min(pivot))],
-                None => super::block::dot(root.row(i), root.row(pivot)),
+                None => block::dot(root.row(i), root.row(pivot)),
             };
             let along = (product - dot(simd, &out.row(i)[..known.len()], &known)) / length;
             out.row_mut(i)[rank] = along;
@@ -119,8 +119,7 @@ fn weighted_rows(root: &Block, groups: &[u32]) -> Vec<(usize, f64)> {
     };
     let (rows, mut totals) =
         (Vec::from_iter((0..root.rows).filter(is_taken)), vec![0.0; counts.len()]);
-    rows.iter()
-        .for_each(|&i| totals[groups[i] as usize] += super::block::dot(root.row(i), root.row(i)));
+    rows.iter().for_each(|&i| totals[groups[i] as usize] += block::dot(root.row(i), root.row(i)));
     let weight = |total: f64| if total > 0.0 { total.sqrt().recip() } else { 0.0 };
     rows.into_iter().map(|i| (i, weight(totals[groups[i] as usize]))).collect()
 }
@@ -152,7 +151,7 @@ fn gram(root: &Block, rows: &[(usize, f64)]) -> Block {
 pub fn relative_size(groups: &[u32], squares: impl Fn(usize) -> [f64; 2]) -> f64 {
     let mut sums = vec![[0.0; 2]; groups.iter().max().map_or(0, |&last| last as usize + 1)];
     for (state, &group) in groups.iter().enumerate() {
-        super::block::add(&mut sums[group as usize], 1.0, &squares(state));
+        block::add(&mut sums[group as usize], 1.0, &squares(state));
     }
     let ratios = sums.into_iter().filter(|sum| sum[0] != 0.0).map(|[own, other]| own / other);
     ratios

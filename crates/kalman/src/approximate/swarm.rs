@@ -10,7 +10,7 @@ use super::block::{Block, dot};
 use super::forecast::{sample, scatter};
 use super::link::Link;
 use super::narrow::{leading, relative_size, spanned};
-use super::sweep::Sweep;
+use super::sweep::{Stream, Sweep};
 use super::{Cloud, Failure, shadow};
 
 /// Paths that are this much closer together follow the tangent.
@@ -59,7 +59,11 @@ impl Sweep<'_> {
         if self.is_straight(gap.clone(), cloud, (count / 32).clamp(4, 32)) == Ok(true) {
             return None;
         }
-        let white = sample(&Block::identity(cloud.root.width), count, &mut self.random(stop, 3));
+        let white = sample(
+            &Block::identity(cloud.root.width),
+            count,
+            &mut self.random(stop, Stream::SwarmStart),
+        );
         let mut members = cloud.root.times(white.view());
         scatter(&cloud.mean, &mut members, 1.0);
         let mut trial = members.clone();
@@ -77,7 +81,7 @@ impl Sweep<'_> {
         cloud: &Cloud,
         count: usize,
     ) -> Result<bool, Failure> {
-        let drawn = sample(&cloud.root, count, &mut self.random(gap.start, 3));
+        let drawn = sample(&cloud.root, count, &mut self.random(gap.start, Stream::SwarmStart));
         let mut paths = [(count, 1.0), (count, CLOSE), (1, 0.0)].map(|(count, scale)| {
             let mut members = drawn.resized(count);
             scatter(&cloud.mean, &mut members, scale);
@@ -104,7 +108,7 @@ impl Sweep<'_> {
 
     /// Takes members to a stop, with their noise times `scale`. The same stop gives the same draws.
     fn shake(&mut self, stop: usize, members: &mut Block, scale: f64) -> Result<(), Failure> {
-        let rng = &mut self.random(stop, 4);
+        let rng = &mut self.random(stop, Stream::SwarmNoise);
         let normal = &mut normals(rng, scale);
         self.task.steps(stop).try_for_each(|step| self.dynamics.shake(step, members, normal))
     }

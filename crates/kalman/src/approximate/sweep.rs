@@ -1,4 +1,4 @@
-//! The filter: a forecast and an analysis at each stop, repeated where the two disagree.
+//! The filter: a forecast and an analysis at each stop.
 
 use std::f64::consts::TAU;
 
@@ -6,15 +6,12 @@ use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::analysis::{Analysis, Readings, rotation};
-use super::block::{Block, add, dot};
+use super::block::{Block, dot};
 use super::forecast::{Guess, sample};
 use super::link::Link;
-use super::narrow::relative_size;
 use super::{Cloud, Dynamics, Failure, Found, Kind, Patches, Task, diverged, shadow};
 use crate::Error;
 
-/// Iterations end when they move an estimate by this many of its standard deviations.
-const SETTLED: f64 = 0.1;
 /// A cloud's `stretch` passes this, a millionfold in its width, only if it grows without end.
 const CHAOTIC: f64 = 28.0;
 
@@ -39,29 +36,28 @@ pub struct Sweep<'a> {
     inflations: Vec<Option<f64>>,
 }
 
-/// A forecast, with what the stop's readings say of it.
-struct Attempt {
-    cloud: Cloud,
-    /// To the last stop, before the readings.
-    link: Option<Link>,
-    /// The correlation that an ensemble's noise leaves between the two stops.
-    share: f64,
-    readings: Readings,
-    /// One for each patch.
-    analyses: Vec<Analysis>,
+/// What a random stream is for.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Start,
+    MemberNoise,
+    Rotation,
+    SwarmStart,
+    SwarmNoise,
+    ForecastShadows,
+    AnalysisShadows,
 }
 
-impl Attempt {
-    /// The state's mean, given the readings.
-    fn estimate(&self) -> Vec<f64> {
-        let mut mean = self.cloud.mean.clone();
-        self.cloud.root.push(1.0, &self.analyses[0].shift, &mut mean);
-        mean
-    }
-
-    fn variances(&self) -> Vec<f64> {
-        self.cloud.root.times(self.analyses[0].transform.view()).variances()
-    }
+/// A forecast, with what the stop's readings say of it.
+pub struct Attempt {
+    pub cloud: Cloud,
+    /// To the last stop, before the readings.
+    pub link: Option<Link>,
+    /// The correlation that an ensemble's noise leaves between the two stops.
+    pub share: f64,
+    pub readings: Readings,
+    /// One for each patch.
+    pub analyses: Vec<Analysis>,
 }
 
 impl<'a> Sweep<'a> {
@@ -74,9 +70,9 @@ impl<'a> Sweep<'a> {
     }
 
     /// A stream for each stop and purpose, so that a second visit repeats the first.
-    pub fn random(&self, stop: usize, purpose: u64) -> Xoshiro256PlusPlus {
+    pub fn random(&self, stop: usize, purpose: Stream) -> Xoshiro256PlusPlus {
         let base = self.task.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Xoshiro256PlusPlus::seed_from_u64(base ^ (purpose << 60) ^ stop as u64)
+        Xoshiro256PlusPlus::seed_from_u64(base ^ ((purpose as u64) << 60) ^ stop as u64)
     }
 
     pub fn start(&mut self) -> Result<Cloud, Error> {
@@ -98,7 +94,7 @@ impl<'a> Sweep<'a> {
                 row.iter().sum::<f64>().powi(2) <= 1e-12 * dot(row, row)
             };
             if cloud.root.width != members || !(0..task.size()).all(is_centred) {
-                cloud.root = sample(&cloud.root, members, &mut self.random(0, 0));
+                cloud.root = sample(&cloud.root, members, &mut self.random(0, Stream::Start));
             }
         }
         Ok(cloud)
@@ -158,7 +154,7 @@ impl<'a> Sweep<'a> {
         stop + 1 < self.task.guide.len()
     }
 
-    fn is_ensemble(&self) -> bool {
+    pub fn is_ensemble(&self) -> bool {
         matches!(self.task.method.kind, Kind::Ensemble { .. })
     }
 
@@ -170,7 +166,7 @@ impl<'a> Sweep<'a> {
         method.inflation.is_none() && is_full && patches.is_none()
     }
 
-    fn attempt(
+    pub fn attempt(
         &mut self,
         stop: usize,
         mut cloud: Cloud,
@@ -188,9 +184,12 @@ impl<'a> Sweep<'a> {
             _ if self.is_guided(stop) => {
                 self.carry_guided(stop, &mut cloud, link.as_mut()).map(|()| 1.0)
             }
-            _ if self.is_ensemble() => {
-                self.carry_members(stop, &mut cloud, guess, &mut self.random(stop, 1))
-            }
+            _ if self.is_ensemble() => self.carry_members(
+                stop,
+                &mut cloud,
+                guess,
+                &mut self.random(stop, Stream::MemberNoise),
+            ),
             _ => self.carry_root(stop, &mut cloud, guess, link.as_mut()).map(|()| 1.0),
         };
         let share = share.map_err(diverged(stop))?;
@@ -205,96 +204,6 @@ impl<'a> Sweep<'a> {
             self.reread(stop, &mut attempt)?;
         }
         Ok(attempt)
-    }
-
-    /// Gauss-Newton on the sensors alone, which costs no steps.
-    fn reread(&mut self, stop: usize, attempt: &mut Attempt) -> Result<(), Error> {
-        const MOST: usize = 20;
-        let (mut shift, mut last) = (vec![0.0; attempt.cloud.root.width], f64::INFINITY);
-        let mut stride = 1.0;
-        for _ in 0..MOST {
-            let Analysis { shift: next, transform, .. } = &attempt.analyses[0];
-            let change = Vec::from_iter(next.iter().zip(&shift).map(|(next, own)| next - own));
-            let (moved, mut at) = (dot(&change, &change), attempt.cloud.mean.clone());
-            let least = transform.variances().into_iter().fold(1.0, f64::min);
-            if moved <= 1e-10 * least.max(1e-12) {
-                break;
-            }
-            // Steps that do not shrink are overshooting.
-            stride *= if moved > last { 0.5 } else { 1.0 };
-            last = moved;
-            add(&mut shift, stride, &change);
-            attempt.cloud.root.push(1.0, &shift, &mut at);
-            let readings = Readings::new(self.dynamics, self.task, stop, &attempt.cloud, &at);
-            let analysis = readings.analyse()?;
-            if !dot(&analysis.shift, &analysis.shift).is_finite() {
-                break;
-            }
-            (attempt.analyses[0], attempt.readings) = (analysis, readings);
-        }
-        Ok(())
-    }
-
-    /// Gauss-Newton on the last stop's coefficients. A try that fails leaves the one before.
-    fn iterate(&mut self, stop: usize, before: &Cloud, linked: bool) -> Result<Attempt, Error> {
-        let fresh = || Some(Link::identity(before.root.width, linked));
-        let mut attempt = self.attempt(stop, before.clone(), None, fresh())?;
-        let mut last = Guess::default();
-        for round in 1..self.task.method.iterations.min(u8::MAX.into()) {
-            let (link, Analysis { shift, transform, .. }) =
-                (attempt.link.as_ref().expect("it was asked for"), &attempt.analyses[0]);
-            let mean = link.mean_before(shift).into_iter().map(|z| attempt.share * z).collect();
-            let end =
-                (self.dynamics.solves_noise() && !self.is_ensemble()).then(|| attempt.estimate());
-            let guess = Guess { mean, root: transform.clone(), end };
-            let is_settled = match (self.task.rounds, self.is_ensemble()) {
-                (Some(rounds), _) => round > rounds[stop].into(),
-                (None, true) => {
-                    let moved = guess.mean.iter().zip(&last.mean).map(|(a, b)| (a - b).powi(2));
-                    round > 1 && moved.sum::<f64>() < (SETTLED * SETTLED).powi(2)
-                }
-                (None, false) if guess.end.is_some() => {
-                    let ends = guess.end.as_ref().zip(last.end.as_ref());
-                    ends.is_some_and(|(end, last)| self.is_near(end, last, &attempt))
-                }
-                (None, false) => !self.bends(stop, before, &attempt, &guess).unwrap_or(false),
-            };
-            let next =
-                (!is_settled).then(|| self.attempt(stop, before.clone(), Some(&guess), fresh()));
-            let is_finite = |next: &Attempt| next.analyses[0].shift.iter().all(|z| z.is_finite());
-            let Some(next) = next.and_then(Result::ok).filter(is_finite) else { break };
-            (attempt, last, self.found.rounds[stop]) = (next, guess, round as u8);
-        }
-        Ok(attempt)
-    }
-
-    /// Whether two estimates differ by far less than an attempt's standard deviations.
-    fn is_near(&self, own: &[f64], other: &[f64], attempt: &Attempt) -> bool {
-        let variances = attempt.variances();
-        let squares =
-            |i: usize| [(own[i] - other[i]).powi(2), variances[i] + (1e-8 * own[i]).powi(2)];
-        relative_size(self.task.groups, squares) < SETTLED * SETTLED
-    }
-
-    /// Whether the dynamics take the guess somewhere else than their tangent does.
-    fn bends(
-        &mut self,
-        stop: usize,
-        before: &Cloud,
-        attempt @ Attempt { cloud, link, .. }: &Attempt,
-        guess: &Guess,
-    ) -> Result<bool, Failure> {
-        let size = self.task.size();
-        let mut gap = Block { rows: size, width: 1, data: before.mean.clone() };
-        before.root.push(1.0, &guess.mean, &mut gap.data);
-        self.task.steps(stop).try_for_each(|step| self.dynamics.advance(step, &mut gap))?;
-        let along = link.as_ref().expect("it was asked for").gain.pull(&guess.mean);
-        cloud.root.push(-1.0, &along, &mut gap.data);
-        let (variances, mut sum) = (attempt.variances(), 0.0);
-        for ((found, mean), variance) in gap.data.iter().zip(&cloud.mean).zip(variances) {
-            sum += if variance > 0.0 { (found - mean).powi(2) / variance } else { 0.0 };
-        }
-        Ok(sum > SETTLED * SETTLED * size as f64)
     }
 
     fn record(&mut self, stop: usize, Attempt { cloud, readings, analyses, .. }: &Attempt) {
@@ -325,7 +234,7 @@ impl<'a> Sweep<'a> {
         }
         let mut links = link.map_or(vec![], |link| vec![link; analyses.len()]);
         if self.is_ensemble() && self.inflations[stop].is_some() {
-            let turn = rotation(cloud.root.width, &mut self.random(stop, 2));
+            let turn = rotation(cloud.root.width, &mut self.random(stop, Stream::Rotation));
             analyses.iter_mut().for_each(|own| own.transform = own.transform.times(turn.view()));
         }
         links
@@ -336,7 +245,8 @@ impl<'a> Sweep<'a> {
             update_locally(&mut cloud, patches, &analyses);
         } else {
             cloud.root.push(1.0, &analyses[0].shift, &mut cloud.mean);
-            let (root, rng) = ((&mut cloud.root, cloud.shadows), &mut self.random(stop, 6));
+            let (root, rng) =
+                ((&mut cloud.root, cloud.shadows), &mut self.random(stop, Stream::AnalysisShadows));
             self.narrow(root, Some(&analyses[0].transform), links.first_mut(), rng)?;
         }
         Ok((cloud, links))
