@@ -28,6 +28,7 @@ pub struct Gauge {
     variance: Expr,
     /// Each field, with its weights and the signal's derivative by it.
     parts: Vec<(Symbol, Probe, Expr)>,
+    is_linear: bool,
 }
 
 fn point(site: &[Expr]) -> Option<Point> {
@@ -154,13 +155,15 @@ impl Reading {
             (symbol, weights.unwrap_or_default(), signal.derivative(symbol))
         };
         let parts = self.sites.iter().map(part).collect();
-        Gauge { signal, variance: self.variance().given(unknowns), parts }
+        let variance = self.variance().given(unknowns);
+        let is_linear = variance.number().is_some() && signal.affine(Kinds::FIELD).is_some();
+        Gauge { signal, variance, parts, is_linear }
     }
 }
 
 impl Gauge {
     pub fn is_linear(&self) -> bool {
-        self.variance.number().is_some() && self.signal.affine(Kinds::FIELD).is_some()
+        self.is_linear
     }
 
     /// The signal at this state, its gradient, and the variance of the noise.

@@ -112,6 +112,7 @@ pub(crate) fn corners<'a>(sources: impl Iterator<Item = &'a Expr>, run: usize) -
     let knots = series.into_iter().flat_map(|series| series.knots(run));
     let mut times: Vec<f64> = knots.map(|knot| knot.0).collect();
     times.sort_by(f64::total_cmp);
+    times.dedup();
     times
 }
 

@@ -24,6 +24,8 @@ use crate::{Space, System, Tick};
 const DEEPEST: u32 = 20;
 const MOST_PARTS: usize = 4096;
 
+type Kept<Key> = RefCell<BTreeMap<Key, Arc<Modes>>>;
+
 pub struct Dynamics {
     assembler: Assembler,
     /// Of each form, with their jumps spread over the step.
@@ -43,8 +45,10 @@ pub struct Stepper<'a> {
     pub tolerance: f64,
     /// The roots of the start and the noise end with this many columns that sketch what they leave out.
     pub sketched: usize,
+    /// By kernel and number. Steppers on other threads would push these out of the shared store.
+    modes: Kept<(Option<usize>, usize)>,
     /// Each source's sketch, by the number of its modes that are kept.
-    sketches: RefCell<BTreeMap<(Source, usize), Arc<Modes>>>,
+    sketches: Kept<(Source, usize)>,
     dynamics: &'a Dynamics,
     equations: Equations<'a>,
     solver: Solver<'a>,
@@ -117,6 +121,7 @@ impl Dynamics {
         Stepper {
             tolerance: 1e-10,
             sketched: 0,
+            modes: RefCell::default(),
             sketches: RefCell::default(),
             dynamics: self,
             equations: Equations::new(self, unknowns, run),

@@ -49,13 +49,14 @@ impl Columns {
 }
 
 impl Stepper<'_> {
+    fn shared_modes(&self, source: Source, most: usize) -> Arc<Modes> {
+        let Self { dynamics, equations, .. } = self;
+        dynamics.modes.get(&dynamics.assembler, source.kernel, &equations.unknowns, most)
+    }
+
     fn modes(&self, source: Source, most: usize) -> Arc<Modes> {
-        self.dynamics.modes.get(
-            &self.dynamics.assembler,
-            source.kernel,
-            &self.equations.unknowns,
-            most,
-        )
+        let mut kept = self.modes.borrow_mut();
+        kept.entry((source.kernel, most)).or_insert_with(|| self.shared_modes(source, most)).clone()
     }
 
     /// Of a source's `modes` after the first `count`.
@@ -67,7 +68,7 @@ impl Stepper<'_> {
         let salt = sketches.len();
         let new = || match 1.0 - known > (0.25 * (1.0 - kept)).max(1e-9) {
             true => self
-                .modes(source, (3 * count).max(FEWEST_SKETCHED).min(sites - 1).max(1))
+                .shared_modes(source, (3 * count).max(FEWEST_SKETCHED).min(sites - 1).max(1))
                 .sketch(count, self.sketched, salt),
             false => modes.sketch(count, self.sketched, salt),
         };
@@ -143,6 +144,8 @@ impl Stepper<'_> {
             if most > 0 { noise::of_start(assembler, evaluator) } else { Noises::new() };
         noises.retain(|source, _| !without.contains(&source.symbol));
         let columns = self.columns(noises, most);
+        // No step needs the start's modes.
+        self.modes.take();
         let mut values = vec![0.0; mean.len() * columns.width];
         each_row(&mut values, columns.width.max(1), |row, out| columns.add(row, out));
         self.checked(time, &mean).and(self.checked(time, &values))?;

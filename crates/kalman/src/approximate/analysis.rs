@@ -72,7 +72,9 @@ impl Readings {
             analysis.innovations.retain(|found| self.homes[found.0] == patch);
             Ok(analysis)
         };
-        (0..patches.len()).into_par_iter().with_min_len(64).map(local).collect()
+        // Collected in order, so that the threads do not choose which failure is reported.
+        let all: Vec<_> = (0..patches.len()).into_par_iter().with_min_len(64).map(local).collect();
+        all.into_iter().collect()
     }
 
     /// From some of the readings, each with a factor on its precision.

@@ -25,8 +25,8 @@ pub struct Gaps<'a> {
     pub members: usize,
     /// A tangent is given up once paths miss it by this share of their spread.
     pub bend: f64,
-    /// What members gave in an earlier pass. They follow a small change to the model too roughly
-    /// for a derivative, so these stand in for them.
+    /// What members gave in an earlier pass, by stop. They follow a small change to the model too
+    /// roughly for a derivative, so these stand in for them.
     pub crossed: Option<&'a [Crossing]>,
 }
 
@@ -46,7 +46,8 @@ pub struct Swarm {
 
 impl Gaps<'_> {
     pub(super) fn forecast(&self, stop: usize) -> Option<&Cloud> {
-        self.crossed?.iter().find(|own| own.0 == stop).map(|own| &own.1)
+        let crossed = self.crossed?;
+        crossed.binary_search_by_key(&stop, |own| own.0).ok().map(|index| &crossed[index].1)
     }
 }
 
