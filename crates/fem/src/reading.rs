@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use latentfem_kalman::{Probe, Sensor};
 use latentfem_lang::schema::Element;
-use latentfem_lang::{Derivative, Expr, Kinds, Place, Point, Series, Symbol};
+use latentfem_lang::{Derivative, Expr, Function, Kinds, Place, Point, Series, Symbol};
 
 use crate::Space;
 use crate::discretisation::evaluate;
@@ -104,7 +104,9 @@ impl Space {
 
     /// On a line: the weights at a place that is itself unknown, from those at each vertex.
     fn weights_near(&self, derivative: Derivative, x: &Expr) -> Probe<Expr> {
-        let places = &self.basis.mesh.points;
+        let (places, axis) = (&self.basis.mesh.points, &self.system.problem.axes[0]);
+        let turns = ((x - axis.low) / (axis.high - axis.low)).call(Function::Floor);
+        let x = if axis.periodic { x - turns * (axis.high - axis.low) } else { x.clone() };
         let mut total = std::collections::BTreeMap::<usize, Expr>::new();
         for (index, &place) in places.iter().enumerate() {
             let near = index.saturating_sub(1)..places.len().min(index + 2);

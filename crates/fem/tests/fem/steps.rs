@@ -270,3 +270,21 @@ fn a_failure_gives_its_time_and_its_cause() {
     assert_eq!(failure(&steady("-lap(u) = 1", "u_n = 0"), 0.0).cause, Cause::Singular);
     assert_eq!(failure(&steady("-lap(u) = 9*exp(u)", "u = 0"), 0.0).cause, Cause::NoRoot);
 }
+
+#[test]
+fn a_sensor_at_an_unknown_place_goes_round_a_ring() {
+    let text = "domain = { x = [1, 3], periodic = ['x'] }\nparameters.p = 'uniform(-2, 6)'
+        fields.u = { equation = 'u_t = 0', initial = 'sin(pi*x)' }
+        data.d = { file = 'd.csv', observe.y = 'u(x=p) + noise(1)' }";
+    let system = system(text, None).unwrap();
+    let (exact, sensor) =
+        (Discretisation::new(system.clone(), 200).unwrap(), &system.problem.observations[0]);
+    let sensor = exact.sensor(&sensor.values[0], &sensor.place, (0.0, 0, [None; 3])).unwrap();
+    let state = solve(&dynamics(text, None, 200), 1.0, 1).unwrap();
+    for place in [-1.7, 0.9, 1.3, 3.0, 3.4, 5.55] {
+        let term =
+            |(i, weight): &(usize, Expr)| weight.given(&[place]).number().unwrap() * state[*i];
+        let read: f64 = sensor.probe.iter().map(term).sum();
+        assert!((read - (std::f64::consts::PI * place).sin()).abs() < 1e-3, "{read} at {place}");
+    }
+}
