@@ -13,6 +13,15 @@ pub(super) fn gaps(axes: &[Axis], a: Point, b: Point) -> Point {
     gaps
 }
 
+/// A kernel's length, if it has one, and its order if it is Matérn's.
+pub(super) fn shape(kernel: &Kernel) -> Option<(&Expr, Option<u8>)> {
+    match kernel {
+        Kernel::SquaredExponential { length } => Some((length, None)),
+        Kernel::Matern { length, order } => Some((length, Some(*order))),
+        _ => None,
+    }
+}
+
 /// On a ring, the kernel of the shorter distance is not a covariance; the sum over all turns is.
 pub(super) fn correlation(
     kernel: &Kernel,
@@ -20,11 +29,7 @@ pub(super) fn correlation(
     axes: &[Axis],
     gaps: &[Expr],
 ) -> Expr {
-    let (length, order) = match kernel {
-        Kernel::SquaredExponential { length } => (length, None),
-        Kernel::Matern { length, order } => (length, Some(*order)),
-        _ => unreachable!("the other kernels have no length"),
-    };
+    let (length, order) = shape(kernel).expect("the other kernels are local");
     let length = &unknowns.map_or(length.clone(), |unknowns| length.given(unknowns));
     let rings = axes.iter().filter(|axis| axis.periodic).count();
     // The squared gaps to each image, in lengths.

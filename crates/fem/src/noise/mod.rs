@@ -4,13 +4,16 @@
 mod covariance;
 mod kernel;
 mod modes;
+mod rest;
+mod store;
 
 use std::collections::BTreeMap;
 
 pub(crate) use covariance::covariance;
 use latentfem_kalman::Sparse;
 use latentfem_lang::{Kernel, Place, Symbol};
-pub(crate) use modes::{Modes, Store};
+pub(crate) use modes::Modes;
+pub(crate) use store::Store;
 
 use crate::Space;
 use crate::assembly::{Assembler, Class, Evaluator, Formulas, Number, Scales, TIME, spread};

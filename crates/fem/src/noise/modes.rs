@@ -5,7 +5,6 @@
 //! smoothly with the kernel's length.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
@@ -14,11 +13,14 @@ use rayon::prelude::*;
 
 use super::kernel::{correlation, gaps};
 use super::local_variance;
+use super::rest::{Rest, Spectrum};
 use crate::assembly::Assembler;
 use crate::mesh::shape::dot;
 
 /// Modes of less than this share of the first one's variance are rounding.
 const NEGLIGIBLE: f64 = 1e-12;
+/// Modes that hold this share of the variance stand for the whole noise.
+const ENOUGH: f64 = 0.99;
 
 pub(crate) struct Modes {
     /// Of the whole variance, for each mode, descending.
@@ -26,50 +28,20 @@ pub(crate) struct Modes {
     /// By site, then mode; or else each site's deviation, if each is a mode of its own.
     values: Vec<f64>,
     is_local: bool,
-}
-
-/// The modes that were last worked out, by kernel, length and number.
-#[derive(Default)]
-pub(crate) struct Store(Mutex<Vec<(Key, Arc<Modes>)>>);
-
-type Key = (usize, Option<f64>, usize);
-
-impl Store {
-    pub fn get(
-        &self,
-        assembler: &Assembler,
-        kernel: Option<usize>,
-        unknowns: &[f64],
-        most: usize,
-    ) -> Arc<Modes> {
-        let noises = &assembler.space.system.problem.noises;
-        let Some(index) = kernel else {
-            return Modes { shares: vec![1.0], values: vec![1.0], is_local: false }.into();
-        };
-        let describe = |kernel: &Kernel| match kernel {
-            Kernel::SquaredExponential { length } => (3, length.given(unknowns).number()),
-            Kernel::Matern { length, order } => {
-                (usize::from(*order), length.given(unknowns).number())
-            }
-            other => (4 + usize::from(matches!(other, Kernel::White)), None),
-        };
-        let (kind, length) = describe(&noises[index]);
-        // The lock is not held during the work, which may run other tasks that come here.
-        let held = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known =
-            held().iter().find(|own| own.0 == (kind, length, most)).map(|own| own.1.clone());
-        known.unwrap_or_else(|| {
-            let (modes, mut held) =
-                (Arc::new(Modes::new(assembler, &noises[index], unknowns, most)), held());
-            held.insert(0, ((kind, length, most), modes.clone()));
-            held.truncate(noises.len() + 1);
-            modes
-        })
-    }
+    rest: Option<Rest>,
 }
 
 impl Modes {
-    fn new(assembler: &Assembler, kernel: &Kernel, unknowns: &[f64], most: usize) -> Self {
+    pub(super) fn single(values: Vec<f64>) -> Self {
+        Self { shares: vec![1.0], values, is_local: false, rest: None }
+    }
+
+    pub(super) fn new(
+        assembler: &Assembler,
+        kernel: &Kernel,
+        unknowns: &[f64],
+        most: usize,
+    ) -> Self {
         let (axes, basis) = (&assembler.space.system.problem.axes, &assembler.space.basis);
         let count = basis.sites.len();
         let bulks = Vec::from_iter(assembler.sites.bulks.iter().copied().step_by(basis.stride));
@@ -83,6 +55,7 @@ impl Modes {
                 shares: vec![1.0 / count as f64; count],
                 values: deviations,
                 is_local: true,
+                rest: None,
             };
         }
         // What is kept of a rough noise is its smoothest part, which the equation damps least.
@@ -95,14 +68,14 @@ impl Modes {
             most,
         );
         for ((row, deviation), bulk) in
-            modes.values.chunks_mut(modes.shares.len()).zip(deviations).zip(bulks)
+            modes.values.chunks_mut(modes.shares.len()).zip(&deviations).zip(bulks)
         {
             row.iter_mut()
                 .zip(&modes.shares)
                 .for_each(|(own, share)| *own *= deviation * (bulk / (share * volume)).sqrt());
         }
         modes.shares.fill(1.0 / count as f64);
-        modes
+        Self { rest: Some(Rest::Local(deviations)), ..modes }
     }
 
     fn smooth(
@@ -113,13 +86,14 @@ impl Modes {
     ) -> Self {
         const SITES_AT_ONCE: usize = 256;
         let (marks, volumes) = landmarks(axes, sites, bulks, most.saturating_mul(3).max(256));
+        let landmarks = Vec::from_iter(marks.iter().map(|&site| sites[site]));
         let symbols = [0, 1, 2].map(|axis| Expr::from(Symbol::Axis(axis)));
         let (batch, count) =
             (Batch::new([&correlation(kernel, Some(unknowns), axes, &symbols)]), marks.len());
         let correlations = |places: &[Point]| {
             let (mut rows, mut scratch) = (Vec::with_capacity(places.len() * count), vec![]);
             for &place in places {
-                let gaps = Vec::from_iter(marks.iter().map(|&mark| gaps(axes, place, mark)));
+                let gaps = Vec::from_iter(landmarks.iter().map(|&mark| gaps(axes, place, mark)));
                 let fill = |symbol, values: &mut [f64]| {
                     let axis =
                         (0..3).find(|&axis| symbol == Symbol::Axis(axis)).unwrap_or_default();
@@ -132,14 +106,10 @@ impl Modes {
             rows
         };
         let (own, roots) =
-            (correlations(&marks), Vec::from_iter(volumes.iter().map(|own| own.sqrt())));
+            (correlations(&landmarks), Vec::from_iter(volumes.iter().map(|own| own.sqrt())));
         let weighted = Mat::from_fn(count, count, |i, j| roots[i] * own[i * count + j] * roots[j]);
         let Ok(eigen) = weighted.self_adjoint_eigen(Side::Lower) else {
-            return Self {
-                shares: vec![1.0],
-                values: vec![f64::NAN; sites.len()],
-                is_local: false,
-            };
+            return Self::single(vec![f64::NAN; sites.len()]);
         };
         let power = |mode: usize| eigen.S()[count - 1 - mode];
         let width = (0..count.min(most))
@@ -173,7 +143,11 @@ impl Modes {
                 .zip(row)
                 .for_each(|(share, value)| *share += value * value * bulk / volume);
         }
-        Self { shares, values, is_local: false }
+        let spectrum =
+            Spectrum::new(kernel, unknowns, axes).filter(|_| shares.iter().sum::<f64>() < ENOUGH);
+        let rest =
+            spectrum.map(|spectrum| Rest::Waves { spectrum, sites: sites.into(), marks, mixing });
+        Self { shares, values, is_local: false, rest }
     }
 
     /// out += weight × the leading modes at a site.
@@ -187,8 +161,8 @@ impl Modes {
         }
     }
 
-    /// So many fixed, arbitrary sums of the modes after the first `count`. On average they have the
-    /// covariance of those. Each `salt` gives other sums.
+    /// So many fixed, arbitrary sums of all that the first `count` modes leave out. On average they
+    /// have its covariance. Each `salt` gives other sums.
     pub fn sketch(&self, count: usize, width: usize, salt: usize) -> Self {
         let (modes, hasher) = (self.shares.len(), BuildHasherDefault::<DefaultHasher>::default());
         let sign = |at: usize| if hasher.hash_one((salt, at)) % 2 == 0 { 1.0 } else { -1.0 };
@@ -202,24 +176,29 @@ impl Modes {
                 sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += value * weight);
             }
         }
-        Self { shares: vec![0.0; width], values, is_local: false }
+        let mut signs = (modes * width..).map(|at| sign(at) / (width as f64).sqrt());
+        for column in 0..width {
+            let rest = self.draw_rest(&mut || signs.next().unwrap_or_default());
+            values.chunks_mut(width).zip(rest).for_each(|(sums, value)| sums[column] += value);
+        }
+        Self { shares: vec![0.0; width], values, is_local: false, rest: None }
     }
 
-    /// The noise at each site, for one draw of the modes' weights.
+    /// The noise at each site, from standard normal numbers.
     pub fn draw(&self, normal: &mut dyn FnMut() -> f64) -> Vec<f64> {
-        let weights = Vec::from_iter(self.shares.iter().map(|_| normal()));
         if self.is_local {
-            return self
-                .values
-                .iter()
-                .zip(weights)
-                .map(|(deviation, weight)| deviation * weight)
-                .collect();
+            return self.values.iter().map(|deviation| deviation * normal()).collect();
         }
-        self.values
-            .chunks(weights.len())
-            .map(|row| row.iter().zip(&weights).map(|(a, b)| a * b).sum())
-            .collect()
+        let weights = Vec::from_iter(self.shares.iter().map(|_| normal()));
+        let sum = |row: &[f64]| row.iter().zip(&weights).map(|(a, b)| a * b).sum::<f64>();
+        let mut drawn = Vec::from_iter(self.values.chunks(weights.len()).map(sum));
+        drawn.iter_mut().zip(self.draw_rest(normal)).for_each(|(own, rest)| *own += rest);
+        drawn
+    }
+
+    /// It is empty where the modes are enough.
+    fn draw_rest(&self, normal: &mut dyn FnMut() -> f64) -> Vec<f64> {
+        self.rest.as_ref().map_or(vec![], |rest| rest.draw(&self.values, self.shares.len(), normal))
     }
 }
 
@@ -229,16 +208,16 @@ fn landmarks(
     sites: &[Point],
     bulks: &[f64],
     count: usize,
-) -> (Vec<Point>, Vec<f64>) {
+) -> (Vec<usize>, Vec<f64>) {
     if sites.len() <= count {
-        return (sites.into(), bulks.into());
+        return ((0..sites.len()).collect(), bulks.into());
     }
     let (mut marks, mut nearest, mut next) = (vec![], vec![(f64::INFINITY, 0); sites.len()], 0);
     for mark in 0..count {
-        marks.push(sites[next]);
+        marks.push(next);
         let mut farthest = 0.0;
         for (index, (own, &site)) in nearest.iter_mut().zip(sites).enumerate() {
-            let gaps = gaps(axes, site, marks[mark]);
+            let gaps = gaps(axes, site, sites[marks[mark]]);
             if dot(gaps, gaps) < own.0 {
                 *own = (dot(gaps, gaps), mark);
             }

@@ -12,7 +12,7 @@ use crate::error::{Cause, Failure};
 use crate::noise::{self, Modes, Noises, Source};
 use crate::solver::each_row;
 
-/// A draw leaves out the modes of a smooth noise beyond this many.
+/// The most modes that a draw of a smooth noise is made from.
 const MOST_DRAWN: usize = 512;
 /// A sketch reaches three times as far into the modes as a root does, and this far at least.
 const FEWEST_SKETCHED: usize = 128;

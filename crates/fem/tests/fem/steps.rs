@@ -1,6 +1,6 @@
 //! The stepper: its tangent, its noise, its solvers and its failures.
 
-use latentfem_fem::{Cause, Discretisation, Root, Shape, Stepping};
+use latentfem_fem::{Cause, Discretisation, Dynamics, Root, Shape, Stepping};
 use latentfem_kalman::{Schedule, Stop, Wanted};
 use latentfem_lang::schema::Scheme;
 use latentfem_lang::{Expr, Point};
@@ -286,5 +286,47 @@ fn a_sensor_at_an_unknown_place_goes_round_a_ring() {
             |(i, weight): &(usize, Expr)| weight.given(&[place]).number().unwrap() * state[*i];
         let read: f64 = sensor.probe.iter().map(term).sum();
         assert!((read - (std::f64::consts::PI * place).sin()).abs() < 1e-3, "{read} at {place}");
+    }
+}
+
+/// The mean of `covariance` over the pairs of nodes that are this far apart along x.
+fn at_lag(dynamics: &Dynamics, lag: f64, covariance: impl Fn(usize, usize) -> f64) -> f64 {
+    let space = dynamics.space();
+    let pairs = Vec::from_iter((0..space.size).filter_map(|a| {
+        let [x, y, z] = space.place(a).filter(|place| place[0] + lag < 1.0)?;
+        let near = space.probe(0, [x + lag, y, z]).into_iter().find(|own| own.1 > 0.5);
+        Some(covariance(a, near?.0))
+    }));
+    pairs.iter().sum::<f64>() / pairs.len() as f64
+}
+
+#[test]
+fn a_noise_too_fine_for_its_modes_keeps_its_covariance() {
+    const CELLS: usize = 36;
+    let bell: fn(f64) -> f64 = |cells| (-0.5 * (cells / 0.72f64).powi(2)).exp();
+    for (kernel, truth) in [
+        ("length=0.02", bell),
+        ("length=0.1, matern=0.5", |cells| (-cells / 3.6).exp()),
+        ("length=0", |cells| f64::from(cells == 0.0)),
+    ] {
+        let text = format!(
+            "domain = {{ x = [0, 1], y = [0, 1], periodic = ['y'] }}
+            fields.u = {{ equation = 'u_t = 0', initial = 'noise(1, {kernel})' }}"
+        );
+        let dynamics = dynamics(&text, None, CELLS);
+        let mut stepper = dynamics.bind(&[], 0);
+        stepper.sketched = 16;
+        let (_, root) = stepper.start(0.0, 64).unwrap();
+        let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
+        let normal = &mut || random.sample(rand_distr::StandardNormal);
+        let draws = Vec::from_iter((0..100).map(|_| stepper.draw_start(0.0, normal).unwrap()));
+        for cells in [0.0, 1.0, 3.0] {
+            let lag = cells / CELLS as f64;
+            let drawn =
+                at_lag(&dynamics, lag, |a, b| draws.iter().map(|u| u[a] * u[b] / 100.0).sum());
+            for found in [drawn, at_lag(&dynamics, lag, |a, b| covariance(&root, a, b))] {
+                assert!((found - truth(cells)).abs() < 0.05, "{found} at {cells} cells: {kernel}");
+            }
+        }
     }
 }
