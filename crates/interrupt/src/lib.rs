@@ -26,21 +26,29 @@ impl Interrupt {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Does the work on threads of its own, by default one for each core. Gives `None` if the
-    /// interrupt cut it short.
+    /// Does the work on threads of its own, by default one for each core, or on one if the system
+    /// refuses so many. Gives `None` if the interrupt cut it short.
     pub fn run<T: Send>(
         &self,
         threads: Option<NonZeroUsize>,
         work: impl FnOnce() -> T + Send,
     ) -> Option<T> {
-        let interrupt = self.clone();
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads.map_or(0, |threads| threads.get().min(1024)))
-            .stack_size(16 << 20)
-            .start_handler(move |_| WATCHED.with(|watched| drop(watched.set(interrupt.clone()))))
-            .build()
-            .expect("threads can be started");
-        match catch_unwind(AssertUnwindSafe(|| pool.install(work))) {
+        let mut work = Some(work);
+        let mut attempt = |threads: usize| {
+            let watch = |thread: rayon::ThreadBuilder| {
+                WATCHED.with(|watched| drop(watched.set(self.clone())));
+                thread.run();
+            };
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
+            pool.build_scoped(watch, |pool| {
+                let work = work.take().expect("one pool is built");
+                catch_unwind(AssertUnwindSafe(|| pool.install(work)))
+            })
+        };
+        // A limit on processes or memory may refuse so many, and their number changes no result.
+        let done =
+            attempt(threads.map_or(0, |threads| threads.get().min(1024))).or_else(|_| attempt(1));
+        match done.expect("a thread can be started") {
             Ok(done) => Some(done),
             Err(_) if self.is_raised() => None,
             Err(panic) => resume_unwind(panic),
