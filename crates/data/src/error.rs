@@ -11,6 +11,8 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{file}: cannot be read: {cause}. Check the path and its permissions")]
     Unreadable { file: PathBuf, cause: io::Error },
+    #[error("{file:?}: there is no such file. Put a path that has backslashes in single quotes")]
+    Escaped { file: PathBuf },
     #[error("{file}: the file is damaged or cut short ({reason}). Copy or export it again")]
     Damaged { file: PathBuf, reason: String },
     #[error("{file}: {what} cannot be read. {remedy}")]
@@ -50,6 +52,28 @@ pub enum Error {
     DateFormat { cell: Box<Cell>, format: String, reason: String },
     #[error("{0} reads as more than one date. Set `date_format` to {1}")]
     AmbiguousDate(Cell, String),
+    #[error(
+        "{0} follows a jump of an hour, on a night when clocks change. Set `timezone` to the \
+         clock's, such as \"Europe/Berlin\", or to \"UTC\" if it keeps no summer time"
+    )]
+    ClockChange(Cell),
+    #[error(
+        "{0} lies in the hour that the clocks of `timezone` skip. \
+         If this clock keeps no summer time, remove that key"
+    )]
+    SkippedTime(Cell),
+    #[error(
+        "{file}: there is no `timezone` \"{name}\". \
+         Give one such as \"Europe/Berlin\", \"America/Chicago\" or \"UTC\""
+    )]
+    UnknownZone { file: PathBuf, name: String },
+    #[error(
+        "{0} starts the times again under a repeated header. Add a `run` column to tell the logs \
+         apart, or make the times run on"
+    )]
+    Restart(Cell),
+    #[error("{0} is not in UTF-8. Save the file as \"CSV UTF-8\"")]
+    Illegible(Cell),
     #[error("{file}: {problem}. Set `sheet` to one of: {}", sheets.join(", "))]
     Sheet { file: PathBuf, problem: String, sheets: Vec<String> },
 

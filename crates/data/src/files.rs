@@ -1,19 +1,66 @@
-//! Opening, recognising, listing and hashing files.
+//! Finding, opening, listing and hashing files.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
+use crate::names;
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Unreadable { file: path.into(), cause }
+    move |cause| match path.to_string_lossy().contains(char::is_control) {
+        // Between double quotes, TOML reads the `\t` of "logs\today.csv" as a tab.
+        true => Error::Escaped { file: path.into() },
+        false => Error::Unreadable { file: path.into(), cause },
+    }
+}
+
+/// A path from a folder. One written on Windows, with backslashes or in another case, works anywhere.
+pub fn locate(folder: &Path, path: &Path) -> PathBuf {
+    let written = folder.join(path);
+    if written.exists() {
+        return written;
+    }
+    let step = |parent: PathBuf, part: &std::ffi::OsStr| {
+        if parent.join(part).exists() {
+            return Some(parent.join(part));
+        }
+        let wanted = name(part.as_ref()).to_lowercase();
+        let mut alike = entries(&Path::new(".").join(&parent)).ok()?;
+        alike.retain(|entry| name(entry).to_lowercase() == wanted);
+        let [entry] = &alike[..] else { return None };
+        Some(parent.join(entry.file_name()?))
+    };
+    let slashed = PathBuf::from(path.to_string_lossy().replace('\\', "/"));
+    slashed.iter().try_fold(folder.into(), step).unwrap_or(written)
 }
 
 pub(crate) fn open(path: &Path) -> Result<BufReader<File>> {
     File::open(path).map(|file| BufReader::with_capacity(1 << 16, file)).map_err(unreadable(path))
+}
+
+/// The file's text: UTF-8, or what its byte-order mark says.
+pub(crate) fn decoded(path: &Path) -> Result<impl BufRead + use<>> {
+    let decoder = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(open(path)?);
+    Ok(BufReader::with_capacity(1 << 16, decoder))
+}
+
+/// The whole text of a file of up to 64 MB.
+pub fn read_text(path: &Path) -> Result<String> {
+    const LONGEST: u64 = 1 << 26;
+    let (mut reader, mut text) = (decoded(path)?.take(LONGEST), String::new());
+    let read = reader.read_to_string(&mut text);
+    if reader.limit() == 0 {
+        let remedy = "Put the data in a file of their own";
+        return Err(Error::unsupported(path, "a problem file of more than 64 MB", remedy));
+    }
+    read.map(|_| text).map_err(unreadable(path))
 }
 
 /// The file's first bytes, `limit` at most.
@@ -32,7 +79,7 @@ pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 pub(crate) fn name(path: &Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+    names::composed(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
 }
 
 /// A folder's entries in natural order (`2.png` before `10.png`), without the hidden ones.

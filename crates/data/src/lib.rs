@@ -6,12 +6,15 @@ mod array;
 mod error;
 mod files;
 mod frames;
+mod limits;
+mod names;
 mod origin;
 mod table;
 
 pub use array::{NpzWriter, read_npz, write_npy};
 pub use error::{Cell, Error};
-pub use files::sha256;
+pub use files::{locate, read_text, sha256};
 pub use frames::{Clip, FrameOptions, Frames, read_frames};
+pub use names::plain;
 pub use origin::{Arrays, Data};
-pub use table::{Table, TableOptions, Times, date, plain, read_table, read_text, seconds_of};
+pub use table::{Table, TableOptions, Times, date, read_table, seconds_of};

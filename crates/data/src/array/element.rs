@@ -10,6 +10,8 @@ pub(crate) enum Kind {
         tick: f64,
         dated: bool,
     },
+    /// A count of so many months since 1970.
+    Months(i64),
     Utf8,
     Utf32,
 }
@@ -30,7 +32,7 @@ impl Element {
         let exists = match kind {
             Kind::Unsigned | Kind::Signed => matches!(size, 1 | 2 | 4 | 8),
             Kind::Float => matches!(size, 2 | 4 | 8),
-            Kind::Time { .. } => size == 8,
+            Kind::Time { .. } | Kind::Months(_) => size == 8,
             Kind::Utf8 | Kind::Utf32 => (1..1 << 20).contains(&size),
         };
         exists.then_some(Self { kind, size, big_endian })
@@ -75,6 +77,7 @@ impl Element {
             (Kind::Time { tick, .. }, _) => {
                 each!(i64, |n| if n == i64::MIN { f64::NAN } else { n as f64 * tick })
             }
+            (Kind::Months(step), _) => each!(i64, |n: i64| start_of_month(n.saturating_mul(step))),
             (Kind::Utf8 | Kind::Utf32, _) => values.fill(f64::NAN),
         }
     }
@@ -88,4 +91,11 @@ impl Element {
         };
         text.trim_end_matches('\0').to_owned()
     }
+}
+
+/// In seconds since 1970, as the months are counted.
+fn start_of_month(months: i64) -> f64 {
+    let epoch = jiff::civil::date(1970, 1, 1);
+    let day = jiff::Span::new().try_months(months).and_then(|span| epoch.checked_add(span));
+    day.map_or(f64::NAN, |day| day.duration_since(epoch).as_secs_f64())
 }

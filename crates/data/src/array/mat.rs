@@ -8,7 +8,7 @@ use std::path::Path;
 
 use flate2::bufread::ZlibDecoder;
 
-use super::{Array, Element, Field, Kind, Packing, read_bytes, read_exactly, skip};
+use super::{Array, Element, Field, Kind, Packing, read_bytes, read_header, skip};
 use crate::error::{Error, InFile, Result};
 use crate::files;
 
@@ -100,8 +100,8 @@ impl Walk<'_> {
     }
 
     fn bytes(&mut self) -> io::Result<Vec<u8>> {
-        let (tag, mut bytes) = (self.tag()?, Vec::new());
-        read_exactly(self.reader, tag.length as usize, &mut bytes)?;
+        let tag = self.tag()?;
+        let bytes = read_header(self.reader, tag.length as usize)?;
         self.at += tag.length;
         self.leave(&tag)?;
         Ok(bytes)

@@ -17,7 +17,7 @@ pub(crate) use element::{Element, Kind};
 pub use write::{NpzWriter, write_npy};
 
 use crate::error::{Error, InFile, Result};
-use crate::files;
+use crate::{files, limits};
 
 /// Deflate expands its input at most this many times.
 const MOST_INFLATION: u64 = 1032;
@@ -54,6 +54,14 @@ pub(crate) struct Array {
     packing: Packing,
     /// Where the items begin in the unpacked stream.
     offset: u64,
+}
+
+/// One field of all the items.
+pub(crate) enum Values {
+    /// With the last index fastest.
+    Numbers(Vec<f64>),
+    /// In the file's order.
+    Strings(Vec<String>),
 }
 
 impl std::fmt::Debug for Array {
@@ -102,7 +110,7 @@ pub fn read_npz(path: impl AsRef<Path>) -> Result<Vec<(String, Vec<usize>, Vec<f
     arrays
         .map(|array| {
             array.check_size()?;
-            let values = array.numbers(0)?;
+            let values = array.numbers()?;
             Ok((array.name, array.shape, values))
         })
         .collect()
@@ -144,81 +152,142 @@ impl Array {
         }
     }
 
-    /// Hands the items' bytes to `consume`, then verifies the stream's checksum if it has one.
+    /// Hands the items' bytes to `consume`, which reads them all.
     pub fn stream(&self, consume: &mut dyn FnMut(&mut dyn Read) -> Result<()>) -> Result<()> {
-        let path = &self.file;
-        let mut unpacked = |reader: &mut dyn Read| {
-            skip(reader, self.offset).or_damaged(path)?;
-            consume(reader)?;
+        stream_all(&[self], &mut |_, reader| consume(reader))
+    }
+
+    pub fn hash(&self, hasher: &mut Sha256) -> Result<()> {
+        hasher.update(self.describe());
+        self.stream(&mut |reader| self.blocks(reader, |bytes| hasher.update(bytes)))
+    }
+
+    /// Of each field.
+    pub fn values(&self) -> Result<Vec<Values>> {
+        let mut own = Vec::new();
+        read_all(&[self], &mut |_, values| own = values)?;
+        Ok(own)
+    }
+
+    /// The values of its first field; none if that is text.
+    pub fn numbers(&self) -> Result<Vec<f64>> {
+        Ok(match self.values()?.swap_remove(0) {
+            Values::Numbers(values) => values,
+            Values::Strings(_) => vec![],
+        })
+    }
+
+    /// Visits the bytes a block of whole items at a time.
+    fn blocks(&self, reader: &mut dyn Read, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let (item, mut block) = (self.item_size(), Vec::new());
+        let step = (1 << 20) / item + 1;
+        for first in (0..self.len()).step_by(step) {
+            let count = step.min(self.len() - first);
+            read_exactly(reader, count * item, &mut block).or_damaged(&self.file)?;
+            visit(&block);
+        }
+        Ok(())
+    }
+
+    fn decode(&self, reader: &mut dyn Read) -> Result<Vec<Values>> {
+        let too_large = |_| Error::TooLarge { file: self.file.clone() };
+        let (item, mut all, mut own) = (self.item_size(), Vec::new(), Vec::new());
+        // Long text counts as the numbers that would fit in its place.
+        limits::check_table(&self.file, 0, (self.len() * item / 8) as u64)?;
+        for field in &self.fields {
+            let (mut numbers, mut strings) = (Vec::new(), Vec::new());
+            all.push(if field.element.is_text() {
+                strings.try_reserve_exact(self.len()).map_err(too_large)?;
+                Values::Strings(strings)
+            } else {
+                numbers.try_reserve_exact(self.len()).map_err(too_large)?;
+                Values::Numbers(numbers)
+            });
+        }
+        self.blocks(reader, |block| {
+            let mut start = 0;
+            for (&Field { element, .. }, values) in self.fields.iter().zip(&mut all) {
+                let bytes = if element.size == item {
+                    block
+                } else {
+                    own.clear();
+                    block
+                        .chunks_exact(item)
+                        .for_each(|it| own.extend(&it[start..][..element.size]));
+                    &own
+                };
+                values.extend(element, bytes);
+                start += element.size;
+            }
+        })?;
+        for values in all.iter_mut().filter(|_| self.fortran && self.shape.len() > 1) {
+            if let Values::Numbers(values) = values {
+                *values =
+                    (0..values.len()).map(|i| values[fortran_index(i, &self.shape)]).collect();
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Values {
+    fn extend(&mut self, element: Element, bytes: &[u8]) {
+        match self {
+            Self::Numbers(values) => {
+                let start = values.len();
+                values.resize(start + bytes.len() / element.size, 0.0);
+                element.decode(bytes, &mut values[start..]);
+            }
+            Self::Strings(strings) => {
+                strings.extend(bytes.chunks_exact(element.size).map(|item| element.text(item)));
+            }
+        }
+    }
+}
+
+/// Hands over the values of each field of some arrays of one file, in one pass over it.
+pub(crate) fn read_all(arrays: &[&Array], take: &mut dyn FnMut(&Array, Vec<Values>)) -> Result<()> {
+    stream_all(arrays, &mut |array, reader| array.decode(reader).map(|values| take(array, values)))
+}
+
+/// Hands each array's bytes to `consume`, which reads them all, and verifies any checksum.
+fn stream_all(
+    arrays: &[&Array],
+    consume: &mut dyn FnMut(&Array, &mut dyn Read) -> Result<()>,
+) -> Result<()> {
+    // The fields of a MATLAB structure follow each other in one stream.
+    let share_a_stream = |a: &&Array, b: &&Array| matches!((&a.packing, &b.packing), (Packing::Zlib { start: a }, Packing::Zlib { start: b }) if a == b);
+    let mut archive = None;
+    for together in arrays.chunk_by(share_a_stream) {
+        let (first, path) = (together[0], &together[0].file);
+        let mut unpack = |reader: &mut dyn Read| {
+            let mut at = 0;
+            for array in together {
+                skip(reader, array.offset.saturating_sub(at)).or_damaged(path)?;
+                consume(array, reader)?;
+                at = array.offset + (array.len() * array.item_size()) as u64;
+            }
             skip(reader, u64::MAX).or_damaged(path)
         };
         let from = |start| {
             let mut file = files::open(path)?;
             file.seek(SeekFrom::Start(start)).or_damaged(path).map(|_| file)
         };
-        match self.packing {
-            Packing::Memory(ref bytes) => consume(&mut (**bytes).as_ref()),
-            Packing::Plain => consume(&mut from(self.offset)?),
-            Packing::Gzip => unpacked(&mut GzDecoder::new(from(0)?)),
-            Packing::Zlib { start } => unpacked(&mut ZlibDecoder::new(from(start)?)),
+        match first.packing {
+            Packing::Memory(ref bytes) => consume(first, &mut (**bytes).as_ref()),
+            Packing::Plain => consume(first, &mut from(first.offset)?),
+            Packing::Gzip => unpack(&mut GzDecoder::new(from(0)?)),
+            Packing::Zlib { start } => unpack(&mut ZlibDecoder::new(from(start)?)),
             Packing::Zip { entry } => {
-                let mut archive = zip::ZipArchive::new(from(0)?).or_damaged(path)?;
-                unpacked(&mut archive.by_index(entry).or_damaged(path)?)
+                let archive = match &mut archive {
+                    Some(archive) => archive,
+                    none => none.insert(zip::ZipArchive::new(from(0)?).or_damaged(path)?),
+                };
+                unpack(&mut archive.by_index(entry).or_damaged(path)?)
             }
-        }
+        }?;
     }
-
-    /// Of an array of plain items.
-    pub fn hash(&self, hasher: &mut Sha256) -> Result<()> {
-        hasher.update(self.describe());
-        self.blocks(0, |bytes| hasher.update(bytes))
-    }
-
-    /// Visits one field's bytes, a block of items at a time, in the file's order.
-    fn blocks(&self, field: usize, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        let (item, size) = (self.item_size(), self.fields[field].element.size);
-        let start: usize = self.fields[..field].iter().map(|field| field.element.size).sum();
-        let step = (1 << 16) / item + 1;
-        self.stream(&mut |reader| {
-            let mut block = Vec::new();
-            for first in (0..self.len()).step_by(step) {
-                let count = step.min(self.len() - first);
-                read_exactly(reader, count * item, &mut block).or_damaged(&self.file)?;
-                if size < item {
-                    for i in 0..count {
-                        block.copy_within(i * item + start..i * item + start + size, i * size);
-                    }
-                }
-                visit(&block[..count * size]);
-            }
-            Ok(())
-        })
-    }
-
-    /// One field's values, with the last index fastest.
-    pub fn numbers(&self, field: usize) -> Result<Vec<f64>> {
-        let element = self.fields[field].element;
-        let mut values = Vec::new();
-        self.blocks(field, |bytes| {
-            let start = values.len();
-            values.resize(start + bytes.len() / element.size, 0.0);
-            element.decode(bytes, &mut values[start..]);
-        })?;
-        if self.fortran && self.shape.len() > 1 {
-            values = (0..values.len()).map(|i| values[fortran_index(i, &self.shape)]).collect();
-        }
-        Ok(values)
-    }
-
-    /// One text field's values, in the file's order.
-    pub fn strings(&self, field: usize) -> Result<Vec<String>> {
-        let element = self.fields[field].element;
-        let mut strings = Vec::new();
-        self.blocks(field, |bytes| {
-            strings.extend(bytes.chunks_exact(element.size).map(|item| element.text(item)));
-        })?;
-        Ok(strings)
-    }
+    Ok(())
 }
 
 impl Field {
@@ -250,6 +319,14 @@ pub(crate) fn read_exactly(
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     Ok(())
+}
+
+fn read_header(reader: &mut dyn Read, count: usize) -> io::Result<Vec<u8>> {
+    if count > limits::LONGEST_LINE {
+        return Err(io::Error::other("a header of more than a megabyte"));
+    }
+    let mut bytes = Vec::new();
+    read_exactly(reader, count, &mut bytes).map(|()| bytes)
 }
 
 fn read_bytes<const N: usize>(reader: &mut dyn Read) -> io::Result<[u8; N]> {

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::{Array, Element, Field, Kind, Packing, read_bytes, read_exactly};
+use super::{Array, Element, Field, Kind, Packing, read_bytes, read_header};
 use crate::error::{Error, InFile, Result};
 use crate::files;
 
@@ -24,8 +24,7 @@ pub(super) fn array(
     let mut length = [0; 4];
     let digits = if start[6] == 1 { 2 } else { 4 };
     reader.read_exact(&mut length[..digits]).or_damaged(path)?;
-    let mut header = Vec::new();
-    read_exactly(reader, u32::from_le_bytes(length) as usize, &mut header).or_damaged(path)?;
+    let header = read_header(reader, u32::from_le_bytes(length) as usize).or_damaged(path)?;
     let offset = (start.len() + digits + header.len()) as u64;
     // Before version 3 the header is in Latin-1.
     let header: String = match start[6] {
@@ -69,18 +68,25 @@ fn shape(text: &str) -> Option<Vec<usize>> {
     sides.filter(|side| !side.is_empty()).map(|side| side.parse().ok()).collect()
 }
 
-/// Reads `'<f8'` or `[('t', '<f8'), ('name', '<U5')]`.
+/// Reads `'<f8'` or `[('t', '<f8'), ("it's", '<U5')]`.
 fn fields(descr: &str) -> Option<Vec<Field>> {
-    let parts: Vec<&str> = descr.split('\'').collect();
-    if !descr.starts_with('[') {
-        return Some(Field::plain(element(parts.get(1)?)?));
-    }
-    let field = |&[name, comma, code, end]: &[&str; 4]| {
-        let flat = comma.trim() == "," && end.starts_with(')');
-        Some(Field { name: name.to_owned(), element: element(code).filter(|_| flat)? })
+    let Some(mut rest) = descr.strip_prefix('[') else {
+        return Some(Field::plain(element(quoted(descr)?.0)?));
     };
-    let fields: Vec<Field> = parts[1..].as_chunks().0.iter().map(field).collect::<Option<_>>()?;
-    (!fields.is_empty()).then_some(fields)
+    let mut fields = Vec::new();
+    while let Some(field) = rest.trim_start_matches([',', ' ']).strip_prefix('(') {
+        let (name, after) = quoted(field)?;
+        let (code, after) = quoted(after.strip_prefix(',')?)?;
+        fields.push(Field { name: name.to_owned(), element: element(code)? });
+        rest = after.strip_prefix(')')?;
+    }
+    (rest.starts_with(']') && !fields.is_empty()).then_some(fields)
+}
+
+/// The Python string at the start, and what follows it.
+fn quoted(text: &str) -> Option<(&str, &str)> {
+    let (quote, rest) = text.trim_start().split_at_checked(1)?;
+    rest.split_once(quote).filter(|_| matches!(quote, "'" | "\""))
 }
 
 fn element(code: &str) -> Option<Element> {
@@ -92,14 +98,20 @@ fn element(code: &str) -> Option<Element> {
         b'f' => (Kind::Float, count),
         b'S' | b'V' => (Kind::Utf8, count),
         b'U' => (Kind::Utf32, count.checked_mul(4)?),
-        letter @ (b'M' | b'm') => (Kind::Time { tick: tick(unit)?, dated: letter == b'M' }, count),
+        letter @ (b'M' | b'm') => (time(unit.strip_suffix(']')?, letter == b'M')?, count),
         _ => return None,
     };
     Element::new(kind, size, code.starts_with('>'))
 }
 
-fn tick(unit: &str) -> Option<f64> {
-    Some(match unit.strip_suffix(']')? {
+/// Reads a unit such as `ms` or `15m`.
+fn time(unit: &str, dated: bool) -> Option<Kind> {
+    let (count, unit) = unit.split_at(unit.find(char::is_alphabetic)?);
+    let count: u32 = if count.is_empty() { 1 } else { count.parse().ok()? };
+    let tick = match unit {
+        "Y" if dated => return Some(Kind::Months(12 * i64::from(count))),
+        "M" if dated => return Some(Kind::Months(count.into())),
+        "W" => 604800.0,
         "D" => 86400.0,
         "h" => 3600.0,
         "m" => 60.0,
@@ -108,5 +120,6 @@ fn tick(unit: &str) -> Option<f64> {
         "us" => 1e-6,
         "ns" => 1e-9,
         _ => return None,
-    })
+    };
+    Some(Kind::Time { tick: tick * f64::from(count), dated })
 }

@@ -8,6 +8,7 @@ use super::view::View;
 use super::{Clip, FrameOptions, Frames, Gap, Picture, pictures};
 use crate::array::Element;
 use crate::error::{Error, Result};
+use crate::limits;
 
 pub(super) fn collect(
     path: &Path,
@@ -81,6 +82,7 @@ impl Collector<'_> {
         scaled: bool,
     ) -> Result<()> {
         latentfem_interrupt::poll();
+        limits::check_frames(file, self.frames.len())?;
         let view = match self.view.take() {
             Some(view) if view.source == source => view,
             _ => self.new_view(file, source)?,
@@ -128,7 +130,7 @@ impl Collector<'_> {
         Ok(view)
     }
 
-    /// Makes a clip of the frames since the last one, without the missing frames at its end.
+    /// Makes a clip of the frames since the last one.
     fn end_clip(&mut self, file: &Path, name: String) -> Result<()> {
         let frames = &mut self.frames;
         let start = frames.clips.last().map_or(0, |clip| clip.frames.end);

@@ -10,7 +10,7 @@ use super::source::{Event, Sink};
 use super::view::View;
 use crate::array::{Element, Kind};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{files, limits};
 
 /// Timestamps are logged in these parts of a second.
 const TICKS: f64 = 1e9;
@@ -23,10 +23,18 @@ pub(super) struct Video {
     pub path: PathBuf,
     /// Height and width, after the rotation that the file asks for.
     pub size: [usize; 2],
-    /// Whether samples have more than ten bits.
-    pub deep: bool,
-    /// The option that keeps every frame once, which ffmpeg 5.1 renamed.
+    /// The pixel format to ask for.
+    format: String,
+    call: Call,
+}
+
+/// The options that depend on ffmpeg's version and on the file.
+#[derive(Clone, Copy)]
+struct Call {
+    /// What keeps every frame once, which ffmpeg 5.1 renamed.
     passthrough: &'static str,
+    /// Whether to say that a `%d` in the name stands for no series. Only pictures take that option.
+    literal: bool,
 }
 
 impl Video {
@@ -39,7 +47,7 @@ impl Video {
         {
             return Err(Error::damaged(path, "it is shorter than its header says"));
         }
-        let describe = |passthrough| {
+        let describe = |call| {
             let options = "-loglevel level+info -map_metadata -1 -frames:v 1 -f null";
             let (mut frame, mut reason) = (String::new(), None);
             let listen = |line: &str| match line
@@ -50,27 +58,40 @@ impl Video {
                 None if line.contains(" pts_time:") => frame = line.to_owned(),
                 None => {}
             };
-            let succeeded = run(path, passthrough, "showinfo", options, listen, |_| Ok(()))?;
+            let succeeded = run(path, call, "showinfo", options, listen, |_| Ok(()))?;
             let failure = || fault(path, reason.as_deref().unwrap_or("it failed"));
-            succeeded.then_some((passthrough, frame)).ok_or_else(failure)
+            succeeded.then_some(frame).ok_or_else(failure)
         };
-        let (passthrough, frame) = match describe("-fps_mode") {
-            Err(Error::Video { reason, .. }) if reason.contains("fps_mode") => describe("-vsync"),
-            other => other,
-        }?;
+        let mut call =
+            Call { passthrough: "-fps_mode", literal: path.to_string_lossy().contains('%') };
+        let frame = loop {
+            let described = describe(call);
+            let lacks = |option: &str| matches!(&described, Err(Error::Video { reason, .. }) if reason.contains(option));
+            if call.passthrough == "-fps_mode" && lacks("fps_mode") {
+                call.passthrough = "-vsync";
+            } else if call.literal && lacks("pattern_type") {
+                call.literal = false;
+            } else {
+                break described?;
+            }
+        };
         let size = field(&frame, " s:").and_then(|size| size.split_once('x'));
         let size =
             size.and_then(|(width, height)| Some([height.parse().ok()?, width.parse().ok()?]));
         let size = size.ok_or_else(|| fault(path, "no frames"))?;
-        let format = field(&frame, " fmt:").unwrap_or_default();
-        let bits = format.strip_suffix("le").or_else(|| format.strip_suffix("be")).unwrap_or("");
-        let deep = ["12", "14", "16", "32", "48", "64"].iter().any(|depth| bits.ends_with(depth));
-        Ok(Self { path: path.into(), size, deep, passthrough })
+        let format = output_format(field(&frame, " fmt:").unwrap_or_default());
+        Ok(Self { path: path.into(), size, format, call })
+    }
+
+    /// Whether samples come in two bytes.
+    pub fn is_deep(&self) -> bool {
+        self.format != "rgb24"
     }
 
     pub fn stream(&self, view: &View, sink: Sink) -> Result<()> {
         let ([left, top, width, height], size @ [rows, columns]) = (view.crop, view.scaled);
-        let (format, depth) = if self.deep { ("rgb48", 2) } else { ("rgb24", 1) };
+        let (format, depth) = (&self.format, 1 + usize::from(self.is_deep()));
+        let channels = if format.starts_with("gray") { 1 } else { 3 };
         // The last step spaces the frames evenly, so that none clashes with another on output.
         let filters = format!(
             "crop={width}:{height}:{left}:{top}:exact=1,\
@@ -84,11 +105,11 @@ impl Video {
             _ if line == "seen=1" => {}
             _ => drop(reason.get_or_insert(line.rsplit("] ").next().unwrap_or(line).to_owned())),
         };
-        let succeeded = run(&self.path, self.passthrough, &filters, &options, listen, |pixels| {
+        let succeeded = run(&self.path, self.call, &filters, &options, listen, |pixels| {
             let element = Element::native(Kind::Unsigned, depth);
-            let mut bytes = vec![0; rows * columns * 3 * depth];
+            let mut bytes = vec![0; rows * columns * channels * depth];
             while pixels.read_exact(&mut bytes).is_ok() {
-                let picture = Picture { size, channels: 3, element, bytes: &bytes };
+                let picture = Picture { size, channels, element, bytes: &bytes };
                 sink(Event::Scaled(picture, self.size))?;
                 count += 1;
             }
@@ -108,6 +129,18 @@ impl Video {
     }
 }
 
+/// Deep grey, as thermal cameras record, keeps its own counts. Colour of over ten bits gets 16.
+fn output_format(own: &str) -> String {
+    match own.strip_suffix("le").or_else(|| own.strip_suffix("be")).unwrap_or("") {
+        grey @ ("gray10" | "gray12" | "gray14" | "gray16") => grey,
+        other if ["12", "14", "16", "32", "48", "64"].iter().any(|bits| other.ends_with(bits)) => {
+            "rgb48"
+        }
+        _ => "rgb24",
+    }
+    .to_owned()
+}
+
 fn fault(path: &Path, reason: &str) -> Error {
     Error::Video { file: path.into(), reason: reason.trim_end_matches('.').to_owned() }
 }
@@ -115,7 +148,7 @@ fn fault(path: &Path, reason: &str) -> Error {
 /// Runs ffmpeg, handing its log to `listen` and its output to `consume`. True if it succeeded.
 fn run(
     path: &Path,
-    passthrough: &str,
+    call: Call,
     filters: &str,
     options: &str,
     mut listen: impl FnMut(&str) + Send,
@@ -125,17 +158,12 @@ fn run(
     let mut input = OsString::from("file:");
     input.push(path);
     let mut child = Command::new("ffmpeg")
-        .args([
-            "-nostdin",
-            "-hide_banner",
-            "-nostats",
-            "-xerror",
-            "-protocol_whitelist",
-            "file",
-            "-i",
-        ])
+        .args(["-nostdin", "-hide_banner", "-nostats", "-xerror", "-protocol_whitelist", "file"])
+        .args(["-max_pixels", &(limits::LARGEST_PICTURE / 4).to_string()])
+        .args(["-pattern_type", "none"].iter().filter(|_| call.literal))
+        .arg("-i")
         .arg(input)
-        .args(["-map", "0:V:0", passthrough, "passthrough", "-vf", filters])
+        .args(["-map", "0:V:0", call.passthrough, "passthrough", "-vf", filters])
         .args(options.split(' '))
         .arg("pipe:1")
         .env("AV_LOG_FORCE_NOCOLOR", "1")

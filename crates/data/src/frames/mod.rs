@@ -6,6 +6,7 @@ mod levels;
 mod pictures;
 mod source;
 mod stack;
+mod tiffs;
 mod view;
 mod warp;
 

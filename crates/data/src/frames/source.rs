@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::ffmpeg::Video;
 use super::stack::Stack;
 use super::view::View;
-use super::{FrameOptions, Picture, pictures};
+use super::{FrameOptions, Picture, pictures, tiffs};
 use crate::error::{Error, Result};
 use crate::{array, files};
 
@@ -22,7 +22,8 @@ const GRIDS: &[&str] = &["txt", "csv", "tsv", "dat", "asc"];
 pub(super) enum Source {
     Stack(Box<Stack>),
     Video(Video),
-    Gif(PathBuf),
+    /// A GIF, or a PNG of several frames.
+    Animation(PathBuf),
     Tiff(PathBuf),
     Still(PathBuf),
     /// A text file with a number for each pixel.
@@ -121,12 +122,12 @@ impl Source {
         }
         Ok(if is(GRIDS) {
             Self::Grid(path.into())
+        } else if is(&["gif"]) || is(&["png"]) && pictures::is_apng(path)? {
+            Self::Animation(path.into())
         } else if is(STILLS) {
             Self::Still(path.into())
         } else if is(TIFFS) {
             Self::Tiff(path.into())
-        } else if is(&["gif"]) {
-            Self::Gif(path.into())
         } else {
             Self::Video(Video::probe(path)?)
         })
@@ -136,7 +137,7 @@ impl Source {
         match self {
             Self::Stack(stack) => stack.path(),
             Self::Video(video) => &video.path,
-            Self::Gif(path) | Self::Tiff(path) | Self::Still(path) | Self::Grid(path) => path,
+            Self::Animation(path) | Self::Tiff(path) | Self::Still(path) | Self::Grid(path) => path,
         }
     }
 
@@ -144,8 +145,8 @@ impl Source {
         match self {
             Self::Stack(stack) => Ok(stack.is_still()),
             Self::Video(_) => Ok(false),
-            Self::Gif(path) => Ok(!pictures::is_animated(path)?),
-            Self::Tiff(path) => Ok(!pictures::open_tiff(path)?.more_images()),
+            Self::Animation(path) => Ok(!pictures::is_animated(path)?),
+            Self::Tiff(path) => Ok(!tiffs::open(path)?.more_images()),
             Self::Still(_) | Self::Grid(_) => Ok(true),
         }
     }
@@ -154,9 +155,9 @@ impl Source {
     pub fn is_eight_bit(&self) -> Result<bool> {
         match self {
             Self::Stack(_) | Self::Grid(_) => Ok(false),
-            Self::Video(video) => Ok(!video.deep),
-            Self::Gif(_) => Ok(true),
-            Self::Tiff(path) => pictures::tiff_is_eight_bit(path),
+            Self::Video(video) => Ok(!video.is_deep()),
+            Self::Animation(_) => Ok(true),
+            Self::Tiff(path) => tiffs::is_eight_bit(path),
             Self::Still(path) => pictures::still_is_eight_bit(path),
         }
     }
@@ -165,8 +166,8 @@ impl Source {
         match self {
             Self::Stack(stack) => stack.stream(sink),
             Self::Video(video) => video.stream(&View::new(&video.path, video.size, options)?, sink),
-            Self::Gif(path) => pictures::gif(path, sink),
-            Self::Tiff(path) => pictures::tiff(path, sink),
+            Self::Animation(path) => pictures::animation(path, sink),
+            Self::Tiff(path) => tiffs::stream(path, sink),
             Self::Still(path) => pictures::still(path, sink),
             Self::Grid(path) => pictures::grid(path, sink),
         }

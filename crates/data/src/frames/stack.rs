@@ -6,6 +6,7 @@ use super::source::{Event, Sink};
 use super::{FrameOptions, Picture};
 use crate::array::{Array, Element, fortran_index, read_exactly};
 use crate::error::{Error, InFile, Result};
+use crate::limits;
 
 const TIMED: &str = "[t, row, column] or [run, t, row, column], \
                      each with an optional last axis of 1, 3 or 4 colours";
@@ -83,11 +84,14 @@ impl Stack {
     pub fn stream(&self, sink: Sink) -> Result<()> {
         let (leading, sides) = self.array.shape.split_at(self.leading);
         let (count, length) = (leading.iter().product::<usize>(), leading.last().map_or(1, |&n| n));
-        let times =
-            self.times.as_ref().filter(|_| !self.is_still()).map(|t| t.numbers(0)).transpose()?;
-        if times.as_ref().is_some_and(|times| times.len() != length && times.len() != count) {
+        let frame_bytes = self.array.len() / count * self.element.size;
+        limits::check_frames(self.path(), count)?;
+        limits::check_picture(self.path(), frame_bytes as u64)?;
+        let times = self.times.as_ref().filter(|_| !self.is_still());
+        if times.is_some_and(|t| t.numeric().is_none() || ![length, count].contains(&t.len())) {
             return Err(Error::FrameTimes { file: self.path().into() });
         }
+        let times = times.map(Array::numbers).transpose()?;
         let mut sent = 0;
         let mut send = |bytes: &[u8]| {
             let (size, channels) = ([sides[0], sides[1]], sides.get(2).map_or(1, |&n| n));
@@ -103,7 +107,6 @@ impl Stack {
             }
             Ok(())
         };
-        let frame_bytes = self.array.len() / count * self.element.size;
         if self.array.fortran {
             return self.gather(count, frame_bytes, &mut send);
         }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::grid::{self, Axes};
 use super::header::reads_as_time;
 use super::{Column, Table};
-use crate::array::{Array, Kind};
+use crate::array::{self, Array, Field, Kind, Values};
 use crate::error::{Error, Result};
+use crate::limits;
 
 const ACCEPTED: &str = "a vector, a matrix with a column for each quantity, a record array, \
                         or several of these with one length";
@@ -17,73 +19,81 @@ pub(super) fn read(path: &Path, arrays: &[Array], wanted: &[String]) -> Result<T
         Some((&array.name[..], sides.map(|(axis, &side)| (&axis[..], side as u64)).collect()))
     });
     if let Some(variables) = named.collect::<Option<Vec<_>>>() {
-        return super::grid::read(path, &variables, wanted, |index| column(&arrays[index], 0));
+        return grid::read(path, &variables, wanted, |index| first_column(&arrays[index]));
     }
     let mut shapes = arrays.iter().filter(|array| wanted.contains(&array.name)).map(sides);
     if let Some(grid) = shapes.find_map(|sides| sides.try_into().ok()) {
-        return read_grid(path, arrays, grid);
+        return read_matrix(path, arrays, grid, wanted);
     }
     let rows = common_length(arrays).ok_or_else(|| misshapen(path, arrays, ACCEPTED))?;
+    let fits = |array: &&Array| match sides(array)[..] {
+        [height, width] => (height == rows || width == rows) && array.numeric().is_some(),
+        ref sides => sides == [rows],
+    };
+    let chosen = Vec::from_iter(arrays.iter().filter(fits));
+    let widths = chosen.iter().map(|array| (array.len() / rows).saturating_mul(array.fields.len()));
+    let width = widths.fold(0, usize::saturating_add);
+    limits::check_table(path, width, (width as u64).saturating_mul(rows as u64))?;
     let mut columns = Vec::new();
-    for array in arrays {
-        let sides = sides(array);
-        let is_matrix = sides.len() == 2 && sides.contains(&rows) && array.numeric().is_some();
-        if is_matrix {
+    array::read_all(&chosen, &mut |array, fields| match (&sides(array)[..], &fields[..]) {
+        (&[height, width], [Values::Numbers(values)]) => {
             let prefix = if arrays.len() == 1 { String::new() } else { format!("{}.", array.name) };
-            let values = array.numbers(0)?;
-            let (count, step, stride) = match sides[0] == rows {
-                true => (sides[1], 1, sides[1]),
-                false => (sides[0], rows, 1),
-            };
+            let (count, step, stride) =
+                if height == rows { (width, 1, width) } else { (height, rows, 1) };
             columns.extend((0..count).map(|i| {
                 let column =
                     values[i * step..].iter().step_by(stride).take(rows).copied().collect();
                 (format!("{prefix}{}", i + 1), Column::Numbers(column))
             }));
-        } else if sides == [rows] {
-            for (index, field) in array.fields.iter().enumerate() {
-                let name = [&field.name, &array.name].into_iter().find(|name| !name.is_empty());
-                let column = column(array, index)?;
-                columns.push((name.map_or("1", String::as_str).to_owned(), column));
-            }
         }
-    }
+        _ => columns.extend(array.fields.iter().zip(fields).filter_map(|(field, values)| {
+            // A record's field with no name is padding.
+            let name = match (&field.name[..], &array.name[..]) {
+                ("", _) if array.fields.len() > 1 => return None,
+                ("", "") => "1",
+                ("", name) | (name, _) => name,
+            };
+            Some((name.to_owned(), column(field, values)))
+        })),
+    })?;
     Ok(Table::new(path, rows, columns))
 }
 
 /// A row for each entry of the matrices of this shape, with the vectors along their sides.
-fn read_grid(path: &Path, arrays: &[Array], [height, width]: [usize; 2]) -> Result<Table> {
-    if height == width {
+fn read_matrix(
+    path: &Path,
+    arrays: &[Array],
+    shape: [usize; 2],
+    wanted: &[String],
+) -> Result<Table> {
+    if shape[0] == shape[1] {
         let accepted = "a matrix whose sides differ, which tells its times from its places; \
                         drop a row, or name its columns one by one, as in `u.1`";
         return Err(misshapen(path, arrays, accepted));
     }
-    let (rows, mut columns) = (height * width, vec![]);
-    for array in arrays.iter().filter(|array| array.fields.len() == 1) {
-        let repeats = match sides(array)[..] {
-            [length] if length == height => width,
-            [length] if length == width => 1,
-            ref sides if sides == [height, width] => 1,
-            _ => continue,
-        };
-        let spread =
-            |values: Vec<f64>| (0..rows).map(|row| values[row / repeats % values.len()]).collect();
-        let column = match column(array, 0)? {
-            Column::Numbers(values) => Column::Numbers(spread(values)),
-            Column::Stamps(values) => Column::Stamps(spread(values)),
-            Column::Text(_) => continue,
-        };
-        columns.push((array.name.clone(), column));
-    }
-    Ok(Table::new(path, rows, columns))
+    let grid: Axes = vec![("", shape[0] as u64), ("", shape[1] as u64)];
+    let axes = |array: &Array| match sides(array)[..] {
+        [length] => grid.iter().find(|axis| axis.1 == length as u64).map(|&axis| vec![axis]),
+        ref sides => (sides == shape).then(|| grid.clone()),
+    };
+    let plain = arrays.iter().filter(|array| array.fields.len() == 1);
+    let (arrays, variables): (Vec<_>, Vec<_>) =
+        plain.filter_map(|array| Some((array, (&array.name[..], axes(array)?)))).unzip();
+    grid::read(path, &variables, wanted, |index| first_column(arrays[index]))
 }
 
-fn column(array: &Array, field: usize) -> Result<Column> {
-    Ok(match array.fields[field].element.kind {
-        Kind::Utf8 | Kind::Utf32 => Column::from_strings(&array.strings(field)?),
-        Kind::Time { dated: true, .. } => Column::Stamps(array.numbers(field)?),
-        _ => Column::Numbers(array.numbers(field)?),
-    })
+fn first_column(array: &Array) -> Result<Column> {
+    Ok(column(&array.fields[0], array.values()?.swap_remove(0)))
+}
+
+fn column(field: &Field, values: Values) -> Column {
+    match (values, field.element.kind) {
+        (Values::Strings(strings), _) => Column::from_strings(&strings),
+        (Values::Numbers(values), Kind::Time { dated: true, .. } | Kind::Months(_)) => {
+            Column::Stamps(values)
+        }
+        (Values::Numbers(values), _) => Column::Numbers(values),
+    }
 }
 
 fn misshapen(path: &Path, arrays: &[Array], accepted: &'static str) -> Error {

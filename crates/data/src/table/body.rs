@@ -7,8 +7,11 @@ use super::number::{self, Mark};
 use super::record::Record;
 use super::{Column, Table, cells, header};
 use crate::error::{Error, Result};
+use crate::limits;
 
 const TOTALS: &[&str] = &["total", "totals", "sum", "mean", "average", "min", "max", "count"];
+/// Twice the rows of a spreadsheet, all of which may be exported blank.
+const MOST_DOUBTFUL: usize = 1 << 21;
 
 pub(super) struct Body<'a> {
     file: &'a Path,
@@ -16,6 +19,7 @@ pub(super) struct Body<'a> {
     sample: &'a [Record],
     columns: Vec<String>,
     lines: Vec<usize>,
+    sections: Vec<usize>,
     /// Rows that belong to the data if more data follow, and otherwise to the footer.
     doubtful: Vec<Record>,
     /// The cells that were written, and those that short rows left out.
@@ -24,15 +28,27 @@ pub(super) struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(file: &'a Path, layout: &'a Layout, sample: &'a [Record]) -> Self {
+    pub fn new(file: &'a Path, layout: &'a Layout, sample: &'a [Record]) -> Result<Self> {
         let data = sample[layout.start..].iter().filter(|record| layout.is_data(record));
         let width = match &layout.header {
             _ if layout.spaced => layout.width,
             Some(header) => header.extent().max(header.len().min(layout.extent)),
             None => data.map(Record::extent).max().unwrap_or(0),
         };
-        let (columns, lines, doubtful) = (vec![String::new(); width], Vec::new(), Vec::new());
-        Self { file, layout, sample, columns, lines, doubtful, written: 0, omitted: 0 }
+        limits::check_table(file, width, 0)?;
+        let (columns, lines, sections, doubtful) =
+            (vec![String::new(); width], vec![], vec![], vec![]);
+        Ok(Self {
+            file,
+            layout,
+            sample,
+            columns,
+            lines,
+            sections,
+            doubtful,
+            written: 0,
+            omitted: 0,
+        })
     }
 
     pub fn push(&mut self, record: &Record) -> Result<()> {
@@ -49,8 +65,14 @@ impl<'a> Body<'a> {
         if self.layout.header.as_ref().is_some_and(|header| header.repeats(record)) {
             // A logger that restarts writes its preamble again.
             self.doubtful.clear();
+            self.sections.push(record.line);
         } else if is_gap || !self.is_note(record) {
             self.doubtful.push(record.clone());
+        }
+        if self.doubtful.len() > MOST_DOUBTFUL {
+            let what =
+                format!("two million lines with no reading, from line {},", self.doubtful[0].line);
+            return Err(Error::unsupported(self.file, what, "Delete them"));
         }
         Ok(())
     }
@@ -91,8 +113,12 @@ impl<'a> Body<'a> {
         let spills = extra.find(|&content| content != Content::Missing) == Some(Content::Value);
         self.written += found;
         self.omitted += expected.min(self.layout.width).saturating_sub(found);
-        let mostly_padding = self.lines.len() * expected > 100 * self.written + (1 << 24);
-        if spills || mostly_padding || self.layout.spaced && found < expected {
+        let values = self.lines.len() as u64 * expected as u64;
+        limits::check_table(self.file, expected, values)?;
+        if spills
+            || limits::is_mostly_padding(values, self.written)
+            || self.layout.spaced && found < expected
+        {
             let (file, line) = (self.file.into(), record.line);
             return Err(Error::Ragged { file, line, found, expected });
         }
@@ -114,7 +140,12 @@ impl<'a> Body<'a> {
         let names = header::names(self.layout.header.as_ref(), self.columns.len());
         let columns = names.into_iter().zip(self.columns.into_iter().map(Column::Text));
         let table = Table::new(self.file, self.lines.len(), columns);
-        Table { lines: self.lines, mark: sole.map_or(mark, Mark::Likely), ..table }
+        Table {
+            lines: self.lines,
+            sections: self.sections,
+            mark: sole.map_or(mark, Mark::Likely),
+            ..table
+        }
     }
 }
 

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Column, Table, cells, plain};
+use super::{Column, Table, cells};
 use crate::error::{Error, Result};
-
-/// A table holds at most this many values.
-const MOST_VALUES: u64 = 1 << 28;
+use crate::{limits, plain};
 
 /// Names and lengths.
 pub(super) type Axes<'a> = Vec<(&'a str, u64)>;
@@ -39,10 +37,8 @@ pub(super) fn read(
         .iter()
         .enumerate()
         .filter(|(_, own)| own.1.iter().all(|axis| grid.contains(axis)));
-    if points(grid).saturating_mul(on_grid.clone().count() as u64) > MOST_VALUES {
-        let remedy = "Cut out the part that you need, as with `ncks` or xarray's `sel`";
-        return Err(Error::unsupported(path, "a grid of more than 268 million values", remedy));
-    }
+    let count = on_grid.clone().count();
+    limits::check_table(path, count, points(grid).saturating_mul(count as u64))?;
 
     let (mut columns, mut copies) = (vec![], vec![]);
     for (index, (name, axes)) in on_grid {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::layout::{Content, Layout};
 use super::number::is_number;
 use super::record::Record;
+use crate::names::is_illegible;
 
 const TIME_WORDS: &[&str] = &[
     "time",
@@ -96,7 +97,8 @@ pub(super) fn names(header: Option<&Record>, width: usize) -> Vec<String> {
         let name =
             cells.next().filter(|cell| !cell.is_empty()).map_or(number.to_string(), str::to_owned);
         let count = uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if *count == 1 { name } else { format!("{name} ({count})") }
+        // Illegible names only seem to be the same.
+        if *count == 1 || is_illegible(&name) { name } else { format!("{name} ({count})") }
     };
     (1..=width).map(name).collect()
 }

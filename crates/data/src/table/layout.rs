@@ -84,6 +84,14 @@ impl Layout {
         layout.score = layout.explains(sample, data);
         layout.positional = !layout.names_time() && !(0..layout.width).any(|c| orders(run, c));
 
+        // A logger may have started again after a single row.
+        let is_header = |r: &Record| layout.header.as_ref().is_some_and(|header| header.repeats(r));
+        let headed = sample.iter().position(is_header).unwrap_or(layout.start);
+        let is_row = |&at: &usize| sample[at].len() == layout.width && layout.is_data(&sample[at]);
+        let is_again = |at: usize| sample[at..layout.start].iter().any(is_header);
+        let early = (headed + 1..layout.start).find(is_row).filter(|&at| is_again(at));
+        layout.start = early.unwrap_or(layout.start);
+
         let is_gap = |r: &&Record| layout.is_gap(r) && (layout.header.is_some() || r.extent() > 0);
         layout.start -= sample[..layout.start].iter().rev().take_while(is_gap).count();
         Some(layout)

@@ -2,30 +2,36 @@
 
 mod arrays;
 mod body;
+mod clocks;
 mod grid;
 mod header;
 mod layout;
 mod netcdf;
 mod number;
 mod record;
-mod sheet;
+mod sections;
 mod stamp;
 mod text;
 mod times;
+mod workbook;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use jiff::tz::TimeZone;
+
 use crate::error::{Cell, Error, Result};
-use crate::{array, files};
+use crate::{array, files, names};
 use number::Mark;
 pub use stamp::{date, seconds_of};
-pub use text::read_text;
 pub use times::Times;
 
 #[derive(Clone, Debug, Default)]
 pub struct TableOptions {
     /// The strftime codes of the timestamps.
     pub date_format: Option<String>,
+    /// The IANA name of the zone in which timestamps that state none were written.
+    pub timezone: Option<String>,
     /// A workbook's sheet, by name or by number from 1.
     pub sheet: Option<String>,
     /// The decimal mark, `.` or `,`.
@@ -51,10 +57,13 @@ pub struct Table {
     rows: usize,
     /// Each row's line, or empty where the file has no lines.
     lines: Vec<usize>,
+    /// The lines that repeat the header.
+    sections: Vec<usize>,
     /// For a column that was spread over axes which it lacks, the rows that repeat a value.
     copies: Vec<Vec<bool>>,
     mark: Mark,
     date_format: Option<String>,
+    zone: Option<TimeZone>,
 }
 
 /// Reads delimited text, a workbook, or a NumPy, MATLAB or NetCDF file.
@@ -75,7 +84,7 @@ pub(crate) fn read(
         Some(arrays) => arrays::read(path, arrays, &options.wanted)?,
         None => match files::head(path, 8)? {
             head if netcdf::is_netcdf(&head) => netcdf::read(path, &options.wanted)?,
-            head if sheet::is_workbook(&head) => sheet::read(path, options.sheet.as_deref())?,
+            head if workbook::is_workbook(&head) => workbook::read(path, options.sheet.as_deref())?,
             _ => text::read(path, options.decimal)?,
         },
     };
@@ -84,30 +93,28 @@ pub(crate) fn read(
     }
     table.mark = options.decimal.map_or(table.mark, |mark| Mark::Stated(mark as u8));
     table.date_format.clone_from(&options.date_format);
+    if let Some(name) = &options.timezone {
+        let unknown = || Error::UnknownZone { file: path.into(), name: name.clone() };
+        table.zone = Some(clocks::zone(name).ok_or_else(unknown)?);
+    }
+    table.drop_overlaps();
     Ok(table)
 }
 
 impl Table {
-    /// A table in memory, called `name` in messages. Short columns end in missing values.
-    pub fn from_columns(name: impl AsRef<Path>, mut columns: Vec<(String, Vec<f64>)>) -> Self {
-        let rows = columns.iter().map(|(_, values)| values.len()).max().unwrap_or(0);
-        columns.iter_mut().for_each(|(_, values)| values.resize(rows, f64::NAN));
-        let columns = columns.into_iter().map(|(header, values)| (header, Column::Numbers(values)));
-        Self::new(name.as_ref(), rows, columns)
-    }
-
     fn new(file: &Path, rows: usize, columns: impl IntoIterator<Item = (String, Column)>) -> Self {
         let (headers, columns) = columns.into_iter().unzip();
-        let (lines, mark) = (Vec::new(), Mark::Likely(b'.'));
         Self {
             file: file.into(),
             headers,
             columns,
             rows,
-            lines,
+            lines: vec![],
+            sections: vec![],
             copies: vec![],
-            mark,
+            mark: Mark::Likely(b'.'),
             date_format: None,
+            zone: None,
         }
     }
 
@@ -121,9 +128,7 @@ impl Table {
 
     /// The column with this header, or the only one that differs in case and spacing alone.
     pub fn find(&self, header: &str) -> Option<usize> {
-        let wanted = plain(header);
-        let exact = self.headers.iter().position(|own| own == header);
-        exact.or_else(|| self.only(|column| plain(&self.headers[column]) == wanted))
+        names::find(header, &self.headers)
     }
 
     /// The line of the file that holds a row, counted from 1. In an array file, the row's number.
@@ -144,14 +149,25 @@ impl Table {
         }
     }
 
-    /// A column's cells as text.
-    pub fn labels(&self, column: usize) -> Vec<String> {
+    /// A column's cells as names.
+    pub fn labels(&self, column: usize) -> Result<Vec<String>> {
+        let text = self.spelled(column);
+        // Two names that have lost their letters could not be told apart.
+        match cells(&text).position(names::is_illegible) {
+            Some(row) => Err(Error::Illegible(self.cell(row, column))),
+            None => Ok(cells(&text).map(names::composed).collect()),
+        }
+    }
+
+    /// A column's cells as text, each followed by a line feed.
+    fn spelled(&self, column: usize) -> Cow<'_, str> {
         match &self.columns[column] {
-            Column::Text(text) => cells(text).map(str::to_owned).collect(),
+            Column::Text(text) => text.into(),
             Column::Numbers(values) | Column::Stamps(values) => values
                 .iter()
-                .map(|v| if v.is_nan() { String::new() } else { v.to_string() })
-                .collect(),
+                .map(|v| if v.is_nan() { "\n".into() } else { format!("{v}\n") })
+                .collect::<String>()
+                .into(),
         }
     }
 
@@ -185,7 +201,11 @@ impl Table {
             file: self.file.clone(),
             line: self.line(row),
             column: self.headers[column].clone(),
-            text: cells(self.text(column)).nth(row).unwrap_or_default().to_owned(),
+            text: match &self.columns[column] {
+                Column::Text(text) => cells(text).nth(row).unwrap_or_default().to_owned(),
+                Column::Numbers(values) => values[row].to_string(),
+                Column::Stamps(values) => date(values[row]),
+            },
         }
     }
 }
@@ -194,11 +214,6 @@ impl Column {
     fn from_strings(strings: &[String]) -> Self {
         Self::Text(strings.iter().map(|cell| cell.trim().replace('\n', " ") + "\n").collect())
     }
-}
-
-/// A name without the differences in case and spacing that typing leaves.
-pub fn plain(name: &str) -> String {
-    name.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_lowercase()
 }
 
 /// Splits text in which each cell is followed by a line feed.

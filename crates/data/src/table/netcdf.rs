@@ -82,5 +82,21 @@ fn time_units(variable: &NcVariable) -> Option<(f64, f64)> {
         "nanosecond" => 1e-9,
         _ => return None,
     };
-    Some((tick, seconds_of(origin)?))
+    let calendar = attribute(variable, "calendar").unwrap_or_default().to_lowercase();
+    Some((tick, origin_of(origin, matches!(&calendar[..], "" | "standard" | "gregorian"))?))
+}
+
+/// The conventions allow "1-1-1 0:0:0.0 0:00". A `mixed` calendar is Julian until October 1582.
+fn origin_of(text: &str, mixed: bool) -> Option<f64> {
+    let text = text.trim();
+    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, ""));
+    let parts: Option<Vec<i32>> = date.split('-').map(|part| part.parse().ok()).collect();
+    let Some(&[year, month, day]) = parts.as_deref() else { return seconds_of(text) };
+    let (clock, zone) = time.trim().split_once(' ').unwrap_or((time, ""));
+    let sign = if zone.starts_with(|c: char| c.is_ascii_digit()) { "+" } else { "" };
+    let minutes = if clock.parse::<u8>().is_ok() { ":00" } else { "" };
+    let start = seconds_of(&format!("{year:04}-{month}-{day} {clock}{minutes} {sign}{zone}"))?;
+    let century = (year - i32::from(month < 3)) / 100;
+    let is_julian = mixed && (year, month, day) < (1582, 10, 15);
+    Some(start + if is_julian { f64::from(century - century / 4 - 2) * DAY } else { 0.0 })
 }

@@ -2,6 +2,7 @@
 
 use super::cells;
 use crate::error::{Cell, Error, Result};
+use crate::names;
 
 /// What is known of a table's decimal mark.
 #[derive(Clone, Copy, Debug)]
@@ -15,15 +16,44 @@ pub(super) enum Mark {
 }
 
 const MISSING: &[&str] = &[
-    "nan", "-nan", "+nan", "na", "n/a", "n.a.", "<na>", "nat", "null", "none", "nil", "missing",
-    "inf", "-inf", "+inf", "#n/a", "#na", "#nv", "#div/0!", "#value!", "#num!", "#null!", "\\n",
-    ".", "?",
+    "nan",
+    "-nan",
+    "+nan",
+    "-nan(ind)",
+    "na",
+    "n/a",
+    "n.a.",
+    "<na>",
+    "nat",
+    "null",
+    "none",
+    "nil",
+    "missing",
+    "inf",
+    "-inf",
+    "+inf",
+    "infinity",
+    "-infinity",
+    "#n/a",
+    "#na",
+    "#nv",
+    "#n/b",
+    "#n/d",
+    "\\n",
+    ".",
+    "?",
 ];
 
 pub(super) fn is_missing(cell: &str) -> bool {
+    // A spreadsheet's errors, in any language: #DIV/0!, #WERT!, #NAME?
+    let is_error = || {
+        cell.starts_with('#')
+            && cell.ends_with(['!', '?'])
+            && !cell.contains(|c: char| c == ' ' || c.is_lowercase())
+    };
     cell.chars().all(|c| matches!(c, '-' | '–' | '—'))
         || (!cell.as_bytes()[0].is_ascii_digit()
-            && MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark)))
+            && (MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark)) || is_error()))
 }
 
 pub(super) fn is_number(cell: &str) -> bool {
@@ -92,6 +122,7 @@ fn values(text: &str, mark: u8) -> std::result::Result<Vec<f64>, usize> {
 pub(super) fn column(text: &str, mark: Mark, place: impl Fn(usize) -> Cell) -> Result<Vec<f64>> {
     let misfit = |row, mark: u8| match place(row) {
         cell if is_number(&cell.text) => Error::OtherDecimal(cell, mark.into()),
+        cell if names::is_illegible(&cell.text) => Error::Illegible(cell),
         cell => Error::NotANumber(cell),
     };
     let (first, second) = match mark {

@@ -1,9 +1,12 @@
 //! Cutting text into rows of cells.
 
-use std::io::{self, BufRead};
+use std::io::BufRead;
+use std::path::Path;
 
 use super::number::is_missing;
 use super::stamp::Stamp;
+use crate::error::{Error, InFile, Result};
+use crate::limits::LONGEST_LINE;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Separator {
@@ -190,7 +193,8 @@ const LONGEST_PHRASE: usize = 80;
 /// A quoted cell spans this many lines at most.
 const MOST_LINES: usize = 50;
 
-pub(super) struct Records<R> {
+pub(super) struct Records<'a, R> {
+    file: &'a Path,
     reader: R,
     separator: Separator,
     line: usize,
@@ -199,13 +203,13 @@ pub(super) struct Records<R> {
     bytes: Vec<u8>,
 }
 
-impl<R: BufRead> Records<R> {
-    pub fn new(reader: R, separator: Separator) -> Self {
-        Self { reader, separator, line: 0, ahead: Vec::new(), bytes: Vec::new() }
+impl<'a, R: BufRead> Records<'a, R> {
+    pub fn new(file: &'a Path, reader: R, separator: Separator) -> Self {
+        Self { file, reader, separator, line: 0, ahead: Vec::new(), bytes: Vec::new() }
     }
 
     /// Reads the next row into `record`. False at the end of the file.
-    pub fn read(&mut self, record: &mut Record) -> io::Result<bool> {
+    pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         record.text.clear();
         let Some(ended) = self.next_line(&mut record.text)? else { return Ok(false) };
         self.line += 1;
@@ -222,7 +226,7 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Extends the row over the next lines if they close its quote; else leaves them unread.
-    fn close_quote(&mut self, record: &mut Record, mut length: usize) -> io::Result<bool> {
+    fn close_quote(&mut self, record: &mut Record, mut length: usize) -> Result<bool> {
         let mut taken = Vec::new();
         while taken.len() < MOST_LINES {
             let mut line = String::new();
@@ -243,30 +247,38 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Appends a line to `text` and tells whether CR, LF or CRLF ended it.
-    fn next_line(&mut self, text: &mut String) -> io::Result<Option<bool>> {
+    fn next_line(&mut self, text: &mut String) -> Result<Option<bool>> {
         if let Some((line, ended)) = self.ahead.pop() {
             text.push_str(&line);
             return Ok(Some(ended));
         }
         self.bytes.clear();
         let end = loop {
-            let block = self.reader.fill_buf()?;
+            let block = self.reader.fill_buf().or_damaged(self.file)?;
             let found = memchr::memchr2(b'\n', b'\r', block);
             let length = found.unwrap_or(block.len());
             let end = found.map(|at| block[at]);
             self.bytes.extend_from_slice(&block[..length]);
             self.reader.consume(length + usize::from(end.is_some()));
+            if self.bytes.len() > LONGEST_LINE {
+                let what = format!("line {}, of more than a megabyte,", self.line + 1);
+                return Err(Error::unsupported(
+                    self.file,
+                    what,
+                    "Give each time a line of its own",
+                ));
+            }
             if end.is_some() || length == 0 {
                 break end;
             }
         };
-        if end == Some(b'\r') && self.reader.fill_buf()?.first() == Some(&b'\n') {
+        if end == Some(b'\r')
+            && self.reader.fill_buf().or_damaged(self.file)?.first() == Some(&b'\n')
+        {
             self.reader.consume(1);
         }
-        match str::from_utf8(&self.bytes) {
-            Ok(line) => text.push_str(line),
-            Err(_) => text.push_str(&String::from_utf8_lossy(&self.bytes)),
-        }
+        // Files that were joined keep their byte-order marks.
+        text.push_str(String::from_utf8_lossy(&self.bytes).trim_start_matches('\u{feff}'));
         Ok((end.is_some() || !self.bytes.is_empty()).then_some(end.is_some()))
     }
 }

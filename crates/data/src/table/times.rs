@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::number::{is_missing, is_number};
 use super::stamp::{self, DAY, Order, Stamp};
-use super::{Column, Table, cells, header};
+use super::{Column, Table, cells, clocks, header};
 use crate::error::{Cell, Error, Result};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,23 +42,23 @@ impl Table {
     /// A column's times. Separate date and time columns are joined, whichever is asked for.
     pub fn times(&self, column: usize) -> Result<Times> {
         if let Column::Stamps(seconds) = &self.columns[column] {
-            return Ok(Times::Stamps(seconds.clone()));
+            // An array's times are UTC unless the problem says otherwise.
+            return match self.zone {
+                Some(_) => self.of_wall_clock(column, seconds.clone()),
+                None => Ok(Times::Stamps(seconds.clone())),
+            };
         }
         let pair = self.date_and_clock().filter(|&(date, clock)| column == date || column == clock);
         let (column, clock) = pair.map_or((column, None), |(date, clock)| (date, Some(clock)));
-        let text = match (&self.columns[column], self.date_format.as_deref()) {
-            (_, Some("excel")) => return self.numbers(column).map(from_serials),
-            (_, Some("%s")) => return self.numbers(column).map(Times::Stamps),
-            (Column::Text(text), _) => text,
-            (_, Some(_)) => &self.labels(column).into_iter().map(|cell| cell + "\n").collect(),
-            (_, None) => return self.numeric_times(column),
+        let is_numeric = || match &self.columns[column] {
+            Column::Text(text) => self.holds(column) == Holds::Other && sample(text).any(is_number),
+            _ => true,
         };
-        let mut reader = Reader::new(self, column, text, clock);
-        let numeric = self.holds(column) == Holds::Other && sample(text).any(is_number);
-        match &self.date_format {
-            Some(format) => reader.by_format(format).map(Times::Stamps),
-            None if numeric => self.numeric_times(column),
-            None => reader.by_inspection().map(Times::Stamps),
+        match self.date_format.as_deref() {
+            Some("excel") => self.of_serials(column, self.numbers(column)?),
+            Some("%s") => self.numbers(column).map(Times::Stamps),
+            None if is_numeric() => self.numeric_times(column),
+            format => Reader::new(self, column, &self.spelled(column), clock).read(format),
         }
     }
 
@@ -68,17 +68,43 @@ impl Table {
         let header = self.headers[column].to_lowercase();
         let all_within = |range: Range<f64>| values.iter().all(|v| v.is_nan() || range.contains(v));
         let is_dated = header.split(|c: char| !c.is_alphabetic()).any(|w| w.starts_with("date"));
+        // Long fractions that come to whole seconds of a day are hardly a count of seconds.
+        let is_off = |value: f64, by: f64| (value - value.round()).abs() > by;
+        let counts_days = || {
+            values.iter().any(|value| is_off(value * 1e4, 1e-3))
+                && !values.iter().any(|value| is_off(value * DAY, 0.05))
+        };
+        let has_no_unit = header.chars().all(char::is_alphabetic);
         let formats = if all_within(SERIALS) && is_dated {
-            return Ok(from_serials(values));
-        } else if all_within(SERIALS) && header == "timestamp" {
-            r#""excel" for a spreadsheet's days or "%s" for seconds"#
+            return self.of_serials(column, values);
+        } else if all_within(SERIALS) && (header == "timestamp" || has_no_unit && counts_days()) {
+            r#""excel" for a spreadsheet's days or "%s" for seconds, or put a unit in the header"#
         } else if all_within(19000101.0..21000101.0) && is_dated {
             r#""%Y%m%d", or "%s" for seconds"#
         } else {
             return Ok(Times::Numbers(values));
         };
-        let cell = Cell { text: values[0].to_string(), ..self.cell(0, column) };
-        Err(Error::AmbiguousDate(cell, formats.to_owned()))
+        Err(Error::AmbiguousDate(self.cell(0, column), formats.to_owned()))
+    }
+
+    fn of_serials(&self, column: usize, days: Vec<f64>) -> Result<Times> {
+        let seconds = |days: f64| ((days - SERIAL_OF_1970) * DAY * 1e3).round() / 1e3;
+        self.of_wall_clock(column, days.into_iter().map(seconds).collect())
+    }
+
+    /// Timestamps that state no zone.
+    fn of_wall_clock(&self, column: usize, mut times: Vec<f64>) -> Result<Times> {
+        if let Some(zone) = &self.zone {
+            clocks::to_utc(&mut times, zone)
+                .map_err(|row| Error::SkippedTime(self.cell(row, column)))?;
+        } else if let Some(row) = clocks::change(&times) {
+            return Err(Error::ClockChange(self.cell(row, column)));
+        }
+        Ok(Times::Stamps(times))
+    }
+
+    pub(super) fn is_dated(&self, column: usize) -> bool {
+        matches!(self.holds(column), Holds::Dates | Holds::Stamps)
     }
 
     fn holds(&self, column: usize) -> Holds {
@@ -117,11 +143,6 @@ impl Table {
     }
 }
 
-fn from_serials(days: Vec<f64>) -> Times {
-    let seconds = |days: f64| ((days - SERIAL_OF_1970) * DAY * 1e3).round() / 1e3;
-    Times::Stamps(days.into_iter().map(seconds).collect())
-}
-
 fn sample(text: &str) -> impl Iterator<Item = &str> {
     cells(text).filter(|cell| !is_missing(cell)).take(9)
 }
@@ -133,16 +154,34 @@ struct Reader<'a> {
     text: &'a str,
     clock: Option<usize>,
     /// The zone named in the header.
-    zone: f64,
-    /// The last time of day that came without a date, with the days that have passed.
-    previous: f64,
+    zone: Option<f64>,
+    /// Whether the rows so far have had a date, a zone, and more than 24 hours on the clock.
+    dated: bool,
+    zoned: bool,
+    overruns: bool,
 }
 
 impl<'a> Reader<'a> {
     fn new(table: &'a Table, column: usize, text: &'a str, clock: Option<usize>) -> Self {
         let mut headers = clock.iter().chain([&column]).map(|&column| &table.headers[column]);
-        let zone = headers.find_map(|header| stamp::zone_in(header)).unwrap_or(0.0);
-        Self { table, column, text, clock, zone, previous: f64::NAN }
+        let zone = headers.find_map(|header| stamp::zone_in(header));
+        Self { table, column, text, clock, zone, dated: false, zoned: false, overruns: false }
+    }
+
+    fn read(mut self, format: Option<&str>) -> Result<Times> {
+        let mut times = match format {
+            Some(format) => self.by_format(format)?,
+            None => self.by_inspection()?,
+        };
+        if self.dated && !self.zoned {
+            return self.table.of_wall_clock(self.column, times);
+        }
+        if !self.dated && !self.overruns {
+            let lacks_hours =
+                |cell: &str| cell.matches(':').count() == 1 && cell.contains(['.', ',']);
+            clocks::unwind(&mut times, !sample(self.text).all(lacks_hours));
+        }
+        Ok(Times::Stamps(times))
     }
 
     /// Each row's cell and its separate time of day, or `None` if either is missing.
@@ -162,14 +201,11 @@ impl<'a> Reader<'a> {
     }
 
     fn seconds(&mut self, day: Option<f64>, stamp: &Stamp) -> f64 {
-        let clock = stamp.clock.unwrap_or(0.0) - stamp.zone.unwrap_or(self.zone);
-        if let Some(day) = day {
-            return day + clock;
-        }
-        // A clock that jumps back by half a day or more has passed midnight.
-        let behind = ((self.previous - clock) / DAY + 0.5).floor();
-        self.previous = clock + DAY * behind.max(0.0);
-        self.previous
+        let (clock, zone) = (stamp.clock.unwrap_or(0.0), stamp.zone.or(self.zone));
+        self.dated |= day.is_some();
+        self.zoned |= zone.is_some();
+        self.overruns |= clock > DAY;
+        day.unwrap_or(0.0) + (clock - zone.unwrap_or(0.0))
     }
 
     fn by_format(&mut self, format: &str) -> Result<Vec<f64>> {

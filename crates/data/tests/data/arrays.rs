@@ -46,7 +46,25 @@ fn numpy_types_and_orders_are_read() {
     let record = [&1500i64.to_le_bytes()[..], &[0xe9, 0, 0, 0], &[1]].concat();
     let table = read(npy(descr, false, "(2,)", &record.repeat(2))).unwrap();
     assert_eq!((stamps(&table).unwrap(), column(&table, "ok")), (vec![1.5; 2], vec![1.0; 2]));
-    assert_eq!(table.labels(1), ["é", "é"]);
+    assert_eq!(table.labels(1).unwrap(), ["é", "é"]);
+}
+
+#[test]
+fn a_record_keeps_its_fields_apart_whatever_their_names() {
+    let descr = r#"[('t', '|u1'), ('', '|V7'), ("it's", '<f8')]"#;
+    let record = |t, value: f64| [[t; 8], value.to_le_bytes()].concat();
+    let table =
+        read(npy(descr, false, "(2,)", &[record(1, 0.5), record(2, 1.5)].concat())).unwrap();
+    assert_eq!(table.headers(), ["t", "it's"]);
+    assert_eq!([column(&table, "t"), column(&table, "it's")], [[1.0, 2.0], [0.5, 1.5]]);
+}
+
+#[test]
+fn numpy_times_come_in_any_unit() {
+    for (unit, days) in [("Y", 730.0), ("M", 59.0), ("W", 14.0), ("12h", 1.0)] {
+        let file = npy(&format!("'<M8[{unit}]'"), false, "(1,)", &2i64.to_le_bytes());
+        assert_eq!(stamps(&read(file).unwrap()).unwrap(), [days * 86400.0], "{unit}");
+    }
 }
 
 #[test]
@@ -75,7 +93,8 @@ fn matlab_variables_are_columns() {
     // MATLAB stores whole doubles in a smaller type, and up to four bytes inside the tag.
     let t = mat_matrix(6, "t", [1, 3], &[2, 0, 3, 0, 0, 1, 2, 0]);
     let y = mat_matrix(6, "", [3, 2], &mat_element(9, &doubles((0..6).map(f64::from))));
-    let fields = [&[5, 0, 4, 0, 2, 0, 0, 0][..], &mat_element(1, b"y\0"), &y].concat();
+    let z = mat_matrix(6, "", [3, 1], &mat_element(9, &doubles([7.0, 8.0, 9.0])));
+    let fields = [&[5, 0, 4, 0, 2, 0, 0, 0][..], &mat_element(1, b"y\0z\0"), &y, &z].concat();
     let mut packed = ZlibEncoder::new(Vec::new(), Compression::default());
     packed.write_all(&mat_matrix(2, "log", [1, 1], &fields)).unwrap();
     let file = [header(&[0, 1]), mat_element(15, &packed.finish().unwrap()), t].concat();
@@ -83,12 +102,13 @@ fn matlab_variables_are_columns() {
     let table = read(&file).unwrap();
     assert_eq!(column(&table, "t"), [0.0, 1.0, 2.0]);
     assert_eq!(column(&table, "log.y.2"), [3.0, 4.0, 5.0]);
+    assert_eq!(column(&table, "log.z"), [7.0, 8.0, 9.0]);
     assert_refused(read(&file[..file.len() - 4]), &["cut short"]);
     assert_refused(read(header(&[0, 2])), &["7.3", "'-v7'"]);
 }
 
 /// A classic NetCDF file: `time(time)`, and `T(time, z)` packed in shorts.
-fn netcdf() -> Table {
+fn netcdf(units: &str) -> Table {
     let words =
         |words: &[u32]| words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<u8>>();
     let text = |text: &str| {
@@ -103,7 +123,7 @@ fn netcdf() -> Table {
             [words(&[0, 10, 2]), text("time"), words(&[2]), text("z"), words(&[2, 0, 0, 11, 2])]
                 .concat(),
             [text("time"), words(&[1, 0, 12, 1]), text("units"), words(&[2])].concat(),
-            [text("hours since 1970-1-2 00:00:00"), words(&[4, 8, start])].concat(),
+            [text(units), words(&[4, 8, start])].concat(),
             [
                 text("T"),
                 words(&[2, 0, 1, 12, 3]),
@@ -121,9 +141,28 @@ fn netcdf() -> Table {
 
 #[test]
 fn netcdf_is_unpacked_onto_its_grid() {
-    let table = netcdf();
+    let table = netcdf("hours since 1970-1-2 00:00:00");
     assert_eq!(stamps(&table).unwrap(), [86400.0, 86400.0, 90000.0, 90000.0]);
     assert_near(&column(&table, "T"), &[10.5, 11.0, f64::NAN, 12.0], 0.0);
+}
+
+#[test]
+fn netcdf_origins_follow_the_conventions() {
+    // The Julian day numbers of 1 January in the years 1 (Julian) and 1970.
+    let first_year = (1721424.0 - 2440588.0) * 86400.0;
+    for (origin, seconds) in [
+        ("1-1-1 00:00:0.0", first_year),
+        ("1970-01-01 03:00:00 2:00", 3600.0),
+        ("1970-01-01T00:00:00-06:00", 21600.0),
+        ("1970-01-01 06", 21600.0),
+        ("1970-01-02", 86400.0),
+    ] {
+        assert_eq!(
+            stamps(&netcdf(&format!("days since {origin}"))).unwrap()[0],
+            seconds,
+            "{origin}"
+        );
+    }
 }
 
 #[test]

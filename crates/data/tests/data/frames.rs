@@ -3,9 +3,13 @@ use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 use image::codecs::gif::GifEncoder;
-use image::{Delay, GrayImage, Luma, Rgba, RgbaImage};
+use image::metadata::Orientation;
+use image::{Delay, DynamicImage, GrayImage, Luma, Rgba, RgbaImage};
 use latentfem_data::{Error, FrameOptions, Frames, NpzWriter, read_frames};
-use tiff::encoder::{TiffEncoder, colortype::Gray16};
+use tiff::encoder::{
+    TiffEncoder,
+    colortype::{Gray8, Gray16},
+};
 
 use crate::{Folder, assert_near, assert_refused, doubles, npy, pixels};
 
@@ -220,6 +224,33 @@ fn a_tiff_stack_keeps_sixteen_bits() {
     let values: Vec<f64> = pixels(&frames, 1).iter().map(|value| 100.0 + 39900.0 * value).collect();
     assert_eq!((frames.range, frames.bytes()), ([100.0, 40000.0], 8));
     assert_near(&values, &[30000.0, 30001.0], 0.35);
+}
+
+#[test]
+fn a_tiff_is_turned_upright() {
+    let folder = Folder::new();
+    for orientation in 1..=8u16 {
+        let mut encoder = TiffEncoder::new(File::create(folder.path("a.tif")).unwrap()).unwrap();
+        let mut page = encoder.new_image::<Gray8>(3, 2).unwrap();
+        page.encoder().write_tag(tiff::tags::Tag::Orientation, orientation).unwrap();
+        page.write_data(&[1, 2, 3, 4, 5, 6]).unwrap();
+        let mut turned = DynamicImage::from(GrayImage::from_raw(3, 2, (1..=6).collect()).unwrap());
+        turned.apply_orientation(Orientation::from_exif(orientation as u8).unwrap());
+        let frames = read_frames(folder.path("a.tif"), &FrameOptions::default()).unwrap();
+        assert_eq!(
+            (frames.width as u32, levels(&frames, 0)),
+            (turned.width(), turned.into_bytes())
+        );
+    }
+}
+
+#[test]
+fn what_follows_a_jpeg_is_ignored() {
+    let folder = Folder::new();
+    GrayImage::from_pixel(8, 8, Luma([128])).save(folder.path("a.jpg")).unwrap();
+    let bytes = [std::fs::read(folder.path("a.jpg")).unwrap(), vec![1, 0xff, 0xda, 2]].concat();
+    let frames = read_frames(folder.write("A.JPG", bytes), &FrameOptions::default()).unwrap();
+    assert_eq!(levels(&frames, 0), [128; 64]);
 }
 
 #[test]

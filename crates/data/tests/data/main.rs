@@ -2,10 +2,13 @@
 
 mod arrays;
 mod frames;
+mod sizes;
 mod tables;
 mod times;
 mod video;
+mod workbooks;
 
+use std::io::{Cursor, Write};
 use std::path::PathBuf;
 
 use latentfem_data::{Error, Frames, Table, TableOptions, read_table};
@@ -55,6 +58,16 @@ fn npy(descr: &str, fortran: bool, shape: &str, values: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {order}, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), values]
         .concat()
+}
+
+fn zipped(parts: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in parts {
+        let options = zip::write::SimpleFileOptions::default().compression_level(Some(2));
+        archive.start_file(*name, options).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
 }
 
 fn doubles(values: impl IntoIterator<Item = f64>) -> Vec<u8> {

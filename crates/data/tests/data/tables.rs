@@ -1,6 +1,4 @@
-use std::io::{Cursor, Write};
-
-use latentfem_data::{Table, TableOptions, read_table};
+use latentfem_data::{TableOptions, locate, read_table, read_text};
 
 use crate::{Folder, assert_near, assert_refused, column, read, read_with};
 
@@ -31,6 +29,8 @@ fn every_layout_gives_the_same_readings() {
         "site,t,y\na,0,1.5\na,1,-2.25\nmean,2,3\nTotal,,2.25\n",
         "Axis\tTime\nStart\t0\nStep\t1\nEnd\t2\nt\ty\tComment\n0\t1,5\n1\t-2,25\n2\t3\n",
         "t,y\n0,1.5\0\npaused\n1,-2.25\n2,3\n",
+        "\u{feff}\"t\",y\n0,1.5\n\u{feff}\"t\",y\n1,-2.25\n2,3\n",
+        "Started,10:00\nt,y\n0,1.5\nStarted,11:00\nt,y\n1,-2.25\n2,3\n",
         "t  water level  y\n0  1  1.5\n1  1  -2.25\n2  1  3\n",
     ];
     for file in files {
@@ -51,7 +51,7 @@ fn columns_are_named_by_header_or_number() {
     assert_eq!(headers("x,T,T,\"two\nlines\"\n0,1,2,3\n"), "x|T|T (2)|two lines");
     assert_eq!(headers("x,y\nseconds,volts\n0,1\n1,2\n"), "x|y");
     assert_eq!(column(&read("level\n1,5\n2,25\n").unwrap(), "level"), [1.5, 2.25]);
-    let table = Table::from_columns("made", vec![("t".into(), vec![1.0]), ("T".into(), vec![])]);
+    let table = read("t,T\n1,\n").unwrap();
     assert_eq!([table.find("T"), table.find("t "), table.time_column()], [Some(1), None, Some(0)]);
 }
 
@@ -70,6 +70,8 @@ fn encodings_are_decoded() {
 fn missing_readings_keep_their_rows() {
     let table = read("t,y\n0,\n1,NaN\n2,n/a\n3,#N/A\n4,-\n5,null\n6,7\n").unwrap();
     assert_near(&column(&table, "y"), &[NAN, NAN, NAN, NAN, NAN, NAN, 7.0], 0.0);
+    let table = read("t;y\n0;#REF!\n1;#WERT!\n2;#NAME?\n3;Infinity\n4;7\n").unwrap();
+    assert_near(&column(&table, "y"), &[NAN, NAN, NAN, NAN, 7.0], 0.0);
     // With no time column, a row's position is its time.
     for file in ["x,y\nNA,NA\n3,1\n,\n1,2\n,\n", "y\n\"\"\n1\n\n2\n\n"] {
         assert_near(&column(&read(file).unwrap(), "y"), &[NAN, 1.0, NAN, 2.0], 0.0);
@@ -117,56 +119,52 @@ fn broken_files_are_refused() {
     assert_refused(read_table("absent.csv", &TableOptions::default()), &["absent.csv", "path"]);
 }
 
-/// An OpenDocument workbook. Cells that parse as numbers, dates or times are stored as such.
-fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
-    let cell = |text: &&str| match *text {
-        _ if text.parse::<f64>().is_ok() => format!(r#""float" office:value="{text}">"#),
-        _ if text.starts_with("20") => format!(r#""date" office:date-value="{text}">"#),
-        _ if text.starts_with("PT") => format!(r#""time" office:time-value="{text}">"#),
-        _ => format!(r#""string"><text:p>{text}</text:p>"#),
-    };
-    let row = |row: &&[&str]| {
-        let cells = row
-            .iter()
-            .map(|c| format!("<table:table-cell office:value-type={}</table:table-cell>", cell(c)));
-        format!("<table:table-row>{}</table:table-row>", cells.collect::<String>())
-    };
-    let sheets = sheets.iter().map(|(name, rows)| {
-        let rows: String = rows.iter().map(row).collect();
-        format!(r#"<table:table table:name="{name}">{rows}</table:table>"#)
-    });
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, text) in [
-        ("mimetype", "application/vnd.oasis.opendocument.spreadsheet".to_owned()),
-        ("META-INF/manifest.xml", "<manifest:manifest/>".to_owned()),
-        (
-            "content.xml",
-            format!("<office:spreadsheet>{}</office:spreadsheet>", sheets.collect::<String>()),
-        ),
-    ] {
-        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        archive.write_all(text.as_bytes()).unwrap();
-    }
-    archive.finish().unwrap().into_inner()
+#[test]
+fn names_that_lost_their_letters_are_never_confused() {
+    let table = read(b"run,H\xf6he,H\xe4he,y\nS\xfcd,1,2,3\nS\xf6d,4,5,6\n").unwrap();
+    assert_eq!((table.find("Höhe"), column(&table, "y")), (None, vec![3.0, 6.0]));
+    assert_refused(table.labels(0), &["line 2", "CSV UTF-8"]);
 }
 
 #[test]
-fn workbooks_are_read_like_text() {
-    let log: &[&[&str]] = &[
-        &["A title"],
-        &["Date", "Time", "y"],
-        &["2024-01-02", "PT23H00M00S", "1.234"],
-        &["2024-01-03", "PT01H00M00S", "2"],
-    ];
-    let (folder, notes): (_, &[&[&str]]) = (Folder::new(), &[&["Rig", "7"]]);
-    let one = folder.write("one.ods", workbook(&[("Notes", notes), ("Log", log)]));
-    let table = read_table(one, &TableOptions::default()).unwrap();
-    assert_eq!((column(&table, "y"), table.line(0)), (vec![1.234, 2.0], 3));
-    assert_eq!(crate::times::stamps(&table).unwrap(), [1704236400.0, 1704243600.0]);
+fn a_name_is_found_however_it_was_typed() {
+    let table =
+        read("Air Pressure Avg,T （℃）,s_1_12,run\n1,2,3,Chloe\u{301}\n4,5,6,Chloé\n").unwrap();
+    let found = ["AirPressure_avg", "t (°C)", "S1 12", "s_11_2"].map(|name| table.find(name));
+    assert_eq!(found, [Some(0), Some(1), Some(2), None]);
+    assert_eq!(table.labels(3).unwrap(), ["Chloé"; 2]);
+}
 
-    let two = folder.write("two.ods", workbook(&[("A", log), ("B", &log[..3]), ("C", log)]));
-    assert_refused(read_table(&two, &TableOptions::default()), &["`sheet`", "A", "C"]);
-    let sheet = |name: &str| TableOptions { sheet: Some(name.into()), ..Default::default() };
-    assert_eq!(read_table(&two, &sheet("b")).unwrap().rows(), 1);
-    assert_refused(read_table(&two, &sheet("D")), &["no sheet `D`"]);
+#[test]
+fn overlapping_downloads_count_once() {
+    let rows = |hours: &[u8]| -> String {
+        hours.iter().map(|hour| format!("2024-01-02 {hour}:00,{hour}\n")).collect()
+    };
+    let table =
+        read(format!("time,y\n{}time,y\n{}", rows(&[1, 1, 2, 3]), rows(&[2, 3, 4]))).unwrap();
+    assert_eq!((column(&table, "y"), table.line(4)), (vec![1.0, 1.0, 2.0, 3.0, 4.0], 9));
+}
+
+#[test]
+fn joined_logs_may_not_share_their_times() {
+    let check = |second: &str| {
+        let table = read(format!("t,y\n2,5\n3,6\nt,y\n{second}")).unwrap();
+        table.check_restarts(0, &column(&table, "t"))
+    };
+    assert_refused(check("2,7\n3,8\n"), &["line 5", "`run` column"]);
+    for second in ["3,7\n4,8\n", "0,7\n1,8\n", ""] {
+        check(second).unwrap();
+    }
+}
+
+#[test]
+fn a_path_written_on_windows_is_followed() {
+    let folder = Folder::new();
+    folder.write("Logs/rod.csv", "found");
+    let open = |path: &str| read_text(&locate(folder.0.path(), path.as_ref()));
+    for path in [r"Logs\rod.csv", r".\logs\ROD.CSV", "logs/Rod.csv"] {
+        assert_eq!(open(path).unwrap(), "found");
+    }
+    assert_refused(open("Logs\rod.csv"), &["single quotes"]);
+    assert_refused(open("Logs/bar.csv"), &["bar.csv", "Check the path"]);
 }

@@ -115,3 +115,70 @@ fn the_time_column_is_the_only_likely_one() {
     assert_eq!(["T,lifetime", "time,time2 time"].map(found), [None; 2]);
     assert_eq!(read("t,y\n0.5,1\n").unwrap().times(0).unwrap(), Times::Numbers(vec![0.5]));
 }
+
+#[test]
+fn clocks_without_dates_keep_their_order() {
+    let times =
+        |cells: &str| stamps(&read(format!("t\n{}\n", cells.replace(' ', "\n"))).unwrap()).unwrap();
+    assert_eq!(times("0:02 0:01 23:59 23:58"), [86520.0, 86460.0, 86340.0, 86280.0]);
+    assert_eq!(times("59:59.0 59:59.5 00:00.0"), [3599.0, 3599.5, 3600.0]);
+    assert_eq!(times("0:00:00 30:00:00 0:00:00"), [0.0, 108000.0, 0.0]);
+}
+
+#[test]
+fn day_counts_under_a_bare_header_are_asked_about() {
+    let times = |file: &str| read(file).unwrap().times(0);
+    assert_refused(times("time,y\n45362.9166666667,1\n45363.125,2\n"), &["line 2", "\"excel\""]);
+    for file in ["time,y\n45362.9,1\n45363,2\n", "time (d),y\n45362.9166666667,1\n45363,2\n"] {
+        assert!(matches!(times(file), Ok(Times::Numbers(times)) if times[1] == 45363.0));
+    }
+}
+
+fn on_a_night(date: &str, clocks: &str, zone: Option<&str>) -> Result<Vec<f64>, Error> {
+    let rows: String = clocks.split(' ').map(|clock| format!("{date} {clock},1\n")).collect();
+    let options = TableOptions { timezone: zone.map(Into::into), ..Default::default() };
+    stamps(&read_with(format!("time,y\n{rows}"), &options)?)
+}
+
+#[test]
+fn a_change_of_the_clocks_is_asked_about_and_then_undone() {
+    // Midnight UTC on each date, and the hours since then.
+    let (spring, autumn) = (("2024-03-31", 1711843200.0), ("2024-10-27", 1729987200.0));
+    let berlin = "Europe/Berlin";
+    for ((date, midnight), zone, clocks, hours) in [
+        (spring, berlin, "0:30 1:00 1:30 3:00 3:30", &[-0.5, 0.0, 0.5, 1.0, 1.5][..]),
+        (autumn, berlin, "1:30 2:00 2:30 2:00 2:30 3:00", &[-0.5, 0.0, 0.5, 1.0, 1.5, 2.0]),
+        (autumn, berlin, "3:00 2:30 2:00 2:30 2:00 1:30", &[2.0, 1.5, 1.0, 0.5, 0.0, -0.5]),
+        (autumn, berlin, "1:00 2:00 2:00 3:00", &[-1.0, 0.0, 1.0, 2.0]),
+        (
+            autumn,
+            berlin,
+            "1:00 1:00 2:00 2:00 2:00 2:00 3:00 3:00",
+            &[-1.0, -1.0, 0.0, 0.0, 1.0, 1.0, 2.0, 2.0],
+        ),
+        (
+            ("2024-11-03", 1730592000.0),
+            "america/chicago",
+            "0:00 1:00 1:00 2:00",
+            &[5.0, 6.0, 7.0, 8.0],
+        ),
+    ] {
+        assert_refused(on_a_night(date, clocks, None), &["line", date, "`timezone`"]);
+        let expected = Vec::from_iter(hours.iter().map(|hours| midnight + 3600.0 * hours));
+        assert_eq!(on_a_night(date, clocks, Some(zone)).unwrap(), expected, "{clocks}");
+        assert_eq!(on_a_night(date, clocks, Some("UTC")).unwrap().len(), hours.len());
+    }
+}
+
+#[test]
+fn a_clock_that_keeps_no_summer_time_is_left_alone() {
+    let even = "0:00 1:00 2:00 3:00 4:00 5:00";
+    for (date, clocks) in
+        [("2024-03-31", even), ("2024-10-27", even), ("2024-03-24", "0:00 1:00 3:00 4:00 5:00")]
+    {
+        let times = on_a_night(date, clocks, None).unwrap();
+        assert_eq!(times[times.len() - 1] - times[0], 5.0 * 3600.0);
+    }
+    assert_refused(on_a_night("2024-03-31", even, Some("Europe/Berlin")), &["line 4", "skip"]);
+    assert_refused(on_a_night("2024-03-31", even, Some("Berlin")), &["no `timezone`"]);
+}

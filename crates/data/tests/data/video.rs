@@ -62,3 +62,38 @@ fn a_truncated_video_is_refused() {
         assert_refused(read_frames(cut, &FrameOptions::default()), &[name, "cut short"]);
     }
 }
+
+#[test]
+fn a_name_with_a_pattern_in_it_is_one_file() {
+    let folder = Folder::new();
+    for (name, grey) in [("p1.pgm", 1), ("p2.pgm", 2), ("p%d.pgm", 51)] {
+        folder.write(name, [&b"P5 2 2 255 "[..], &[grey; 4]].concat());
+    }
+    let frames = read_frames(folder.path("p%d.pgm"), &FrameOptions::default()).unwrap();
+    assert_eq!(frames.len(), 1);
+    assert_near(&pixels(&frames, 0), &[0.2; 4], 1e-6);
+    let video = film(&folder, "100%d.mkv", "-c:v ffv1");
+    assert_eq!(read_frames(video, &FrameOptions::default()).unwrap().len(), 12);
+}
+
+#[test]
+fn deep_grey_keeps_its_counts() {
+    let folder = Folder::new();
+    let counts = Vec::from_iter((0..256u16).flat_map(|i| (300 + i).to_le_bytes()));
+    for bits in [10, 12] {
+        let (input, path) =
+            (format!("-f rawvideo -pix_fmt gray{bits}le -s 16x16"), folder.path("a.mkv"));
+        assert!(ffmpeg(&input, &folder.write("raw", &counts), "-c:v ffv1", &path));
+        let frames = read_frames(path, &FrameOptions::default()).unwrap();
+        assert_eq!(frames.range, [300.0, 555.0]);
+        assert_near(&pixels(&frames, 0)[..2], &[0.0, 1.0 / 255.0], 1e-5);
+    }
+}
+
+#[test]
+fn an_animated_png_gives_all_its_frames() {
+    let folder = Folder::new();
+    let frames = read_frames(film(&folder, "a.png", "-f apng"), &FrameOptions::default()).unwrap();
+    assert_near(&frames.clips[0].times.as_ref().unwrap()[10..], &[1.0, 1.1], 1e-9);
+    assert_near(&pixels(&frames, 11)[63..65], &[220.0 / 255.0, 0.0], 1e-6);
+}

@@ -92,6 +92,8 @@ pub struct DataTable {
     pub long: Option<Long>,
     /// Codes of strftime such as `%d/%m/%Y %H:%M`; `%s` for seconds since 1970; or `excel`.
     pub date_format: Option<String>,
+    /// The zone of timestamps that state none, such as `Europe/Berlin`.
+    pub timezone: Option<String>,
     /// A workbook's sheet, by its name or its number from 1.
     #[serde(default, deserialize_with = "name_or_number")]
     #[schemars(extend("type" = ["string", "integer"]))]

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use latentfem_data::{Clip, FrameOptions, Frames};
+use latentfem_data::{Clip, FrameOptions, Frames, locate};
 use latentfem_fem::{Locator, Mesh};
 use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Axis, Observation, Problem};
@@ -38,7 +38,7 @@ pub(crate) struct Framing {
 
 /// Which part of a video its table asks for.
 pub(crate) fn cropping(spec: &DataTable, folder: &Path) -> FrameOptions {
-    let mask = spec.mask.as_ref().map(|mask| folder.join(mask));
+    let mask = spec.mask.as_ref().map(|mask| locate(folder, mask));
     FrameOptions {
         crop: spec.crop,
         corners: spec.corners,

@@ -17,7 +17,7 @@ pub(super) fn read(name: &Value, folder: &Path) -> Result<(Arc<Mesh>, String)> {
     let fail = |fault: Fault| fault.at_key(&["domain", "mesh"]);
     let name =
         name.as_str().ok_or_else(|| fail(Mistake::MustBe("the name of a Gmsh file").into()))?;
-    let path = folder.join(name);
+    let path = latentfem_data::locate(folder, name.as_ref());
     let unreadable = |cause| latentfem_data::Error::Unreadable { file: path.clone(), cause };
     let bytes = std::fs::read(&path).map_err(|cause| fail(unreadable(cause).into()))?;
     let hash = latentfem_data::sha256(&path).map_err(|error| fail(error.into()))?;

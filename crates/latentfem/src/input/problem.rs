@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use latentfem_data::Data;
+use latentfem_data::{Data, locate};
 use latentfem_fem::Mesh;
 use latentfem_lang::schema::ProblemFile;
 use latentfem_lang::{Fault as Mistake, Source};
@@ -95,7 +95,7 @@ impl Problem {
     }
 
     pub(crate) fn data(&self, table: &str, file: &ProblemFile) -> Data {
-        let named = || Data::File(self.folder.join(&file.data[table].file));
+        let named = || Data::File(locate(&self.folder, &file.data[table].file));
         self.given.get(table).cloned().unwrap_or_else(named)
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use latentfem_data::{Data, Table, TableOptions, Times, plain};
 use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Axis, Place, choices};
@@ -14,8 +15,9 @@ pub(super) struct Sheet {
     pub place: Place,
     pub path: PathBuf,
     table: Table,
-    /// The sensor's name on each row of a long table.
-    sensors: Vec<String>,
+    /// Of a long table: each sensor's rows, and the values of all rows.
+    sensors: IndexMap<String, Vec<usize>>,
+    values: Vec<f64>,
     pub times: Option<Vec<f64>>,
     /// Whether the times are still seconds since 1970.
     pub stamped: bool,
@@ -48,17 +50,18 @@ impl Sheet {
                 "this key is for a video, with observe.frames = \"decode(...)\"; remove it";
             return Err(Fault::Unsuited(message).at(&place.child(key)));
         }
-        let (date_format, sheet) = (spec.date_format.clone(), spec.sheet.clone());
-        let at_file = |fault: Fault| fault.at(&place.child("file"));
+        let DataTable { date_format, timezone, sheet, decimal, .. } = spec.clone();
+        let at_file = |error: latentfem_data::Error| Fault::from(error).at(&place.child("file"));
         let wanted = Vec::from_iter(spec.observe.keys().chain(spec.rename.values()).cloned());
-        let options = TableOptions { date_format, sheet, decimal: spec.decimal, wanted };
-        let table = data.table(&options).map_err(|error| at_file(error.into()))?;
+        let options = TableOptions { date_format, timezone, sheet, decimal, wanted };
+        let table = data.table(&options).map_err(at_file)?;
         let mut sheet = Self {
             spec,
             place: place.clone(),
             path: data.path().into(),
             table,
-            sensors: vec![],
+            sensors: IndexMap::new(),
+            values: vec![],
             times: None,
             stamped: false,
             places: Default::default(),
@@ -68,17 +71,10 @@ impl Sheet {
         if let Some(long) = &sheet.spec.long {
             let find =
                 |header: &str| sheet.find(header).map_err(|fault| fault.at(&place.child("long")));
-            find(&long.values)?;
-            sheet.sensors = sheet.table.labels(find(&long.names)?);
-            // A name typed in another case is the same sensor, unless the problem has both.
-            for name in sheet.sensors.iter_mut().filter(|name| !options.wanted.contains(name)) {
-                let own = plain(name);
-                options
-                    .wanted
-                    .iter()
-                    .filter(|other| plain(other) == own)
-                    .for_each(|other| name.clone_from(other));
-            }
+            let (names, values) = (find(&long.names)?, find(&long.values)?);
+            sheet.sensors =
+                rows_by_name(sheet.table.labels(names).map_err(at_file)?, &options.wanted);
+            sheet.values = sheet.table.numbers(values).map_err(at_file)?;
         }
         for (ours, theirs) in sheet.spec.rename.clone() {
             match sheet.find(&theirs) {
@@ -88,20 +84,26 @@ impl Sheet {
                 found => drop(found.map_err(|fault| fault.at(&place.child("rename").child(ours)))?),
             }
         }
-        sheet.labels = sheet.coordinate("run", file).map(|column| sheet.table.labels(column));
+        let labels = sheet.coordinate("run", file).map(|column| sheet.table.labels(column));
+        sheet.labels = labels.transpose().map_err(at_file)?;
         for (index, axis) in axes.iter().enumerate() {
             let column = sheet.coordinate(&axis.name, file);
             let places = column.map(|column| sheet.table.numbers(column)).transpose();
-            sheet.places[index] = places.map_err(|error| at_file(error.into()))?;
+            sheet.places[index] = places.map_err(at_file)?;
         }
         if let Some(column) =
             sheet.coordinate("t", file).filter(|_| timed && sheet.spec.dt.is_none())
         {
-            (sheet.times, sheet.stamped) = match sheet.table.times(column) {
-                Ok(Times::Numbers(times)) => (Some(without_codes(times)), false),
-                Ok(Times::Stamps(times)) => (Some(times), true),
-                Err(error) => return Err(at_file(error.into())),
+            let (times, stamped) = match sheet.table.times(column).map_err(at_file)? {
+                Times::Numbers(times) => (without_codes(times), false),
+                Times::Stamps(times) => (times, true),
             };
+            let has_other_keys =
+                sheet.labels.is_some() || sheet.spec.long.is_some() || sheet.site(0) != [None; 3];
+            if !stamped && !has_other_keys {
+                sheet.table.check_restarts(column, &times).map_err(at_file)?;
+            }
+            (sheet.times, sheet.stamped) = (Some(times), stamped);
         }
         Ok(sheet)
     }
@@ -149,15 +151,18 @@ impl Sheet {
     }
 
     fn is_sensor(&self, name: &str) -> bool {
-        self.sensors.iter().any(|sensor| sensor == name)
+        self.sensors.contains_key(name)
     }
 
     fn find(&self, header: &str) -> std::result::Result<usize, Fault> {
         self.table.find(header).ok_or_else(|| {
             let known = self.spec.rename.keys().filter(|ours| *ours != header);
             let known: indexmap::IndexSet<_> =
-                self.table.headers().iter().chain(known).chain(&self.sensors).collect();
-            let choices = choices(header, &Vec::from_iter(known));
+                self.table.headers().iter().chain(known).chain(self.sensors.keys()).collect();
+            let mut choices = choices(header, &Vec::from_iter(known));
+            if choices.contains(char::REPLACEMENT_CHARACTER) {
+                choices += "; the file is not in UTF-8, so save it as \"CSV UTF-8\"";
+            }
             Fault::NoColumn { file: self.path.clone(), name: header.into(), choices }
         })
     }
@@ -165,10 +170,10 @@ impl Sheet {
     /// (row, value) for a column under its original or its new name. NaN is missing.
     pub fn column(&self, name: &str) -> std::result::Result<Vec<(usize, f64)>, Fault> {
         let header = self.header(name);
-        let long = self.spec.long.as_ref().filter(|_| self.is_sensor(header));
-        let values = self.table.numbers(self.find(long.map_or(header, |long| &long.values))?)?;
-        let wanted = |&(row, _): &(usize, f64)| long.is_none() || self.sensors[row] == header;
-        Ok(values.into_iter().enumerate().filter(wanted).collect())
+        Ok(match self.sensors.get(header) {
+            Some(rows) => rows.iter().map(|&row| (row, self.values[row])).collect(),
+            None => self.table.numbers(self.find(header)?)?.into_iter().enumerate().collect(),
+        })
     }
 
     /// The same without the values that a grid only repeats, so that each reading counts once.
@@ -196,10 +201,14 @@ impl Sheet {
         };
         let mut rows = Vec::from_iter((0..runs).map(|run| [before(run); 2]));
         let mut counts = std::collections::HashMap::new();
+        let mut sensors = vec![0; self.rows()];
+        for (sensor, rows) in self.sensors.values().enumerate() {
+            rows.iter().for_each(|&row| sensors[row] = sensor);
+        }
         let time = |row: usize| {
             let run = self.runs.as_ref().map_or(0, |runs| runs[row] as usize);
             let x = key(self.site(row));
-            let count = counts.entry((run, x, self.sensors.get(row))).or_insert(before(run));
+            let count = counts.entry((run, x, sensors[row])).or_insert(before(run));
             *count += 1;
             rows.get_mut(run).into_iter().for_each(|rows| rows[1] = rows[1].max(*count));
             (*count - 1) as f64 * dt
@@ -207,6 +216,23 @@ impl Sheet {
         self.times = Some((0..self.rows()).map(time).collect());
         Counted { table, opening, rows }
     }
+}
+
+/// A name typed in another case is the same sensor, unless both are wanted.
+fn rows_by_name(names: Vec<String>, wanted: &[String]) -> IndexMap<String, Vec<usize>> {
+    let mut written = IndexMap::<_, Vec<_>>::new();
+    names
+        .into_iter()
+        .enumerate()
+        .for_each(|(row, name)| written.entry(name).or_default().push(row));
+    let meant: IndexMap<_, _> = wanted.iter().map(|name| (plain(name), name)).collect();
+    let mut sensors = IndexMap::<_, Vec<_>>::new();
+    for (name, rows) in written {
+        let other = meant.get(&plain(&name)).filter(|_| !wanted.contains(&name));
+        sensors.entry(other.map_or(name, |&other| other.clone())).or_default().extend(rows);
+    }
+    sensors.values_mut().for_each(|rows| rows.sort());
+    sensors
 }
 
 /// A lone -999 among the times is a logger's code for a blank.
