@@ -10,8 +10,7 @@ mod sampling;
 use latentfem_kalman::approximate::Lost;
 use latentfem_lang::Kinds;
 use latentfem_lang::schema::Element;
-use rayon::prelude::*;
-use refine::{Moment, Simulation, Solution, TOLERANCE};
+use refine::{Moment, Simulation, Solution};
 use serde_json::{Map, json};
 
 use crate::error::{Fault, Result};
@@ -27,7 +26,7 @@ use crate::{Options, Outcome, Problem, Summary, Warning};
 /// Roughly the most seconds that refinement gives to one solve.
 const BUDGET: f64 = 3.0;
 /// The same for an sd that is found again under each scenario of the priors.
-const SCENARIO_BUDGET: f64 = 0.2;
+const SCENARIO_BUDGET: f64 = 0.5;
 
 struct Solved {
     fields: Fields,
@@ -68,6 +67,7 @@ fn run(problem: &Problem, options: &Options) -> Result<Outcome> {
         grid,
         unknowns: &posterior.estimate,
         budget: BUDGET,
+        cases: 1,
         aim: Aim::Likelihood,
     };
     let first = first_resolution(&study);
@@ -87,8 +87,8 @@ fn run(problem: &Problem, options: &Options) -> Result<Outcome> {
 
     let mut warnings =
         Vec::from_iter(warning.into_iter().chain(mesh_dependence(&study)).chain(dropped));
-    // Sampling leaves a larger error than the refinement would.
-    let limits = [if is_sampled { 30.0 * TOLERANCE } else { TOLERANCE }, 100.0 * TOLERANCE];
+    let is_mixed = is_sampled || !posterior.scenarios.is_empty();
+    let limits = [Moment::Mean, Moment::Sd].map(|moment| moment.tolerable(is_mixed));
     for ((what, error), limit) in ["mean", "sd"].into_iter().zip(errors).zip(limits) {
         warnings.extend(error.filter(|&error| error > limit).map(|error| {
             Warning::new("not-converged", format!("refinement stopped with a relative error near {error:.0e} in the {what}; set {} to go further", Resolution::keys(&study)))
@@ -134,22 +134,19 @@ fn solve(
     posterior: &Posterior,
     options: &Options,
 ) -> Result<Solved> {
-    let (study, mean) = (simulation.study, simulation.converge(first, Moment::Mean)?);
+    let (study, typical) = (simulation.study, [simulation.unknowns]);
+    let scenarios = Vec::from_iter(posterior.scenarios.iter().map(|own| &own.1[..]));
+    let cases = if scenarios.is_empty() { &typical[..] } else { &scenarios };
+    let mean = Simulation { cases: cases.len(), ..simulation }.converge(first, Moment::Mean)?;
     let mut fields = Fields::new(study, simulation.grid.places(study, mean.resolution.cells));
     let grid = &Grid { t: None, places: Some(fields.places.clone()) };
     let under = |cases: &[&[f64]], found: Option<Solution>, resolution, moment| {
-        if let Some(found) = found.filter(|_| cases.len() == 1) {
-            return Ok(vec![found]);
+        let results = Simulation { aim: Aim::Results, ..simulation };
+        match found.filter(|_| cases.len() == 1) {
+            Some(found) => Ok(vec![found]),
+            None => results.solve_each(cases, resolution, &fields.places, moment),
         }
-        let each = cases.par_iter().map(|&unknowns| {
-            let simulation = Simulation { unknowns, aim: Aim::Results, ..simulation };
-            simulation.solve(resolution, &fields.places, moment)
-        });
-        each.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()
     };
-    let typical = [simulation.unknowns];
-    let scenarios = Vec::from_iter(posterior.scenarios.iter().map(|own| &own.1[..]));
-    let cases = if scenarios.is_empty() { &typical[..] } else { &scenarios };
     let (means, mut sds) = mixture(under(cases, mean.solution, mean.resolution, Moment::Mean)?);
     let (mut coarse, mut sd_error, mut dropped) = (mean.resolution, None, None);
     if is_random(study) {
@@ -157,7 +154,8 @@ fn solve(
             true => (cases, SCENARIO_BUDGET),
             false => (&typical[..], BUDGET),
         };
-        let sd = Simulation { grid, budget, ..simulation }.converge(first, Moment::Sd)?;
+        let sd = Simulation { grid, budget, cases: cases.len(), ..simulation }
+            .converge(first, Moment::Sd)?;
         (coarse, sd_error) = (sd.resolution, sd.error);
         let choice = Choice::of(study, coarse.cells);
         let is_whole = !choice.drops(study.system().size(coarse.cells));
@@ -189,9 +187,8 @@ fn solve(
 fn sd_varies(simulation: Simulation, resolution: Resolution, cases: &[&[f64]]) -> Result<bool> {
     let [one, other, ..] = *cases else { return Ok(false) };
     let places = simulation.grid.places(simulation.study, resolution.cells);
-    let sd =
-        |unknowns| Simulation { unknowns, ..simulation }.solve(resolution, &places, Moment::Sd);
-    Ok(sd(one)?.values != sd(other)?.values)
+    let sds = simulation.solve_each(&[one, other], resolution, &places, Moment::Sd)?;
+    Ok(sds[0].values != sds[1].values)
 }
 
 pub(crate) fn mesh_dependence(study: &Study) -> Option<Warning> {

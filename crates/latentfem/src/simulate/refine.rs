@@ -13,7 +13,7 @@ use crate::output::{Fields, Grid, Layer, Places, probes};
 use crate::resolution::{Direction, Resolution};
 use crate::statespace::{Aim, Choice, Moments, StateSpace};
 
-pub(super) const TOLERANCE: f64 = 1e-4;
+const TOLERANCE: f64 = 1e-4;
 /// The share of the tolerance that is aimed for, since the error is only estimated.
 const SAFETY: f64 = 0.7;
 
@@ -24,6 +24,17 @@ pub(super) enum Moment {
     Sd,
 }
 
+impl Moment {
+    /// The error that is left with no warning. Sampling leaves more than the refinement would.
+    pub fn tolerable(self, is_sampled: bool) -> f64 {
+        match self {
+            Self::Mean if is_sampled => 30.0 * TOLERANCE,
+            Self::Mean => TOLERANCE,
+            Self::Sd => 100.0 * TOLERANCE,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Simulation<'a> {
     pub study: &'a Study,
@@ -31,6 +42,8 @@ pub(super) struct Simulation<'a> {
     pub unknowns: &'a [f64],
     /// Roughly the most seconds that one solve may take.
     pub budget: f64,
+    /// How many values of the unknowns will be solved at the resolution that is found.
+    pub cases: usize,
     /// Results get back what a low rank drops. That is sampled, and so would blur a refinement.
     pub aim: Aim,
 }
@@ -59,41 +72,64 @@ impl Simulation<'_> {
         moment == Moment::Sd || system.is_linear() && problem.axes.len() < 2 && is_sparse
     }
 
-    pub fn solve(
+    fn solve(&self, resolution: Resolution, places: &Places, moment: Moment) -> Result<Solution> {
+        Ok(self.solve_each(&[self.unknowns], resolution, places, moment)?.remove(0))
+    }
+
+    /// Under other values of the unknowns, which share one assembly.
+    pub fn solve_each(
         &self,
+        cases: &[&[f64]],
         resolution: Resolution,
         places: &Places,
         moment: Moment,
-    ) -> Result<Solution> {
-        if !self.is_filtered(resolution, moment) {
-            let values = Paths::new(self.study, resolution, places)?.typical(self.unknowns)?;
-            return Ok(Solution { values, lost: Lost::default() });
-        }
+    ) -> Result<Vec<Solution>> {
+        let each = |solve: &(dyn Fn(&[f64]) -> Result<Solution> + Sync)| {
+            cases
+                .par_iter()
+                .map(|unknowns| solve(unknowns))
+                .collect::<Vec<_>>()
+                .into_iter()
+                .collect()
+        };
         let (study, records) = (self.study, &self.study.evidence.records);
+        if !self.is_filtered(resolution, moment) {
+            let paths = Paths::new(study, resolution, places)?;
+            return each(&|own| {
+                Ok(Solution { values: paths.typical(own)?, lost: Lost::default() })
+            });
+        }
         let space = match moment {
             Moment::Mean => StateSpace::under(Choice::Exact, study, &[], records, resolution)?,
             Moment::Sd => StateSpace::serving(self.aim, study, &[], records, resolution)?,
         };
-        let probes = &probes(self.study, space.space(), places);
+        let probes = &probes(study, space.space(), places);
         let wanted = Wanted { probes, smoothed: false, variances: moment == Moment::Sd };
         let pick = |run: Moments| match moment {
             Moment::Mean => run.means,
             Moment::Sd => run.variances.into_iter().map(f64::sqrt).collect(),
         };
-        let runs = space.estimate(self.unknowns, &wanted).map_err(|error| match error {
-            Error::Filter(kalman::Error::Diverged { stop }) => {
-                let time = self.study.evidence.records[0].times.get(stop).copied();
-                Failure {
-                    time,
-                    cause: Cause::BlowUp(f64::MAX),
-                    has_mesh: !study.problem().axes.is_empty(),
-                }
-                .into()
-            }
-            other => other,
-        })?;
-        let lost = runs.iter().fold(Lost::default(), |lost, run| lost.max(run.lost));
-        Ok(Solution { values: runs.into_iter().map(pick).collect(), lost })
+        each(&|unknowns| {
+            let runs = space.estimate(unknowns, &wanted).map_err(|error| self.blame(error))?;
+            let lost = runs.iter().fold(Lost::default(), |lost, run| lost.max(run.lost));
+            Ok(Solution { values: runs.into_iter().map(pick).collect(), lost })
+        })
+    }
+
+    /// With no readings, a filter that diverges has met a solution that blows up.
+    fn blame(&self, error: Error) -> Error {
+        let Error::Filter(kalman::Error::Diverged { stop }) = error else { return error };
+        let time = self.study.evidence.records[0].times.get(stop).copied();
+        let has_mesh = !self.study.problem().axes.is_empty();
+        Failure { time, cause: Cause::BlowUp(f64::MAX), has_mesh }.into()
+    }
+
+    /// Whether a halving more is not worth its cost. Many cases share one budget once the error
+    /// is below that of sampling them.
+    fn is_enough(&self, error: f64, next: Resolution, moment: Moment) -> bool {
+        let shared = Self { budget: self.budget / self.cases as f64, ..*self };
+        let judge = if error < SAFETY * moment.tolerable(true) { &shared } else { self };
+        error < SAFETY * TOLERANCE || !judge.is_affordable(next, moment)
     }
 
     pub fn memory(&self, resolution: Resolution, outputs: usize, moment: Moment) -> f64 {
@@ -221,8 +257,7 @@ impl Simulation<'_> {
                 let worst = (0..errors.len()).max_by(|&a, &b| errors[a].total_cmp(&errors[b]));
                 let worst = worst.expect("there is a direction");
                 let next = self.trials(finer.refined(directions[worst], 2), &directions)?;
-                let is_enough = errors.iter().sum::<f64>() < SAFETY * TOLERANCE;
-                if is_enough || !self.is_affordable(next[0], moment) {
+                if self.is_enough(errors.iter().sum(), next[0], moment) {
                     break;
                 }
                 can_look = next.iter().all(|&trial| self.is_affordable(trial, moment));
