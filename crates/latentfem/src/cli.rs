@@ -156,8 +156,7 @@ fn run(arguments: &Arguments, problem: &mut Problem) -> Result<String, Error> {
             let destination = Destination::new(&out, *force)?;
             let options = options(&destination, 0);
             *problem = with_settings(example.write(&destination.staging(), &options)?);
-            destination.check()?;
-            save(&example.run(problem, &options)?, destination, &out)
+            save(&example.run_staged(problem, &destination, &options)?, destination, &out)
         }
         Command::Check { problem: path } => {
             *problem = open(path)?;

@@ -135,7 +135,11 @@ impl Job {
         let folder = destination.map_or(temporary.path().into(), Destination::staging);
         let problem = example.write(&folder, options).map_err(raised)?;
         let problem = &self.statement.applied(problem, None)?;
-        example.run(problem, options).map_err(|error| explained(problem, error))
+        let outcome = match destination {
+            Some(destination) => example.run_staged(problem, destination, options),
+            None => example.run(problem, options),
+        };
+        outcome.map_err(|error| explained(problem, error))
     }
 }
 

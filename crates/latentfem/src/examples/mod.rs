@@ -11,9 +11,11 @@ mod weights;
 
 use std::path::Path;
 
+use latentfem_report::{Block, Section};
+
 use crate::error::{Error, Result};
 use crate::options::Random;
-use crate::{Options, Outcome, Problem};
+use crate::{Destination, Options, Outcome, Problem};
 
 /// A problem file, with the data that it reads.
 pub struct Example {
@@ -87,6 +89,12 @@ pub fn find(name: &str) -> Result<&'static Example> {
     })
 }
 
+/// Puts an example's own findings in its report, straight after the equations.
+fn add_section(outcome: &mut Outcome, heading: &str, text: &str, blocks: Vec<Block>) {
+    let section = Section { heading: heading.into(), text: text.into(), blocks };
+    outcome.page.sections.insert(1, section);
+}
+
 impl Example {
     pub fn about(&self) -> &str {
         self.problem.lines().next().unwrap_or_default().trim_start_matches("# ")
@@ -99,6 +107,24 @@ impl Example {
         let written = written.and_then(|()| self.data.map_or(Ok(()), |data| data(folder, random)));
         written.map_err(Error::writing(folder))?;
         Ok(Problem::from_text(self.problem, self.data.map_or(Path::new(""), |_| folder)))
+    }
+
+    /// As [`Self::run`], for a problem that was written in the destination's staging folder. The
+    /// run notes where its files will be, for `update`.
+    pub fn run_staged(
+        &self,
+        problem: &Problem,
+        destination: &Destination,
+        options: &Options,
+    ) -> Result<Outcome> {
+        destination.check()?;
+        let (mut outcome, staging) = (self.run(problem, options)?, destination.staging());
+        for file in outcome.run.iter_mut().flat_map(|run| run.ending.recent.files.values_mut()) {
+            if let Ok(name) = Path::new(file).strip_prefix(&staging) {
+                *file = destination.path().join(name).to_string_lossy().into();
+            }
+        }
+        Ok(outcome)
     }
 
     /// Fits the problem. Some examples compare several ways to solve theirs.

@@ -1,7 +1,8 @@
 //! The network that samples a posterior, beside the No-U-Turn sampler.
 
-use latentfem_report::{Block, Chart, Section, Table};
+use latentfem_report::{Block, Chart, Table};
 
+use super::add_section;
 use crate::error::Result;
 use crate::output::band;
 use crate::{Options, Outcome, Problem, fit};
@@ -21,24 +22,16 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
             .map(|(own, exact)| own - exact);
         band(NAMES[colour], x.clone(), means.collect(), &layer(own, "sd"), colour)
     };
-    let chart = Chart {
-        title: "95% bands, about the mean by NUTS".into(),
-        x_label: "x".into(),
-        y_label: "difference".into(),
-        series: both.into_iter().enumerate().map(about_exact).collect(),
-        ..Chart::default()
-    };
+    let series = both.into_iter().enumerate().map(about_exact).collect();
+    let chart = Chart::new("95% bands, about the mean by NUTS", ["x", "difference"], series);
     let row = |name: &String| {
         let intervals = both.map(|own| own.summary.parameters.get(name)?.describe());
         [Some(name.clone())].into_iter().chain(intervals).collect::<Option<Vec<_>>>()
     };
     let header = ["Name", NAMES[0], NAMES[1]].map(Into::into).into();
     let table = Table { header, rows: outcome.summary.parameters.keys().filter_map(row).collect() };
-    let text = "The network is quick and approximate. NUTS, which is the default, is exact but for its sampling error.".into();
+    let text = "The network is quick and approximate. NUTS, which is the default, is exact but for its sampling error.";
     let blocks = vec![Block::Table(table), Block::Chart(chart)];
-    outcome
-        .page
-        .sections
-        .insert(1, Section { heading: "Checked against NUTS".into(), text, blocks });
+    add_section(&mut outcome, "Checked against NUTS", text, blocks);
     Ok(outcome)
 }

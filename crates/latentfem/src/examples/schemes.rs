@@ -1,7 +1,8 @@
 //! The discretisation study: one simulation beside others that each change one choice.
 
-use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, number};
+use latentfem_report::{Block, Chart, DARK_GREY, Series, Style, number};
 
+use super::add_section;
 use crate::error::Result;
 use crate::{Options, Outcome, Problem, simulate};
 
@@ -33,10 +34,7 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
             (0..4).map(|third| third * (times.len() - 1) / 3).enumerate().map(profile).collect();
         blocks.push(Block::Chart(Chart::new(title, ["x", "u"], series)));
     }
-    let text = "The exact solution keeps its shape and its height.".into();
-    outcome
-        .page
-        .sections
-        .insert(1, Section { heading: "One choice changed at a time".into(), text, blocks });
+    let text = "The exact solution keeps its shape and its height.";
+    add_section(&mut outcome, "One choice changed at a time", text, blocks);
     Ok(outcome)
 }

@@ -1,8 +1,9 @@
 //! The adversarial recipe under each pair of its two weights.
 
-use latentfem_report::{Block, Section, Table, number};
+use latentfem_report::{Block, Table, number};
 use rayon::prelude::*;
 
+use super::add_section;
 use crate::error::Result;
 use crate::linalg::mean;
 use crate::{Options, Outcome, Problem, fit};
@@ -60,10 +61,7 @@ pub(super) fn compare(problem: &Problem, options: &Options) -> Result<Outcome> {
                 solution with the ends' true distribution. A discriminator that cannot tell the generator \
                 from the readings has a loss of ln 4 = 1.386.";
     let blocks = vec![table(0, "Mean KL divergence"), table(1, "Discriminator's loss")];
-    outcome
-        .page
-        .sections
-        .insert(1, Section { heading: "The two weights".into(), text: text.into(), blocks });
+    add_section(&mut outcome, "The two weights", text, blocks);
     outcome.summary.checks.insert(
         "weights".into(),
         serde_json::json!(scores.chunks(ENTROPY.len()).collect::<Vec<_>>()),

@@ -44,35 +44,24 @@ pub(super) fn solve(
         !paths::is_finite(study) && (own == Direction::Time || !study.system().is_rough())
     });
     // Noise stirs up what a quiet path does not, so the sd is compared too, as far as sampling can tell.
-    loop {
+    let (fields, samples) = loop {
         let finer =
             directions.iter().fold(resolution, |finer, &direction| finer.refined(direction, 2));
         if finer == resolution || paths::work(study, finer) * SAMPLES[0] > SECONDS {
             let samples = sampler.count(resolution);
-            let fields = sampler.sample(resolution, samples, blank(resolution))?;
-            return Ok(Solved {
-                fields,
-                resolution,
-                errors,
-                samples: Some(samples),
-                dropped: None,
-            });
+            break (sampler.sample(resolution, samples, blank(resolution))?, samples);
         }
         let samples = sampler.count(finer);
         let coarse = sampler.sample(resolution, samples, blank(finer))?;
         let fields = sampler.sample(finer, samples, blank(finer))?;
         let change = difference(coarse.layer("sd"), fields.layer("sd"), &fields, 0);
-        if change < 4.0 / (samples as f64).sqrt() {
-            return Ok(Solved {
-                fields,
-                resolution: finer,
-                errors: [errors[0], None],
-                samples: Some(samples),
-                dropped: None,
-            });
+        let is_settled = change < 4.0 / (samples as f64).sqrt();
+        (resolution, errors[1]) = (finer, (!is_settled).then_some(change));
+        if is_settled {
+            break (fields, samples);
         }
-        (resolution, errors[1]) = (finer, Some(change));
-    }
+    };
+    Ok(Solved { fields, resolution, errors, samples: Some(samples), dropped: None })
 }
 
 impl Sampler<'_> {
