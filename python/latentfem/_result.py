@@ -85,22 +85,23 @@ class Result:
         """The report, as one self-contained page."""
         return self.files["report.html"].decode()
 
+    @cached_property
     def _fields(self) -> Any:
         return np.load(io.BytesIO(self.files["fields.npz"]))
 
     def keys(self) -> list[str]:
-        return list(self._fields())
+        return list(self._fields)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
 
     def __contains__(self, name: object) -> bool:
-        return name in self._fields()
+        return name in self._fields
 
     def __getitem__(self, name: str) -> Floats:
         if name not in self:
             raise KeyError(f"there is no array `{name}`; choose from {', '.join(self.keys())}")
-        return np.asarray(self._fields()[name])
+        return np.asarray(self._fields[name])
 
     @property
     def coordinates(self) -> list[str]:
