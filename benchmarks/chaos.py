@@ -1,20 +1,14 @@
-"""Track Lorenz's systems at the field's standard settings, beside DAPPER if it is installed.
+"""Lorenz's systems at the field's standard settings."""
 
-The score is the time average of the filtered RMSE after a burn-in. latentfem is timed on its filter
-and smoother, and on the whole `fit` with its files; DAPPER on its filter alone.
-"""
-
-import argparse
-import importlib.util
-import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from program import latentfem
-from waves import Array
+from arrays import Array, numbered, write_table
+from bench import FIRST_SEED, Bench
+from program import peer
+from sheet import Sheet, number, spread
 
 BURN_IN = 200
 
@@ -69,8 +63,8 @@ CASES = {
 }
 
 
-def write(system: System, stops: int, seed: int, folder: Path) -> Array:
-    """Writes a problem and its readings, and gives the truth."""
+def write(bench: Bench, system: System, stops: int, seed: int) -> tuple[Path, Array]:
+    """A problem with its readings, and the truth."""
     random, size, h = np.random.default_rng(seed), len(system.start), system.dt
     x, truth = system.start + system.start_sd * random.normal(size=size), np.empty((stops, size))
     for step in range(stops * system.steps):
@@ -80,9 +74,6 @@ def write(system: System, stops: int, seed: int, folder: Path) -> Array:
         x = x + h / 6 * (a + 2 * b + 2 * c + system.rate(x + h * c))
         truth[step // system.steps] = x
     times, sd = h * system.steps * np.arange(1, stops + 1), system.variance**0.5
-    rows = np.column_stack([times, truth + sd * random.normal(size=truth.shape)])
-    header = ",".join(["t"] + [f"y{i}" for i in range(size)])
-    np.savetxt(folder / "log.csv", rows, "%.7g", ",", header=header, comments="")
     lines = [
         f"domain.t = [0, {times[-1] + h}]",
         f"fields.x.size = {size}",
@@ -93,69 +84,55 @@ def write(system: System, stops: int, seed: int, folder: Path) -> Array:
         'data.log.file = "log.csv"',
         *(f'data.log.observe.y{i} = "x[{i}] + noise({sd})"' for i in range(size)),
     ]
-    (folder / "problem.toml").write_text("\n".join(lines))
-    return truth
+    problem = bench.problem("\n".join(lines))
+    write_table(
+        problem.with_name("log.csv"), f"t,{numbered('y', size)}", times, random.normal(truth, sd)
+    )
+    return problem, truth
 
 
-def ours(folder: Path, truth: Array, *method: str) -> list[float]:
+def ours(bench: Bench, problem: Path, truth: Array, *method: str) -> list[float]:
     """The filter's error, the smoother's, the seconds that both take, and those of the whole."""
-    settings = tuple(f"method.{setting}" for setting in method)
-    summary = latentfem("fit", folder / "problem.toml", out=folder / "fit", settings=settings)
-    fields = np.load(folder / "fit/fields.npz")
-    errors = [fields[name] - truth for name in ("x_filtered_mean", "x_mean")]
+    fit = bench.fit(problem, *(f"method.{setting}" for setting in method))
+    errors = [fit.fields()[name] - truth for name in ("x_filtered_mean", "x_mean")]
     scores = [np.sqrt((error**2).mean(1))[BURN_IN:].mean() for error in errors]
-    return [*scores, summary["timing"]["smooth"], summary["wall"]]
+    return [*scores, fit.summary["timing"]["smooth"], fit.wall]
 
 
-def dapper(
-    system: System, members: int, iterations: int, inflation: float, stops: int, seed: int
-) -> list[float]:
-    import dapper
-    from dapper import da_methods
-    from dapper.tools import progressbar
+def chaos(bench: Bench, sheet: Sheet) -> None:
+    """Lorenz's systems
 
-    # In its favour, it computes no statistic but the error.
-    progressbar.disable_progbar, dapper.rc.comps["error_only"] = True, True
-    model = importlib.import_module(f"dapper.mods.{system.dapper}").HMM
-    model.tseq.Ko, model.tseq.BurnIn = stops - 1, BURN_IN * system.dt * system.steps
-    dapper.set_seed(seed)
-    kind = da_methods.EnKF if iterations == 1 else da_methods.iEnKS
-    method, data = kind("Sqrt", N=members, infl=inflation, rot=True), model.simulate()
-    began = time.perf_counter()
-    method.assimilate(model, *data, liveplots=False)
-    seconds = time.perf_counter() - began
-    method.stats.average_in_time()
-    return [method.avrgs.err.rms.a.val, np.nan, seconds, seconds]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stops", type=int, default=3000)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(101, 104))
-    parser.add_argument("--alone", action="store_true", help="leave DAPPER out")
-    arguments = parser.parse_args()
+    The score is the time average of the filtered RMSE over three runs of 3,000 readings, after a
+    burn-in, at the standard settings of [DAPPER](https://github.com/nansencenter/DAPPER). Its
+    target is the published score plus 5%. Speeds are for each reading: DAPPER runs its filter
+    alone, on 1,000 readings, and we smooth as well.
+    """
+    stops, their_stops = bench.size((3000, 1000), (BURN_IN + 10, 10))
+    speeds = []
     for name, (system, members, iterations, inflation, published) in CASES.items():
         stated = (f"dt={system.dt}", f"members={members}", f"iterations={iterations}")
         methods = {
             f"inflation {inflation}": (*stated, f"inflation={inflation}"),
             "adaptive inflation": stated,
-        } | ({} if iterations > 1 else {"no [method] at all": ()})
-        rows: dict[str, list[list[float]]] = {label: [] for label in methods}
-        for seed in arguments.seeds:
-            with tempfile.TemporaryDirectory() as folder:
-                truth = write(system, arguments.stops, seed, Path(folder))
-                for label, method in methods.items():
-                    rows[label].append(ours(Path(folder), truth, *method))
-        if not arguments.alone and importlib.util.find_spec("dapper"):
-            settings = (members, iterations, inflation, arguments.stops, arguments.seeds[0])
-            rows["DAPPER, one seed"] = [dapper(system, *settings)]
-        print(f"{name}, {members} members: published {published}")
-        for label, trials in rows.items():
-            filtered, smoothed, seconds, whole = np.median(trials, 0)
-            worst = np.max(trials, 0)[0]
-            scores = f"{filtered:.3f} (worst {worst:.3f}), smoothed {smoothed:.3f}"
-            print(f"  {label:22}{scores}, {seconds:.2f} s, in all {whole:.2f} s", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        }
+        logs = [write(bench, system, stops, seed) for seed in bench.seeds(3)]
+        for label, method in (methods | ({"no `[method]`": ()} if iterations == 1 else {})).items():
+            filtered, smoothed, seconds, whole = np.transpose(
+                [ours(bench, *log, *method) for log in logs]
+            )
+            scores = {"Filtered": spread(filtered), "Smoothed": spread(smoothed)}
+            sheet.row(
+                {"System": name, "Method": label, **scores, "Whole `fit`": spread(whole, "s")}
+            )
+            if label.startswith("inflation"):
+                sheet.at_most(f"{name}, {members} members", filtered.mean(), 1.05 * published)
+                speeds.append((name, np.median(seconds) / stops, np.median(whole) / stops))
+    for name, own, whole in speeds:
+        system, *settings, _ = CASES[name]
+        arguments = (system.dapper, *settings, their_stops, FIRST_SEED)
+        theirs = peer("chaos_dapper.py", *arguments, python=bench.dapper_python)
+        sheet.note(f"{name}: DAPPER's time for a reading", number(1e3 * theirs, "ms"))
+        sheet.at_least(f"{name}: speed over DAPPER's", theirs / own, 10, "x")
+        sheet.at_least(
+            f"{name}: the same of the whole `fit`, with its files", theirs / whole, 10, "x"
+        )

@@ -1,16 +1,12 @@
-"""Fit non-linear equations to two real experiments.
+"""Non-linear equations fitted to two real experiments."""
 
-FLUME holds Fig2{a..e}Fixed.out of github.com/WaterWavesModels/WaterWaves1D.jl (Hammack and Segur).
-CELLS holds datat{0,16,32,48}.txt of github.com/ProfMJSimpson/Identifiability (Vittadello et al).
-"""
-
-import argparse
 import csv
-import tempfile
-from pathlib import Path
 
 import numpy as np
-from program import latentfem
+from arrays import Array, coverage, error, write_table
+from bench import Bench
+from program import two_at_a_time
+from sheet import Sheet, number, with_range
 
 # KdV for waves that are recorded at fixed gauges. It steps along the flume, so `t` is the distance
 # in depths, and `s` is the time since the front would have passed. `f` is 3/2 the height in depths.
@@ -40,70 +36,67 @@ boundary.all = "v_n = 0"
 file = "counts.csv"
 observe = { red = "u + noise()", green = "v + noise()" }
 """
-PUBLISHED = {"D": "700", "kr": "0.025 to 0.030", "kg": "0.0725 to 0.075"}
+# The ends of the published values, and the width of each prior as a factor.
+PUBLISHED = {"D": (700, 700), "kr": (0.025, 0.03), "kg": (0.0725, 0.075)}
+PRIOR_FACTOR = 1000
 
 
-def table(path: Path, header: str, rows: list[list[object]]) -> None:
-    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+def flume(bench: Bench, sheet: Sheet) -> None:
+    """A real KdV wave
 
-
-def expected(run: Path, distance: int) -> np.ndarray:
-    """The mean and sd of each reading at one gauge."""
-    with (run / "predictions.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if float(row["t"]) == distance]
-    rows.sort(key=lambda row: float(row["s"]))
-    return np.array([[float(row["mean"]), float(row["sd"])] for row in rows]).T
-
-
-def flume(source: Path, folder: Path) -> None:
+    Hammack and Segur's wave passes five gauges (`Fig2?Fixed.out` in
+    [WaterWaves1D.jl](https://github.com/WaterWavesModels/WaterWaves1D.jl), each for its first 130
+    units of time). KdV is stepped along the flume, with its noise fitted anew without each middle
+    gauge. The target is the error of the equation alone, started from the first gauge.
+    """
     gauges = {}
     for index, name in enumerate("abcde"):
-        rows = np.loadtxt(source / f"Fig2{name}Fixed.out")
+        rows = np.loadtxt(bench.data / f"flume-kdv/Fig2{name}Fixed.out")
         gauges[1 + 50 * index] = rows[rows[:, 0] < 130]
-    (folder / "problem.toml").write_text(FLUME)
+    coarse = bench.size([], ["method.cells=24", "method.dt=25"])
 
-    def write(shown: set[int]) -> None:
+    def predictions(shown: set[int], *settings: str) -> dict[int, Array]:
+        """The mean and sd of each reading, by gauge."""
+        problem = bench.problem(FLUME)
         # The models' gauges stand one depth further on than the records' clocks say.
-        rows = [[x, s - 1, f if x in shown else ""] for x in gauges for s, f in gauges[x]]
-        table(folder / "gauges.csv", "t,s,height", rows)
+        rows = [[x, s - 1, f if x in shown else np.nan] for x in gauges for s, f in gauges[x]]
+        write_table(problem.with_name("gauges.csv"), "t,s,height", np.array(rows))
+        with (
+            bench.fit(problem, *coarse, *settings, threads=1).folder / "predictions.csv"
+        ).open() as file:
+            found = [
+                [float(row[key]) for key in ("t", "s", "mean", "sd")]
+                for row in csv.DictReader(file)
+            ]
+        return {x: np.transpose([row[2:] for row in sorted(found) if row[0] == x]) for x in gauges}
 
-    write({1})
-    exact = ('fields.f.equation="f_t - f*f_s - f_sss/6 = 0"',)
-    latentfem("fit", folder / "problem.toml", out=folder / "alone", settings=exact)
-    for hidden in (51, 101, 151):
-        write(set(gauges) - {hidden})
-        seconds = latentfem("fit", folder / "problem.toml", out=folder / "fit")["wall"]
-        (mean, sd), heights = expected(folder / "fit", hidden), gauges[hidden][:, 1]
-        error, alone = (
-            np.linalg.norm(guess - heights) / np.linalg.norm(heights)
-            for guess in (mean, expected(folder / "alone", hidden)[0])
-        )
-        inside = np.mean(np.abs(mean - heights) <= 1.96 * sd)
-        scores = f"error {error:.0%}, the equation alone {alone:.0%}, inside the band {inside:.0%}"
-        print(f"gauge at {hidden - 1} depths held out: {scores}, {seconds:.0f} s", flush=True)
+    alone = predictions({1}, 'fields.f.equation="f_t - f*f_s - f_sss/6 = 0"')
+    middles = bench.size([51, 101, 151], [101])
+    fits = two_at_a_time(lambda hidden: predictions(set(gauges) - {hidden}), middles)
+    for hidden, found in zip(middles, fits, strict=True):
+        (mean, sd), heights, name = found[hidden], gauges[hidden][:, 1], f"At {hidden - 1} depths"
+        sheet.at_most(f"{name}: error", error(mean, heights), error(alone[hidden][0], heights), "%")
+        sheet.at_least(f"{name}: inside the band", coverage(mean, sd, heights), 0.85, "%")
 
 
-def cells(source: Path, folder: Path) -> None:
+def cells(bench: Bench, sheet: Sheet) -> None:
+    """Real cells
+
+    Vittadello and others counted two kinds of cell as they closed a scratch (`datat*.txt` in
+    [ProfMJSimpson/Identifiability](https://github.com/ProfMJSimpson/Identifiability)). D is in
+    µm²/h and the rates in 1/h. Each prior is log-uniform, and "much narrower" is taken as a quarter
+    of it.
+    """
+    source, problem = bench.data / "cells", bench.problem(CELLS)
     rows = [[t, *row] for t in (0, 16, 32, 48) for row in np.loadtxt(source / f"datat{t}.txt")]
-    table(folder / "counts.csv", "t,x,red,green", rows)
-    (folder / "problem.toml").write_text(CELLS)
-    summary = latentfem("fit", folder / "problem.toml", out=folder / "fit")
-    for name, published in PUBLISHED.items():
-        estimate, low, high = (summary["parameters"][name][k] for k in ("estimate", "low", "high"))
-        print(f"{name} = {estimate:.3g} ({low:.3g} to {high:.3g}); published {published}")
-    print(f"{summary['wall']:.0f} s")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flume", type=Path)
-    parser.add_argument("--cells", type=Path)
-    arguments = parser.parse_args()
-    for source, run in [(arguments.flume, flume), (arguments.cells, cells)]:
-        if source:
-            with tempfile.TemporaryDirectory() as folder:
-                run(source, Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+    write_table(problem.with_name("counts.csv"), "t,x,red,green", np.array(rows))
+    fit = bench.fit(
+        problem, *bench.size([], ["method.cells=6", "method.dt=16", "method.guard=false"])
+    )
+    for name, (least, most) in PUBLISHED.items():
+        _, low, high = found = fit.interval(name)
+        published = " to ".join(dict.fromkeys(map(number, (least, most))))
+        sheet.judge(name, with_range(found), f"meets {published}", low <= most and least <= high)
+        width = np.log(high / low) / np.log(PRIOR_FACTOR)
+        sheet.at_most(f"{name}: width over the prior's, in logarithms", width, 0.25, "%")
+    sheet.note("Time", number(fit.wall, "s"))

@@ -1,14 +1,14 @@
-"""The neural engine on other equations with exact solutions, under default settings."""
+"""The neural engine on other equations with exact solutions."""
 
-import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
+from arrays import error
+from bench import Bench
 from numpy import cos, cosh, exp, pi, sin, tanh
-from program import latentfem
+from program import two_at_a_time
 from scipy.special import erf
+from sheet import Sheet
 
 RING = "x = [0, '2*pi'], t = [0, 1], periodic = ['x']"
 LINE = "x = [0, 1], t = [0, 1]"
@@ -71,20 +71,21 @@ CASES: dict[str, tuple[str, str, Callable[..., object]]] = {
 }
 
 
-def main() -> None:
-    for name in sys.argv[1:] or CASES:
+def equations(bench: Bench, sheet: Sheet) -> None:
+    """Other equations by networks
+
+    Each has an exact solution. Errors are relative to its variation about its mean.
+    """
+
+    def solve(name: str) -> dict[str, object]:
         domain, field, exact = CASES[name]
-        with tempfile.TemporaryDirectory() as folder:
-            problem, out = Path(folder) / "problem.toml", Path(folder) / "run"
-            problem.write_text(
-                f"domain = {{{domain}}}\nfields.u = {{{field}}}\nmethod.engine = 'neural'"
-            )
-            summary, found = latentfem("fit", problem, out=out), dict(np.load(out / "fields.npz"))
+        text = f'domain = {{{domain}}}\nfields.u = {{{field}}}\nmethod.engine = "neural"'
+        fit = bench.fit(bench.problem(text), threads=1)
+        found = fit.fields()
         axes = np.meshgrid(*(found[axis] for axis in "txyz" if axis in found), indexing="ij")
         truth = np.asarray(exact(*axes))
-        error = np.linalg.norm(found["u_mean"] - truth) / np.linalg.norm(truth - truth.mean())
-        print(f"{name:20}{error:10.1e}{summary['cpu']:8.1f} s of processor time", flush=True)
+        miss = error(found["u_mean"] - truth.mean(), truth - truth.mean())
+        return {"Equation": name, "Error": miss, "Processor seconds": fit.cpu}
 
-
-if __name__ == "__main__":
-    main()
+    for cells in two_at_a_time(solve, CASES):
+        sheet.row(cells)

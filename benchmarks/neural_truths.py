@@ -1,13 +1,13 @@
 """Independent solutions of the neural engine's test problems, by classical methods."""
 
-from typing import Any
+import functools
 
 import numpy as np
-from numpy.typing import NDArray
+from arrays import Array
 from scipy.integrate import cumulative_trapezoid
 from scipy.stats import norm
 
-Array = NDArray[Any]
+TIMES = np.linspace(0, 1, 21)
 
 
 def burgers_start(x: Array, eps: Array) -> Array:
@@ -15,7 +15,7 @@ def burgers_start(x: Array, eps: Array) -> Array:
     return delta - np.sin(np.pi * (x + 2 * delta))
 
 
-def burgers(eps: Array, times: Array, cells: int = 2000) -> tuple[Array, Array]:
+def burgers(eps: Array, times: Array, cells: int) -> tuple[Array, Array]:
     """The nodes, and u by eps, time and node: central differences and Heun's method."""
     x, viscosity = np.linspace(-1, 1, cells + 1), 0.01 / np.pi
     u, dx = burgers_start(x, eps[:, None]), 2 / cells
@@ -35,10 +35,11 @@ def burgers(eps: Array, times: Array, cells: int = 2000) -> tuple[Array, Array]:
     return x, np.stack(states, 1)
 
 
-def burgers_draws(times: Array, stride: int, count: int = 200) -> tuple[Array, Array]:
+@functools.cache
+def burgers_draws(count: int, stride: int) -> tuple[Array, Array]:
     """Stratified Monte Carlo: a solution for each of so many equally likely values of eps."""
     eps = 0.1 * norm.ppf((np.arange(count) + 0.5) / count)
-    parts = [burgers(part, times) for part in np.array_split(eps, count // 10)]
+    parts = [burgers(part, TIMES, 400 * stride) for part in np.array_split(eps, count // 10)]
     return parts[0][0][::stride], np.concatenate([u[:, :, ::stride] for _, u in parts])
 
 
@@ -50,7 +51,7 @@ def wall(x: Array, count: int, seed: int) -> Array:
     return first * second[:, -1:] / first[:, -1:] - second
 
 
-def bayesian_network(x: Array, y: Array, places: Array, seed: int) -> dict[str, Array]:
+def bayesian_network(x: Array, y: Array, places: Array, count: int, seed: int) -> dict[str, Array]:
     """Draws by NumPyro's NUTS of the two precisions, and of the network at the places."""
     import jax
     import numpyro
@@ -69,6 +70,6 @@ def bayesian_network(x: Array, y: Array, places: Array, seed: int) -> dict[str, 
         numpyro.sample("y", distributions.Normal(g(x), noise**-0.5), obs=y)
 
     kernel = infer.NUTS(model, target_accept_prob=0.9)
-    sampler = infer.MCMC(kernel, num_warmup=1000, num_samples=3000, progress_bar=False)
+    sampler = infer.MCMC(kernel, num_warmup=count // 3, num_samples=count, progress_bar=False)
     sampler.run(jax.random.key(seed))
     return {name: np.asarray(draws) for name, draws in sampler.get_samples().items()}

@@ -1,22 +1,15 @@
-"""Fit a two-field reaction-diffusion system at rank 128 to 512 sensors, beside a filter in SciPy.
-
-The truth is drawn on 128 cells a side. The filter's own time, with each step's variances, is what
-`output.filtered` adds to a fit.
-"""
-
-import argparse
-import tempfile
-import time
-from pathlib import Path
+"""A two-field reaction-diffusion system of a hundred thousand unknowns."""
 
 import numpy as np
-from program import latentfem
-from scale_scipy import DT, RANK, SENSOR_SD, SIDE, START_SD, Model, filtered
-from waves import Array
+from arrays import Array, coverage, write_table
+from bench import FIRST_SEED, Bench
+from program import peer
+from scale_scipy import DT, RANK, SENSOR_SD, SIDE, START_SD, Model
+from sheet import LINEAR, Sheet, number
 
-STEPS, SENSORS = 20, 512
+SENSORS = 512
 PROBLEM = """
-domain = { x = [0, 50], y = [0, 50], t = [0, 2] }
+domain = { x = [0, 50], y = [0, 50] }
 data.log = { file = "log.csv", observe.value = "u + noise(0.01)" }
 method = { rank = 128, dt = 0.1 }
 [fields.u]
@@ -30,65 +23,62 @@ boundary.all = "v_n = 0"
 """
 
 
-def draw(sensors: Array, random: np.random.Generator) -> tuple[Array, Array]:
-    """The readings, and the last true u by rows of x."""
-    model, rows = Model(128, sensors), []
-    state: Array = model.start() + model.root(START_SD) @ random.normal(size=RANK)
-    for _ in range(STEPS):
+def draw(model: Model, steps: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """The readings, and the last true u."""
+    state, rows = model.start() + model.root(START_SD) @ random.normal(size=RANK), []
+    for _ in range(steps):
         state = model.step(state, model.forcing @ random.normal(size=RANK))[0]
-        rows.append(model.sensors @ state + SENSOR_SD * random.normal(size=SENSORS))
-    return np.array(rows), on_coarse_grid(model.x, model.y, state[::2])
+        rows.append(random.normal(model.sensors @ state, SENSOR_SD))
+    return np.array(rows), state[::2]
 
 
-def on_coarse_grid(x: Array, y: Array, values: Array) -> Array:
+def on_grid(cells: int, x: Array, y: Array, values: Array) -> Array:
     side = round(len(x) ** 0.5)
-    return values[np.lexsort((y.round(6), x.round(6)))].reshape(side, side)[
-        :: side // 64, :: side // 64
-    ]
+    square = values[np.lexsort((y.round(6), x.round(6)))].reshape(side, side)
+    return square[:: side // cells, :: side // cells]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cells", nargs="+", type=int, default=[64, 128, 256])
-    parser.add_argument("--scipy-steps", type=int, default=4)
-    arguments, random = parser.parse_args(), np.random.default_rng(0)
+def scale(bench: Bench, sheet: Sheet) -> None:
+    """Scale
+
+    FitzHugh and Nagumo's two fields are fitted at rank 128 to 512 sensors, over 20 steps. The truth
+    is drawn on 128 cells a side, and the targets are for 256 (132,098 states). Our filter's time is
+    what `output.filtered` adds to a fit. The baseline is the same filter in
+    `benchmarks/scale_scipy.py`.
+    """
+    sizes, steps = bench.size(([64, 128, 256], 20), ([12, 24], 2))
+    random, problem = np.random.default_rng(FIRST_SEED), bench.problem(PROBLEM)
     sensors = random.uniform(0, SIDE, (SENSORS, 2))
-    readings, truth = draw(sensors, random)
-    times = np.repeat(DT * np.arange(1, STEPS + 1), SENSORS)
-    rows = np.column_stack([times, np.tile(sensors, (STEPS, 1)), readings.ravel()])
-    with tempfile.TemporaryDirectory() as name:
-        folder, out = Path(name), Path(name) / "fit"
-        np.savetxt(folder / "log.csv", rows, "%.9g", ",", header="t,x,y,value", comments="")
-        (folder / "problem.toml").write_text(PROBLEM)
-        for cells in arguments.cells:
-            settings: tuple[str, ...] = (f"method.cells={cells}",)
-            summary = latentfem(
-                "fit", folder / "problem.toml", "--threads", 2, out=out, settings=settings
-            )
-            fields = dict(np.load(out / "fields.npz"))
-            mean, sd = (
-                on_coarse_grid(fields["x"], fields["y"], fields[key][-1])
-                for key in ("u_mean", "u_sd")
-            )
-            print(
-                f"{cells} cells a side: the whole fit {summary['wall'] / STEPS:.2f} s a step, "
-                f"{summary['megabytes'] / 1e3:.1f} GB; "
-                f"variance kept {summary['checks']['filter']['variance_kept']:.2%}; "
-                f"u off by {np.sqrt(np.mean((mean - truth) ** 2)):.4f}, "
-                f"{np.mean(np.abs(mean - truth) <= 1.96 * sd):.0%} inside the band",
-                flush=True,
-            )
-        settings += ("output.filtered=true",)
-        both = latentfem("fit", folder / "problem.toml", "--threads", 2, out=out, settings=settings)
-    ours = (both["timing"]["smooth"] - summary["timing"]["smooth"]) / STEPS
-    print(f"latentfem's filter: {ours:.2f} s a step", flush=True)
-    if arguments.scipy_steps:
-        model = Model(cells, sensors)
-        began = time.perf_counter()
-        list(filtered(model, readings[: arguments.scipy_steps]))
-        theirs = (time.perf_counter() - began) / arguments.scipy_steps
-        print(f"SciPy's filter: {theirs:.2f} s a step, {theirs / ours:.1f} times as long")
-
-
-if __name__ == "__main__":
-    main()
+    model = Model(sizes[1], sensors)
+    readings, last = draw(model, steps, random)
+    truth, times = on_grid(sizes[0], model.x, model.y, last), DT * np.arange(1, steps + 1)
+    columns = np.repeat(times, SENSORS), np.tile(sensors, (steps, 1)), readings.ravel()
+    write_table(problem.with_name("log.csv"), "t,x,y,value", *columns)
+    fits, span = [], f"domain.t=[0, {steps * DT}]"
+    for cells in sizes:
+        fits.append(fit := bench.fit(problem, span, f"method.cells={cells}"))
+        found = fit.fields()
+        mean, sd = (
+            on_grid(sizes[0], found["x"], found["y"], found[key][-1]) for key in ("u_mean", "u_sd")
+        )
+        sheet.row(
+            {
+                "Cells a side": cells,
+                "The whole `fit`, a step": number(fit.wall / steps, "s"),
+                "Memory": number(fit.megabytes / 1e3, "GB"),
+                "Variance kept": number(fit.summary["checks"]["filter"]["variance_kept"], "%", 4),
+                "Truth inside the band": number(coverage(mean, sd, truth), "%"),
+            }
+        )
+    both = bench.fit(problem, span, f"method.cells={cells}", "output.filtered=true")
+    ours = (both.summary["timing"]["smooth"] - fit.summary["timing"]["smooth"]) / steps
+    sheet.at_most("The filter, a step", ours, 1, "s")
+    sheet.at_most("The whole `fit`, a step", fit.wall / steps, 2, "s")
+    sheet.at_most("Memory", max(fit.megabytes, both.megabytes) / 1e3, 4, "GB")
+    sheet.at_most(
+        "Time for a cell, over that on a quarter as many", fit.wall / fits[-2].wall / 4, LINEAR, "x"
+    )
+    np.savez(problem.with_name("log.npz"), sensors=sensors, readings=readings[:3])
+    theirs = peer("scale_scipy.py", cells, problem.with_name("log.npz"))
+    sheet.note("SciPy's filter, a step", number(theirs, "s"))
+    sheet.at_least("Speed over SciPy's", theirs / ours, 3, "x")

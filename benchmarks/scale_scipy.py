@@ -3,16 +3,20 @@
 It makes the most of the square: Kronecker products give the matrices and the noise's modes, the
 reaction is taken at the nodes, each step factors once, in nested-dissection order and without
 pivoting, and the solves share two threads.
+
+`scale_scipy.py CELLS FILE.npz` prints the seconds of a step.
 """
 
+import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from arrays import Array
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
-from waves import Array
 
 SIDE, DT, RANK, LENGTH = 50.0, 0.1, 128, 8.0
 START_SD, NOISE_SD, SENSOR_SD = (0.1, 0.05), (0.05, 0.02), 0.01
@@ -99,3 +103,11 @@ def filtered(model: Model, readings: Array) -> Iterator[Array]:
         leading = linalg.eigh(transform.T @ (wide.T @ wide) @ transform)[1][:, -RANK:]
         root = wide @ (transform @ leading)
         yield mean
+
+
+if __name__ == "__main__":
+    given = dict(np.load(sys.argv[2]))
+    steps = filtered(Model(int(sys.argv[1]), given["sensors"]), given["readings"])
+    began = time.perf_counter()
+    count = sum(1 for _ in steps)
+    print((time.perf_counter() - began) / count)

@@ -1,19 +1,16 @@
-"""Score a KdV wave from the side and a cooling plate from above, on clips whose start is withheld.
+"""A KdV wave from the side and a cooling plate from above, with spectral solutions as the truth."""
 
-Each seed draws its own constants and clips. The truth comes from spectral solutions.
-"""
-
-import argparse
-import tempfile
+import itertools
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
-from program import latentfem
-from video_accuracy import error
-from waves import Array
+from arrays import Array, holds, write_table
+from bench import Bench
+from program import Run, two_at_a_time
+from sheet import Sheet, spread
+from video_accuracy import withheld
 
-FRAMES, CLIPS, NEW_CLIPS = 40, 30, 6
+FRAMES = 40
 DATA = """
 data.starts.file = "starts.csv"
 data.clips = { file = "clips.npy", dt = 0.05, observe.frames = "decode(u)" }
@@ -33,27 +30,21 @@ fields.u.initial = '''starts.h*exp(-((x - starts.p)^2 + (y - starts.q)^2)/starts
     + noise(0.01, length=0.15)'''
 fields.u.boundary.all = "u_n = 0"
 """
-WITHHELD = """
-fields.u.initial = "noise(0.5, length={length})"
-data.clips = {{ file = "new.npy", dt = 0.05, observe.frames = "decode(u)" }}
-[output]
-{grid}
-"""
 COLUMNS, CENTRES = 8 * np.arange(64) / 64, (np.arange(32) + 0.5) / 32
 # From constants and a count: the clips' starts, their fields and their frames.
-Clips = Callable[[dict[str, float], int, np.random.Generator], tuple[Array, Array, np.ndarray]]
+Clips = Callable[[dict[str, float], int, np.random.Generator], tuple[Array, Array, Array]]
 
 
 def waves(
     constants: dict[str, float], count: int, random: np.random.Generator
-) -> tuple[Array, Array, np.ndarray]:
+) -> tuple[Array, Array, Array]:
     """Humps that steepen into a soliton and a tail, white below the curve."""
     starts = random.uniform([0.4, 0, 0.7], [0.7, 8, 1.1], (count, 3))
     (h, m, w), x, k = starts.T[:, :, None], np.arange(256) / 32, np.pi / 4 * np.arange(129)
     modes, dt, fields = np.fft.rfft(h * np.exp(-((((x - m + 4) % 8 - 4) / w) ** 2))), 0.001, []
     turn = np.exp(0.5j * constants["b"] * k**3 * dt)
 
-    def rate(modes: np.ndarray) -> np.ndarray:
+    def rate(modes: Array) -> Array:
         return -0.5j * constants["a"] * k * np.fft.rfft(np.fft.irfft(modes) ** 2)
 
     for step in range(50 * FRAMES):
@@ -67,7 +58,7 @@ def waves(
 
 def spots(
     constants: dict[str, float], count: int, random: np.random.Generator
-) -> tuple[Array, Array, np.ndarray]:
+) -> tuple[Array, Array, Array]:
     """Hot spots that spread, in a palette that is no straight scale, with pixel noise."""
     starts = random.uniform([0.6, 0.25, 0.25, 0.18], [1, 0.75, 0.75, 0.3], (count, 4))
     (h, p, q, w), k = starts.T[:, :, None], np.pi * np.arange(32)
@@ -86,46 +77,41 @@ def spots(
 
 
 CASES: dict[str, tuple[str, str, Clips, dict[str, float], float, dict[str, Array]]] = {
-    "kdv": (KDV, "h,m,w", waves, {"a": 2.5, "b": 0.04}, 0.3, {"x": COLUMNS}),
-    "plate": (PLATE, "h,p,q,w", spots, {"D": 0.015}, 0.15, {"x": CENTRES, "y": CENTRES}),
+    "KdV": (KDV, "h,m,w", waves, {"a": 2.5, "b": 0.04}, 0.3, {"x": COLUMNS}),
+    "Plate": (PLATE, "h,p,q,w", spots, {"D": 0.015}, 0.15, {"x": CENTRES, "y": CENTRES}),
 }
 
 
-def trial(case: str, seed: int, folder: Path) -> str:
-    (problem, header, clips, usual, length, grid), random = CASES[case], np.random.default_rng(seed)
+def trial(bench: Bench, case: str, seed: int) -> tuple[Run, dict[str, float], float, float]:
+    """The fit, the true constants, and the error and coverage on new clips."""
+    (text, header, clips, usual, length, grid), random = CASES[case], np.random.default_rng(seed)
     constants = {name: value * random.uniform(0.8, 1.2) for name, value in usual.items()}
-    starts, _, frames = clips(constants, CLIPS, random)
-    rows = np.column_stack([np.arange(CLIPS), starts])
-    np.savetxt(folder / "starts.csv", rows, "%.9g", ",", header=f"run,{header}", comments="")
-    np.save(folder / "clips.npy", frames)
-    (folder / "problem.toml").write_text(problem + DATA)
-    summary = latentfem("fit", folder / "problem.toml", "--seed", seed, out=folder / "fit")
-
-    _, truth, frames = clips(constants, NEW_CLIPS, random)
-    np.save(folder / "new.npy", frames)
-    places = "\n".join(f"{axis} = {values.tolist()}" for axis, values in grid.items())
-    (folder / "new.toml").write_text(WITHHELD.format(length=length, grid=places))
-    latentfem("predict", folder / "fit", folder / "new.toml", out=folder / "new")
-    mean, sd = (np.load(folder / "new/fields.npz")[f"u_{part}"] for part in ("mean", "sd"))
-    parts = [f"field off by {error(mean, truth):.1f}%"]
-    parts.append(f"{np.mean(np.abs(mean - truth) <= 1.96 * sd):.0%} inside the band")
-    for name, value in constants.items():
-        found = summary["parameters"][name]
-        off, low, high = (100 * (found[key] / value - 1) for key in ("estimate", "low", "high"))
-        parts.append(f"{name} off by {off:+.1f}% ({low:+.1f} to {high:+.1f})")
-    return ", ".join([*parts, f"{summary['wall']:.0f} s"])
+    starts, _, frames = clips(constants, bench.size(30, 2), random)
+    problem = bench.problem(text + DATA)
+    write_table(problem.with_name("starts.csv"), f"run,{header}", np.arange(len(starts)), starts)
+    np.save(problem.with_name("clips.npy"), frames)
+    fit = bench.fit(problem, *bench.size([], ["method.cells=8"]), seed=seed, threads=1)
+    _, truth, frames = clips(constants, bench.size(6, 2), random)
+    places = [f"output.{axis}={values.tolist()}" for axis, values in grid.items()]
+    return fit, constants, *withheld(bench, fit, frames, truth, length, *places)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(101, 104))
-    arguments = parser.parse_args()
-    for case in arguments.cases:
-        for seed in arguments.seeds:
-            with tempfile.TemporaryDirectory() as folder:
-                print(f"{case}, seed {seed}: {trial(case, seed, Path(folder))}", flush=True)
+def filmed_fields(bench: Bench, sheet: Sheet) -> None:
+    """A KdV wave and a cooling plate from video
 
-
-if __name__ == "__main__":
-    main()
+    Each trains on 30 clips with known starts, and `predict` is scored on 6 new ones whose start is
+    withheld. Each of two seeds draws its own constants and clips.
+    """
+    seeds = bench.seeds(2)
+    trials = two_at_a_time(lambda pair: trial(bench, *pair), itertools.product(CASES, seeds))
+    for case in CASES:
+        fits, constants, errors, coverages = zip(*itertools.islice(trials, len(seeds)), strict=True)
+        pairs = zip(fits, constants, strict=True)
+        found = [fit.interval(name) / true for fit, own in pairs for name, true in own.items()]
+        sheet.at_most(f"{case}: error of the field", errors, 0.06, "%")
+        sheet.at_most(
+            f"{case}: error of the constants", [abs(own[0] - 1) for own in found], 0.03, "%"
+        )
+        sheet.always(f"{case}: intervals that hold them", [holds(own, 1) for own in found])
+        sheet.note(f"{case}: truth inside the band", spread(coverages, "%"))
+        sheet.note(f"{case}: processor time", spread([fit.cpu for fit in fits], "s"))

@@ -1,62 +1,99 @@
-"""Train the published CNN on 2 threads, 32 clips a batch, beside each setting of PyTorch."""
+"""How fast the video networks train."""
 
-import itertools
-import os
-import shutil
-import subprocess
+import re
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from program import PROBLEMS, latentfem
+from bench import FIRST_SEED, Bench
+from program import Failed, Run, built, latentfem, peer, run
+from sheet import Sheet, number
 from waves import bumps, side_view, write_starts
 
-CLIPS = 1600
-SETTINGS = ("method.video.batch=32", "method.video.epochs=3", "method.checks=false")
+Flags = tuple[str, ...]
 
 
-def pytorch(flags: list[str]) -> float:
+def pytorch(flags: Flags) -> float:
     """Frames a second, or 0 if this setting does not work here."""
-    # In the baseline's favour, large buffers stay on the heap and BLAS picks its own kernels.
-    environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
-    environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-    command = [sys.executable, str(Path(__file__).with_name("video_torch.py")), *flags]
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
-    rate = 0.0 if done.returncode else float(done.stdout)
-    result = f"{rate:10.0f} frames/s" if rate else f"{'failed':>10}"
-    print(f"PyTorch {' '.join(flags):48}{result}", flush=True)
-    return rate
+    try:
+        return float(peer("video_torch.py", *flags))
+    except Failed as failure:
+        print(failure, file=sys.stderr)
+        return 0.0
 
 
-def best_pytorch(chunks: list[int], *fixed: str, modes: tuple[str, ...] = ("--compile",)) -> float:
-    sizes = [f"--chunk={chunk}" for chunk in chunks]
-    choices = itertools.product(sizes, ["", *modes], ["", "--bf16"])
-    best = max(pytorch([flag for flag in (*fixed, *flags) if flag]) for flags in choices)
-    if not best:
-        raise SystemExit("PyTorch failed in every setting")
-    return best
-
-
-def write_clips(folder: Path, count: int) -> Path:
+def write_clips(bench: Bench, count: int) -> Path:
     """Gives the problem file."""
-    centres = np.random.default_rng(0).random(count)
-    write_starts(folder, centres)
-    np.save(folder / "clips.npy", side_view(bumps(centres)))
-    return Path(shutil.copy(PROBLEMS / "wave-published.toml", folder))
+    problem, centres = (
+        bench.stock("wave-published"),
+        np.random.default_rng(FIRST_SEED).random(count),
+    )
+    write_starts(problem.parent, centres)
+    np.save(problem.with_name("clips.npy"), side_view(bumps(centres)))
+    return problem
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        problem = write_clips(folder, CLIPS)
-        summary = latentfem("fit", problem, "--threads", 2, out=folder / "fit", settings=SETTINGS)
-    ours = summary["checks"]["training"]["frames_per_second"]
-    frames, peak = CLIPS * 40 * 1024 / 1e6, summary["megabytes"]
-    print(f"{'latentfem':56}{ours:10.0f} frames/s; {peak:.0f} MB, of which frames {frames:.0f}")
-    best = best_pytorch([80, 160])
-    print(f"latentfem is {ours / best:.2f} times as fast as the best")
+def train(problem: Path, batch: int, epochs: int, device: str = "cpu", threads: int = 2) -> Run:
+    settings = (
+        f"method.video.batch={batch}",
+        f"method.video.epochs={epochs}",
+        "method.checks=false",
+    )
+    words = ("fit", problem, f"--device={device}")
+    return latentfem(*words, out=problem.with_name("run"), settings=settings, threads=threads)
 
 
-if __name__ == "__main__":
-    main()
+def frame_rate(fit: Run) -> float:
+    return float(fit.summary["checks"]["training"]["frames_per_second"])
+
+
+def training(bench: Bench, sheet: Sheet) -> None:
+    """Video training beside PyTorch
+
+    The published CNN trains on 32 clips of 40 frames a batch, filter and optimiser included.
+    `benchmarks/video_torch.py` is tried on 4 clips with and without bf16, then at each chunk, and
+    then compiled at its best chunk. The best setting takes turns with latentfem, and each side's
+    best rate counts. Memory is that of a fit to 5,000 clips.
+    """
+    batch, count = bench.size((32, 5000), (2, 4))
+    peak, frames = train(write_clips(bench, count), batch, 1).megabytes, count * 40 * 32 * 32 / 1e6
+    sheet.at_most(f"Memory beyond the {number(frames, 'MB')} of frames", peak - frames, 300, "MB")
+
+    def tried(*flags: str) -> float:
+        rate = pytorch(flags)
+        sheet.row(
+            {"PyTorch's setting": f"`{' '.join(flags)}`", "Frames a second": rate or "failed"}
+        )
+        return rate
+
+    few = f"--clips={bench.size(4, 1)}"
+    kinds: list[Flags] = [(), ("--bf16",)] if 2 * tried(few, "--bf16") > tried(few) else [()]
+    chunks = [(f"--clips={batch}", f"--chunk={chunk}") for chunk in bench.size([40, 80, 160], [80])]
+    rates = {chunk + kind: tried(*chunk, *kind) for chunk in chunks for kind in kinds}
+    compiled = (*max(rates, key=rates.__getitem__), "--compile")
+    rates[compiled] = tried(*compiled)
+    best, problem = max(rates, key=rates.__getitem__), write_clips(bench, bench.size(640, 4))
+    turns = [(frame_rate(train(problem, batch, 2)), pytorch(best)) for _ in range(bench.size(2, 1))]
+    ours, theirs = np.max([*turns, (0, rates[best])], axis=0)
+    sheet.note("Frames a second: latentfem, PyTorch", f"{number(ours)}, {number(theirs)}")
+    if not theirs:
+        raise Failed("PyTorch failed in every setting")
+    sheet.at_least("Speed over PyTorch's", ours / theirs, 4, "x")
+
+
+def kernels(_: Bench, sheet: Sheet) -> None:
+    """The networks' share of the processor's peak
+
+    `crates/nn/benches/training.rs` times whole training steps beside a loop of multiply-adds. The
+    default networks, `mesh` and `objects`, should come as close to that peak as the published CNN.
+    """
+    printed = run("env", "RAYON_NUM_THREADS=2", built("training")).printed
+    lines = re.findall(
+        r"^(\S+) +(\d+) frames/s +(\d+) GFLOP/s +(\d+)% of peak", printed, re.MULTILINE
+    )
+    shares = {name: int(share) / 100 for name, _, _, share in lines}
+    for name, rate, speed, share in lines:
+        cells = {"Frames a second": float(rate), "GFLOP/s": speed, "Of the peak": f"{share}%"}
+        sheet.row({"Network": f"`{name}`", **cells})
+        if name.startswith(("mesh", "objects")):
+            sheet.at_least(f"`{name}`", shares[name], shares["cnn"], "%")

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from arrays import Array, write_table
 
-Array = NDArray[np.floating]
+SPEED = 4
 PLACES = 3 * np.arange(32) / 32
 TIMES = 0.01 * np.arange(40)
 
@@ -13,7 +13,7 @@ TIMES = 0.01 * np.arange(40)
 def bumps(centres: Array, widths: Array | float = 0.1, heights: Array | float = 1.0) -> Array:
     """A bump for each centre, shaped clip, time, place."""
     centre, width, height = (np.reshape(part, (-1, 1, 1)) for part in (centres, widths, heights))
-    distance = (PLACES - 4 * TIMES[:, None] - centre + 1.5) % 3 - 1.5
+    distance = (PLACES - SPEED * TIMES[:, None] - centre + 1.5) % 3 - 1.5
     return height * np.exp(-(distance**2) / width)
 
 
@@ -27,12 +27,12 @@ def two_bumps(random: np.random.Generator, clips: int) -> Array:
     return one + other
 
 
-def side_view(field: Array) -> NDArray[np.uint8]:
+def side_view(field: Array) -> Array:
     heights = (31.5 - np.arange(32)) / 32
     return np.uint8(255) * (field[:, :, None, :] > heights[:, None])
 
 
-def spoiled(frames: NDArray[np.uint8], wall: Array, random: np.random.Generator) -> Array:
+def spoiled(frames: Array, wall: Array, random: np.random.Generator) -> Array:
     """Before a wall, with pixel noise of sd 0.2, and with a quarter of the frames missing."""
     grey = np.clip(np.where(frames, 0.9, wall) + random.normal(0, 0.2, frames.shape), 0, 1)
     grey[random.random(frames.shape[:2]) < 0.25] = np.nan
@@ -40,5 +40,4 @@ def spoiled(frames: NDArray[np.uint8], wall: Array, random: np.random.Generator)
 
 
 def write_starts(folder: Path, centres: Array) -> None:
-    rows = "".join(f"{run},{centre}\n" for run, centre in enumerate(centres))
-    (folder / "starts.csv").write_text("run,m\n" + rows)
+    write_table(folder / "starts.csv", "run,m", np.arange(len(centres)), centres)

@@ -2,7 +2,7 @@
 //!
 //! `speed smooth|ragged|gradient|uneven STATES SENSORS STOPS RUNS REPEATS`. `ragged` is the smoother
 //! with gaps in no pattern, and `uneven` the gradient with every step of another length.
-//! `benchmarks/smoother.py` builds the same model.
+//! `benchmarks/smoother_peers.py` builds the same model.
 
 use std::error::Error;
 use std::time::Instant;
