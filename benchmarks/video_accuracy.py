@@ -168,7 +168,6 @@ def published_model(bench: Bench, sheet: Sheet) -> None:
     """
     for example in ("wave", "wave-speed"):
         own = trial(bench, example, FIRST_SEED)
-        bench.examples.setdefault(example, own.fit)
         sheet.row(
             {
                 "Problem": f"`{example}`",
@@ -179,5 +178,6 @@ def published_model(bench: Bench, sheet: Sheet) -> None:
                 "c, truly 4": with_range(own.fit.interval("c"), digits=4),
                 "Seconds": own.fit.wall,
                 "MB": own.fit.megabytes,
+                "Verdict": own.fit.summary["verdict"]["level"],
             }
         )
