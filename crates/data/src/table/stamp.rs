@@ -267,7 +267,8 @@ pub(super) fn since_1970(day: Date) -> f64 {
 pub(super) fn zone_in(header: &str) -> Option<f64> {
     let header = header.to_ascii_lowercase();
     let (_, rest) = header.split_once("gmt").or_else(|| header.split_once("utc"))?;
-    Some(Scanner(rest.trim_start()).offset().unwrap_or(0.0))
+    (!rest.starts_with(char::is_alphabetic))
+        .then(|| Scanner(rest.trim_start()).offset().unwrap_or(0.0))
 }
 
 /// Reads a cell by strftime codes: its date in seconds since 1970, and its clock and zone.

@@ -42,11 +42,7 @@ impl Table {
     /// A column's times. Separate date and time columns are joined, whichever is asked for.
     pub fn times(&self, column: usize) -> Result<Times> {
         if let Column::Stamps(seconds) = &self.columns[column] {
-            // An array's times are UTC unless the problem says otherwise.
-            return match self.zone {
-                Some(_) => self.of_wall_clock(column, seconds.clone()),
-                None => Ok(Times::Stamps(seconds.clone())),
-            };
+            return self.of_wall_clock(column, seconds.clone());
         }
         let pair = self.date_and_clock().filter(|&(date, clock)| column == date || column == clock);
         let (column, clock) = pair.map_or((column, None), |(date, clock)| (date, Some(clock)));

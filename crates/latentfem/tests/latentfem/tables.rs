@@ -53,6 +53,20 @@ fn a_european_export_with_a_title_units_and_rows_out_of_order() {
 }
 
 #[test]
+fn a_log_from_windows_that_runs_into_summer_time() {
+    let row = |m: u32, a, b| {
+        let clock = if m < 5 { format!("1:{}", 55 + m) } else { format!("3:{:02}", m - 5) };
+        format!("31.03.2024 {clock},{a},{}\r\n", cell(b))
+    };
+    let folder = Folder::new();
+    folder.write("d.csv", lines("time,a,b\r\n", row));
+    assert_same_fit(
+        &folder,
+        &format!("[data.d]\nfile = '.\\D.CSV'\ntimezone = 'Europe/Berlin'\n{SENSORS}"),
+    );
+}
+
+#[test]
 fn a_long_table_by_name_or_by_place() {
     let folder = Folder::new();
     let rows = |m, a, b: Option<f64>| format!("{0},a,0.3,{a}\n{0},b,1,{1}\n", 60 * m, cell(b));
