@@ -29,9 +29,14 @@ pub(crate) fn variance(values: impl Iterator<Item = f64> + Clone) -> f64 {
 }
 
 /// The value below which this share of them lies. NaN if there are none.
-pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
-    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
-    *values.select_nth_unstable_by((share * last as f64).round() as usize, f64::total_cmp).1
+pub(crate) fn quantile(values: Vec<f64>, share: f64) -> f64 {
+    quantiles(values, [share])[0]
+}
+
+pub(crate) fn quantiles<const N: usize>(mut values: Vec<f64>, shares: [f64; N]) -> [f64; N] {
+    let Some(last) = values.len().checked_sub(1) else { return [f64::NAN; N] };
+    let ranks = shares.map(|share| (share * last as f64).round() as usize);
+    ranks.map(|rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
 /// The eigenvalues of a symmetric matrix, ascending, each with its unit vector.

@@ -1,4 +1,4 @@
-//! Whether the stated conditions are enough to solve a problem with no readings.
+//! Whether the stated conditions are enough, and not too many, to solve a problem with no readings.
 
 use latentfem_lang::{Derivative, Expr, Symbol};
 
@@ -23,9 +23,32 @@ impl Statement<'_> {
         found.filter(|own| own.component == output).map(order).max().unwrap_or(0)
     }
 
+    /// Refuses more conditions along an axis than the equations' orders leave room for.
+    fn check_surplus(&self) -> Result<()> {
+        for (variable, axis) in self.problem.axes.iter().enumerate() {
+            let sides = [false, true].map(|high| Region::Side { variable, high });
+            // Across time or another axis, a flow may enter by either side.
+            let least = if self.frame.variables.len() > 1 { 2 } else { 0 };
+            let room = |output| self.order(self.conditions.iter(), output, variable).max(least);
+            let most = (0..self.frame.levels.len()).map(room).map(usize::from).sum();
+            let stated = self.conditions.iter().filter(|own| sides.contains(&own.region));
+            if let Some(extra) = stated.clone().nth(most) {
+                let (axis, runs) = (axis.name.clone(), self.components.len());
+                let fault =
+                    Fault::Surplus { axis, count: stated.count() / runs, most: most / runs };
+                return Err(fault.at(&extra.place));
+            }
+        }
+        Ok(())
+    }
+
     /// Refuses a problem that lacks a start or a boundary. As in the finite elements, nothing
     /// diffuses across a `"free"` side, unless the other side has conditions enough.
     pub fn complete(&mut self, has_readings: bool) -> Result<()> {
+        // With readings, a further condition may be what decides an unknown.
+        if !has_readings {
+            self.check_surplus()?;
+        }
         let (problem, mut natural) = (self.problem, vec![]);
         for (index, formula) in self.components.iter().flat_map(|run| run.iter().enumerate()) {
             let (field, component) = (problem.field_of(index), &problem.components[index]);

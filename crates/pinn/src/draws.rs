@@ -22,9 +22,18 @@ pub struct Draws<'a> {
     statement: Statement<'a>,
     /// By latent and draw.
     latents: Vec<Vec<f64>>,
-    /// The fit, its statement, and for each draw a column of steps in its parameters.
-    doubt: Option<(&'a Net, Statement<'a>, Mat<f64>)>,
+    doubt: Option<Steps<'a>>,
     count: usize,
+}
+
+/// Draws of a posterior, as steps away from its fit.
+struct Steps<'a> {
+    fit: &'a Net,
+    statement: Statement<'a>,
+    /// A column for each draw, for formulas that are linearised.
+    all: Mat<f64>,
+    /// By unknown and draw, for those that need not be.
+    unknowns: Vec<Vec<f64>>,
 }
 
 /// What the solution says of one reading.
@@ -46,7 +55,7 @@ impl Solution {
         statement.frame = self.nets[0].frame.clone();
         statement.frame.variables = Statement::variables(task);
         let latents = spread_normals(statement.frame.latents, count, random);
-        let doubt = |Doubt { net, spread }: &'a Doubt| {
+        let doubt = |Doubt { net, spread, profiles }: &'a Doubt| {
             let size = net.parameters.len();
             let steps = match spread {
                 Spread::Gaussian(rows) => {
@@ -60,7 +69,11 @@ impl Solution {
                         .map_or(0.0, |unknown| draws[draw % draws.len()][unknown])
                 }),
             };
-            Ok((net, Statement::new(task, Mode::Inverse)?, steps))
+            let row = |row: usize| Vec::from_iter(steps.row(row).iter().copied());
+            let mut unknowns = Vec::from_iter((net.mlp.size()..size).map(row));
+            profiles.iter().for_each(|own| own.reshape(&mut unknowns[own.coordinate]));
+            let statement = Statement::new(task, Mode::Inverse)?;
+            Ok(Steps { fit: net, statement, all: steps, unknowns })
         };
         Ok(Draws {
             solution: self,
@@ -79,14 +92,13 @@ impl Draws<'_> {
 
     /// By point and draw.
     fn block(&self, net: &Net, [term, of_fit]: &[Term; 2], points: &Points) -> Vec<f64> {
-        if let Some((fit, _, steps)) = self.doubt.as_ref().filter(|_| term.slots.is_empty()) {
+        if let Some(steps) = self.doubt.as_ref().filter(|_| term.slots.is_empty()) {
             // With no network in it, a formula need not be linearised.
             let (mut values, mut parameters) =
                 (vec![0.0; points.len() * self.count], net.parameters.clone());
             for draw in 0..self.count {
                 for (index, value) in net.unknowns().iter().enumerate() {
-                    parameters[net.mlp.size() + index] =
-                        value + steps[(fit.mlp.size() + index, draw)];
+                    parameters[net.mlp.size() + index] = value + steps.unknowns[index][draw];
                 }
                 let latents = Vec::from_iter(self.latents.iter().map(|column| vec![column[draw]]));
                 let own =
@@ -108,10 +120,10 @@ impl Draws<'_> {
             let parameters = Parameters { weights, unknowns: net.unknowns() };
             term.values_in(&net.mlp, parameters, &points.with_latents(&net.frame, &self.latents))
         };
-        if let Some((fit, _, steps)) = &self.doubt {
+        if let Some(Steps { fit, all, .. }) = &self.doubt {
             let mut jacobian = Jacobian::default();
             jacobian.fill(fit, [(of_fit, points)]);
-            let changes = jacobian.times(steps.as_ref());
+            let changes = jacobian.times(all.as_ref());
             for (values, changes) in values.chunks_mut(self.count).zip(changes.row_iter()) {
                 values.iter_mut().zip(changes.iter()).for_each(|(value, change)| *value += change);
             }
@@ -137,7 +149,7 @@ impl Draws<'_> {
             members[nets.partition_point(is_past).min(nets.len() - 1)].push(index);
         }
         for (net, members) in nets.iter().zip(members).filter(|(_, members)| !members.is_empty()) {
-            let fit = self.doubt.as_ref().map_or(net, |doubt| doubt.0);
+            let fit = self.doubt.as_ref().map_or(net, |doubt| doubt.fit);
             let terms = [Term::new(formulas[0], &net.frame), Term::new(formulas[1], &fit.frame)];
             let size = if self.count == 1 { 1024 } else { 64 };
             found.par_extend(members.par_chunks(size).flat_map_iter(|members| {
@@ -155,7 +167,7 @@ impl Draws<'_> {
     }
 
     fn of_fit(&self) -> &Statement<'_> {
-        self.doubt.as_ref().map_or(&self.statement, |doubt| &doubt.1)
+        self.doubt.as_ref().map_or(&self.statement, |doubt| &doubt.statement)
     }
 
     /// What `reduce` makes of the draws of a problem's formula, at each place and time.
@@ -195,7 +207,7 @@ impl Draws<'_> {
             self.statement.groups(readings)?.into_iter().zip(self.of_fit().groups(readings)?)
         {
             let noises = match &self.doubt {
-                Some((fit, ..)) if self.solution.uncertainty == Uncertainty::Posterior => {
+                Some(Steps { fit, .. }) if self.solution.uncertainty == Uncertainty::Posterior => {
                     fit.values(&of_fit.sd, &of_fit.points)
                 }
                 _ => vec![0.0; group.points.len()],

@@ -33,6 +33,11 @@ pub enum Fault {
     UnknownNoise,
     #[error("`{field}` needs {wanted}; state it, or give readings in its place")]
     Missing { field: String, wanted: String },
+    #[error(
+        "boundary.{axis}min and boundary.{axis}max have {count} conditions, and the derivatives \
+         along {axis} leave room for {most}; remove one, or make a side \"free\""
+    )]
+    Surplus { axis: String, count: usize, most: usize },
     #[error("the neural engine takes at most {0}")]
     TooLarge(&'static str),
     #[error("{name} = {value} lies outside [{low}, {high}]; keep the readings within the domain")]

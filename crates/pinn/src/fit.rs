@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::inverse::{Inverse, Linear};
 use crate::journal::Trainer;
 use crate::scales::root_mean_square;
-use crate::solution::Spread;
+use crate::solution::{Doubt, Spread};
 
 pub(crate) struct Fit<'a> {
     pub inverse: Inverse<'a>,
@@ -37,14 +37,15 @@ impl<'a> Fit<'a> {
         (excess * alike.min(spare)).sqrt()
     }
 
-    pub fn gaussian(&mut self, trainer: &mut Trainer) -> Result<Spread> {
+    /// The posterior about the mode.
+    pub fn doubt(&mut self, trainer: &mut Trainer) -> Result<Doubt> {
         // A noise level that is itself estimated gives Student's intervals.
         let spare = self.linear.spare().max(1.0);
         let student = 1.0
             + f64::from(!self.inverse.noise.coordinates.is_empty()) * (1.2 + 1.6 / spare) / spare;
-        let stretch = self.inverse.stretch(trainer, &self.linear)?;
-        Ok(Spread::Gaussian(
-            self.inverse.linearise(self.inflation() * student * stretch)?.factor.rows(),
-        ))
+        let inflation = self.inflation() * student;
+        let (stretch, profiles) = self.inverse.profiles(trainer, &self.linear, inflation)?;
+        let spread = Spread::Gaussian(self.inverse.linearise(inflation * stretch)?.factor.rows());
+        Ok(Doubt { net: self.inverse.net.clone(), spread, profiles })
     }
 }

@@ -30,9 +30,9 @@ const MOST_ROUNDS: usize = 14;
 const FIXED_ROUNDS: usize = 5;
 
 pub(crate) struct Inverse<'a> {
-    statement: &'a Statement<'a>,
+    pub statement: &'a Statement<'a>,
     pub groups: &'a [Group],
-    settings: &'a Neural,
+    pub settings: &'a Neural,
     pub noise: Noise<'a>,
     pub net: Net,
     /// The centre of the weights' prior. About zero, the neurons that the mode does not need would
@@ -120,7 +120,7 @@ impl<'a> Inverse<'a> {
     }
 
     /// The physics' goals come first.
-    fn loss(&mut self, sds: &[f64]) -> Loss<'a> {
+    pub fn loss(&mut self, sds: &[f64]) -> Loss<'a> {
         let weight = (self.strictness * self.precision_of(sds)).sqrt();
         let mut goals =
             self.statement.goals(&self.net, weight, None, self.settings, &mut self.random);
@@ -217,12 +217,11 @@ impl<'a> Inverse<'a> {
     }
 
     /// One descent, after which the noise levels are brought up to date.
-    pub fn round(&mut self, trainer: &mut Trainer, stop: Stop) -> Result<(Linear, usize)> {
+    fn round(&mut self, trainer: &mut Trainer, stop: Stop) -> Result<(Linear, usize)> {
         let (loss, before) = (self.loss(&self.noise.sds(&self.net)), self.net.parameters.clone());
         let (_, iterations) = trainer.descend(&loss, &mut self.net, stop)?;
-        for at in
-            self.noise.coordinates.iter().map(|own| self.net.mlp.size() + own.0).collect::<Vec<_>>()
-        {
+        for &(coordinate, _) in &self.noise.coordinates {
+            let at = self.net.mlp.size() + coordinate;
             self.net.parameters[at] = before[at];
         }
         let linear = self.linearise(1.0)?;
@@ -233,52 +232,6 @@ impl<'a> Inverse<'a> {
         self.information = self.noise.learn(&mut self.net, &residuals, &linear.leverages);
         self.noise.localise(&self.net, &linear.residuals, &linear.leverages);
         Ok((linear, iterations))
-    }
-
-    /// How much further the readings let an unknown go than the Gaussian says. Each that they hold
-    /// loosely is pinned two sds to either side, where all else is fitted anew and χ² should rise by 4.
-    pub fn stretch(&mut self, trainer: &mut Trainer, linear: &Linear) -> Result<f64> {
-        const MOST_PINNED: usize = 4;
-        let (first, priors) = (self.net.mlp.size(), &self.statement.priors);
-        let is_level = |index: usize| self.noise.coordinates.iter().any(|own| own.0 == index);
-        let pinned =
-            Vec::from_iter((0..priors.len()).filter(|&index| priors[index] && !is_level(index)));
-        if pinned.len() > MOST_PINNED
-            || self.statement.conditions.is_empty()
-            || self.settings.iterations.is_some()
-        {
-            return Ok(1.0);
-        }
-        let (mut loss, mut stretch) = (self.loss(&linear.sds), 1.0f64);
-        let misfit = |loss: &Loss, net: &Net, random: &mut Random| {
-            let residuals = loss.residuals(net, &net.parameters, &loss.pools(net, random));
-            let of_readings = residuals[residuals.len() - self.groups.len()..].concat();
-            squares(&of_readings) + squares(pinned.iter().map(|&index| &net.unknowns()[index]))
-        };
-        let least = misfit(&loss, &self.net, &mut self.random);
-        for at in pinned.iter().map(|index| first + index) {
-            let mut covariances =
-                Mat::from_fn(self.net.parameters.len(), 1, |row, _| f64::from(row == at));
-            linear.factor.whiten(covariances.as_mut());
-            linear.factor.colour(covariances.as_mut());
-            let (sd, prior) = (covariances[(at, 0)].sqrt(), loss.priors[at]);
-            for side in [-2.0, 2.0].into_iter().filter(|_| (0.05..0.95).contains(&sd)) {
-                let mut net = self.net.clone();
-                loss.priors[at] = [net.parameters[at] + side * sd, 1e4 / (sd * sd)];
-                let stop = Stop {
-                    iterations: 40,
-                    loss: 0.0,
-                    gain: 0.15,
-                    patience: 10,
-                    noise: Some(least),
-                };
-                trainer.descend(&loss, &mut net, stop)?;
-                stretch = stretch
-                    .max((4.0 / (misfit(&loss, &net, &mut self.random) - least).max(0.04)).sqrt());
-            }
-            loss.priors[at] = prior;
-        }
-        Ok(stretch)
     }
 
     /// The strictness at which the network's errors in the physics would cost a fair share of

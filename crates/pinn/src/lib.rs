@@ -20,7 +20,10 @@ mod march;
 mod marginal;
 mod net;
 mod noise;
+mod plan;
 mod points;
+mod profile;
+mod pulses;
 mod readings;
 mod sampler;
 mod scales;
@@ -36,9 +39,10 @@ pub use draws::{Draws, Expected};
 pub use error::{Error, Fault};
 pub use journal::{Journal, Watcher};
 pub use net::Net;
+pub use plan::{Plan, Task};
 pub use readings::Reading;
 pub use solution::{Diagnostics, Solution, Uncertainty};
-pub use train::{Chains, Choose, Plan, Task};
+pub use train::{Chains, Choose};
 
 type Random = rand_xoshiro::Xoshiro256PlusPlus;
 

@@ -11,6 +11,7 @@ use crate::goal::{Goal, Source, Target};
 use crate::journal::Trainer;
 use crate::net::{Frame, Net};
 use crate::points::Region;
+use crate::pulses::Pulse;
 use crate::scales::{mean, root_mean_square};
 use crate::statement::Statement;
 use crate::term::{Term, output};
@@ -108,13 +109,18 @@ impl Statement<'_> {
         worst
     }
 
-    /// The times at which a formula jumps, ascending.
-    fn jumps(&self) -> Vec<f64> {
+    /// The times at which a formula jumps, or a pulse begins or ends, ascending.
+    fn breaks(&self, frame: &Frame) -> Vec<f64> {
         let arguments = self.conditions.iter().flat_map(|own| own.formula.jumps());
         let root = |own: &Expr| {
             Some(-own.at(Symbol::Time, 0.0).number()? / own.derivative(Symbol::Time).number()?)
         };
         let mut times = Vec::from_iter(arguments.filter_map(root).filter(|time| time.is_finite()));
+        for Pulse { ends: [from, to], .. } in self.pulses(frame, frame.axes) {
+            if !times.iter().any(|time| (from..=to).contains(time)) {
+                times.extend([from, to]);
+            }
+        }
         times.sort_by(f64::total_cmp);
         times.truncate(MOST_WINDOWS as usize);
         times
@@ -168,9 +174,9 @@ impl March<'_, '_> {
             return Ok(vec![self.probe(frame.clone(), None)?.0]);
         };
         let (mut nets, mut from, mut length) = (Vec::<Net>::new(), span.low, span.high - span.low);
-        let jumps = statement.jumps();
+        let breaks = statement.breaks(frame);
         while from < span.high {
-            let end = jumps
+            let end = breaks
                 .iter()
                 .find(|&&time| time > from + 1e-9 * span.half())
                 .map_or(span.high, |time| time.min(span.high));

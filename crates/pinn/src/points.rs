@@ -81,7 +81,8 @@ impl Region {
         Self::Side { variable: frame.axes, high: false }
     }
 
-    fn held(self, frame: &Frame, coordinate: usize) -> Option<f64> {
+    /// The value at which it holds a coordinate, if it does.
+    pub fn held(self, frame: &Frame, coordinate: usize) -> Option<f64> {
         match self {
             Self::Side { variable, high } if variable == coordinate => Some(if high {
                 frame.variables[variable].high

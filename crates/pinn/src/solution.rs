@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::adversarial::Losses;
 use crate::net::Net;
+use crate::profile::Profile;
 use crate::scales::mean;
 use crate::statement::Mode;
 
@@ -55,6 +56,9 @@ pub struct Solution {
 pub(crate) struct Doubt {
     pub net: Net,
     pub spread: Spread,
+    /// Of the unknowns that a Gaussian spread does not describe.
+    #[serde(default)]
+    pub profiles: Vec<Profile>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,16 +69,16 @@ pub(crate) enum Spread {
     Drawn(Vec<Vec<f64>>),
 }
 
-impl Spread {
-    /// Moves the unknowns to the mean of these steps from them, since a mode may lie far from it.
-    pub fn about_mean(net: &mut Net, mut steps: Vec<Vec<f64>>) -> Self {
+impl Doubt {
+    /// From drawn steps in the unknowns. These move to their mean, since a mode may lie far from it.
+    pub fn drawn(mut net: Net, mut steps: Vec<Vec<f64>>) -> Self {
         let first = net.mlp.size();
         for (index, value) in net.parameters[first..].iter_mut().enumerate() {
             let centre = mean(&Vec::from_iter(steps.iter().map(|step| step[index])));
             steps.iter_mut().for_each(|step| step[index] -= centre);
             *value += centre;
         }
-        Self::Drawn(steps)
+        Self { net, spread: Spread::Drawn(steps), profiles: vec![] }
     }
 }
 

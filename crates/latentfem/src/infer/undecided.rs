@@ -1,6 +1,6 @@
 //! Names the unknowns, and the combinations of them, that the data do not decide.
 
-use latentfem_lang::{Prior, Problem, Unknown};
+use latentfem_lang::{Prior, Problem, Unknown, normal_quantile};
 use latentfem_report::number;
 
 use super::objective::{Axes, covariance};
@@ -8,7 +8,7 @@ use super::roles::{constants, physical};
 use super::{Posterior, Transform, Trial};
 use crate::Warning;
 use crate::guard::is_added;
-use crate::linalg::eigen;
+use crate::linalg::{eigen, variance};
 
 /// Unknowns are inseparable if a combination of them has only this share of their own variance.
 const SHARP: f64 = 0.01;
@@ -23,7 +23,40 @@ fn at_bound(name: &str, value: f64) -> Warning {
     Warning::new("at-bound", message)
 }
 
+fn cannot_separate(names: &[&str], known: &str) -> Warning {
+    let (last, others) = names.split_last().expect("a group has members");
+    let message = format!(
+        "the data cannot separate {} and {last}: they decide only {known}; fix one of them, or measure something that tells them apart",
+        others.join(", ")
+    );
+    Warning::new("inseparable", message)
+}
+
 impl Posterior {
+    /// Where there are only draws to tell: the groups of the unknowns that are `named`, of which
+    /// only a combination is known. Ranks show that whatever the shape of each one's distribution.
+    pub fn tied(&self, problem: &Problem, named: impl Fn(&Unknown) -> bool) -> Vec<Warning> {
+        let (unknowns, count) = (&problem.unknowns, self.sample.len());
+        let (mut scores, mut open) = (vec![vec![0.0; unknowns.len()]; count], vec![]);
+        for (index, unknown) in unknowns.iter().enumerate().filter(|own| named(own.1)) {
+            let transform = Transform::new(unknown.prior, 1.0, 1.0);
+            let drawn = self.sample.iter().map(|draw| transform.coordinate(draw[index]));
+            if variance(drawn) > OPEN / 10.0 * transform.prior_variance() {
+                open.push(index);
+                let mut order = Vec::from_iter(0..count);
+                order.sort_by(|&a, &b| self.sample[a][index].total_cmp(&self.sample[b][index]));
+                for (rank, draw) in order.into_iter().enumerate() {
+                    scores[draw][index] = normal_quantile((rank as f64 + 0.5) / count as f64);
+                }
+            }
+        }
+        let warning = |group: Vec<usize>| {
+            let names = Vec::from_iter(group.iter().map(|&index| &unknowns[index].name[..]));
+            cannot_separate(&names, "a combination of them")
+        };
+        inseparable(&scores, &open).into_iter().map(warning).collect()
+    }
+
     /// Where there is no [`Trial`] to tell: the estimates in the last hundredth of a bounded prior,
     /// and nearer to its end than their intervals are wide.
     pub fn at_bounds(&self, problem: &Problem) -> Vec<Warning> {
@@ -87,7 +120,6 @@ impl Trial {
     /// For two positive unknowns that trade off as powers, it says which product is known.
     fn combination(&self, group: &[usize], axes: &Axes) -> Warning {
         let names: Vec<&str> = group.iter().map(|&i| self.name(i)).collect();
-        let (last, others) = names.split_last().expect("a group has members");
         let mut known = "a combination of them".to_owned();
         if let &[a, b] = group {
             let [(u, du), (v, dv)] =
@@ -101,11 +133,7 @@ impl Trial {
                 }
             }
         }
-        let message = format!(
-            "the data cannot separate {} and {last}: they decide only {known}; fix one of them, or measure something that tells them apart",
-            others.join(", ")
-        );
-        Warning::new("inseparable", message)
+        cannot_separate(&names, &known)
     }
 }
 

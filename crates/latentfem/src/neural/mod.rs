@@ -11,7 +11,7 @@ use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Fault, Result};
 use crate::infer::chains::{Density, Diagnostics};
 use crate::input::{Needs, Study};
-use crate::output::{Grid, Timer};
+use crate::output::{Grid, Places, Timer};
 use crate::progress::Stage;
 use crate::resolution::check_memory;
 use crate::{Options, Outcome, Problem, SavedRun};
@@ -25,7 +25,9 @@ type Trained = (Solution, Option<Diagnostics>, Processor);
 /// A study in the terms that the networks take.
 struct Setting<'a> {
     study: &'a Study,
-    grid: Grid,
+    /// Where and when the fields are wanted.
+    places: Places,
+    times: Vec<f64>,
     span: Option<[f64; 2]>,
     /// Record after record, the missing ones too.
     all: Vec<Reading>,
@@ -75,7 +77,8 @@ impl<'a> Setting<'a> {
             study.check_inputs(&Vec::from_iter(whole))?;
         }
         let present = all.iter().copied().filter(|reading| !reading.value.is_nan()).collect();
-        Ok(Self { study, grid, span, all, present })
+        let (places, times) = results::grid(study, grid, span);
+        Ok(Self { study, places, times, span, all, present })
     }
 
     fn task(&self, options: &Options) -> Task<'_> {

@@ -1,16 +1,16 @@
 //! Fields, predictions and intervals from a solution's draws.
 
 use indexmap::IndexMap;
-use latentfem_lang::{Derivative, Expr, Kinds, Point, Quantity, Symbol};
+use latentfem_lang::{Derivative, Expr, Kinds, Point, Quantity, Symbol, Unknown};
 use latentfem_pinn::{Draws, Solution, Uncertainty};
 
 use super::{Setting, Trained, verdict};
 use crate::error::Result;
 use crate::infer::{Inference, Posterior};
 use crate::input::Study;
-use crate::linalg::{mean, quantile, variance};
+use crate::linalg::{mean, quantiles, variance};
 use crate::output::{
-    Fields, Findings, Interval, Layer, Places, Predicted, Predictions, Timer, interval, page,
+    Fields, Findings, Grid, Interval, Layer, Places, Predicted, Predictions, Timer, interval, page,
 };
 use crate::progress::Stage;
 use crate::{Options, Outcome, SavedRun, Summary};
@@ -27,48 +27,43 @@ pub(super) struct Results {
     functions: IndexMap<String, Interval>,
 }
 
+/// The places and times of the results. Unless others are asked for, the places are even, and the
+/// times are the data's if those are neither few nor many and fill the span.
+pub(super) fn grid(study: &Study, asked: Grid, span: Option<[f64; 2]>) -> (Places, Vec<f64>) {
+    let axes = &study.problem().axes;
+    let places = asked.places.unwrap_or_else(|| {
+        Places::grid(axes.iter().map(|axis| Places::along(axis, CELLS[axes.len()])).collect())
+    });
+    let Some([start, end]) = span else { return (places, vec![0.0]) };
+    let (steps, own) = (STEPS[axes.len()], &study.evidence.records[0].times);
+    let is_own = (10..=10 * steps).contains(&own.len()) && own.last() == Some(&end);
+    let even =
+        || (0..=steps).map(|step| start + (end - start) * step as f64 / steps as f64).collect();
+    (places, asked.t.or(is_own.then(|| own.clone())).unwrap_or_else(even))
+}
+
 impl Setting<'_> {
-    fn places(&self) -> Places {
-        let axes = &self.study.problem().axes;
-        let even = || {
-            Places::grid(axes.iter().map(|axis| Places::along(axis, CELLS[axes.len()])).collect())
-        };
-        self.grid.places.clone().unwrap_or_else(even)
-    }
-
-    /// The data's times, if they are neither few nor many and fill the span.
-    fn times(&self) -> Vec<f64> {
-        let Some([start, end]) = self.span else { return vec![0.0] };
-        let (steps, own) =
-            (STEPS[self.study.problem().axes.len()], &self.study.evidence.records[0].times);
-        let is_own = (10..=10 * steps).contains(&own.len()) && own.last() == Some(&end);
-        let even =
-            || (0..=steps).map(|step| start + (end - start) * step as f64 / steps as f64).collect();
-        self.grid.t.clone().or(is_own.then(|| own.clone())).unwrap_or_else(even)
-    }
-
     /// The bytes that the results take.
     pub(super) fn memory(&self, options: &Options) -> f64 {
         let task = self.task(options);
-        let values =
-            (self.places().points.len() * task.problem.components.len() * task.runs) as f64;
-        8.0 * values * self.times().len() as f64 * (LAYERS.len() + options.draws) as f64
+        let values = (self.places.points.len() * task.problem.components.len() * task.runs) as f64;
+        8.0 * values * self.times.len() as f64 * (LAYERS.len() + options.draws) as f64
             + 4e4 * task.samples as f64
     }
 
     fn fields(&self, draws: &Draws, runs: usize, kept: usize) -> Fields {
         /// The places that are worked out at a go.
         const BLOCK: usize = 1 << 14;
-        let (problem, times) = (self.study.problem(), self.times());
-        let mut fields = Fields::new(self.study, self.places());
+        let (problem, times) = (self.study.problem(), &self.times);
+        let mut fields = Fields::new(self.study, self.places.clone());
         fields.has_runs &= runs == self.study.evidence.records.len();
         let named = if draws.count() == 1 { 2 } else { LAYERS.len() };
         let mut layers: Vec<Layer> =
             vec![vec![vec![0.0; times.len() * fields.width]; runs]; named + kept];
         let reduce = |values: &mut [f64]| {
             let moments = [mean(values.iter().copied()), variance(values.iter().copied()).sqrt()];
-            let quantiles = [0.025, 0.5, 0.975].map(|share| quantile(values.to_vec(), share));
-            let statistics = moments.into_iter().chain(quantiles).take(named);
+            let points = quantiles(values.to_vec(), [0.025, 0.5, 0.975]);
+            let statistics = moments.into_iter().chain(points).take(named);
             Vec::from_iter(statistics.chain(values.iter().copied().cycle().take(kept)))
         };
         for (field, layout) in problem.fields.iter().zip(&fields.layouts) {
@@ -101,7 +96,7 @@ impl Setting<'_> {
         }
         fields.draws = layers.split_off(named);
         fields.layers = LAYERS.into_iter().zip(layers).collect();
-        fields.times = vec![times; runs];
+        fields.times = vec![times.clone(); runs];
         fields
     }
 
@@ -123,8 +118,7 @@ fn posterior(study: &Study, draws: &Draws) -> Posterior {
     let (estimate, columns): (_, Vec<_>) =
         (0..study.problem().unknowns.len()).map(|index| draws.unknown(index)).unzip();
     let bounds = |column: &Vec<f64>| {
-        Some([0.025, 0.975].map(|share| quantile(column.clone(), share)))
-            .filter(|[low, high]| low < high)
+        Some(quantiles(column.clone(), [0.025, 0.975])).filter(|[low, high]| low < high)
     };
     let sample = (0..draws.count())
         .map(|draw| columns.iter().map(|column| column[draw]).collect())
@@ -159,7 +153,7 @@ fn function(
     let reached = Vec::from_iter(rows.flat_map(|row| {
         row[layout.columns.clone()].iter().copied().skip(skipped).step_by(field.components.len())
     }));
-    let [low, high] = [0.0, 1.0].map(|share| quantile(reached.clone(), share));
+    let [low, high] = quantiles(reached, [0.0, 1.0]);
     let values =
         Vec::from_iter((0..=CELLS).map(|cell| low + (high - low) * cell as f64 / CELLS as f64));
     let formulas = Vec::from_iter(
@@ -197,6 +191,11 @@ impl Results {
         let Self { fields, predictions, posterior, functions } = self;
         timer.lap("draw");
         let (mut checks, mut warnings) = verdict::checks(&solution, predictions.as_ref());
+        if solution.uncertainty == Uncertainty::Posterior {
+            let is_named = |own: &Unknown| study.file.parameters.contains_key(&own.name);
+            warnings.extend(posterior.at_bounds(study.problem()));
+            warnings.extend(posterior.tied(study.problem(), is_named));
+        }
         if let Some(sampler) = sampler {
             warnings.extend(sampler.warning("method.neural.samples"));
             checks.insert("sampler".into(), serde_json::json!(sampler));
@@ -204,7 +203,7 @@ impl Results {
         let inference = Inference { posterior, resolution: Default::default(), checks, warnings };
         let mut summary = Summary::new(command, &study, &inference, timer, options);
         // Only the readings' own noise has a level to find.
-        let is_found = |unknown: &latentfem_lang::Unknown| {
+        let is_found = |unknown: &Unknown| {
             unknown.place.key[0] == "data" && solution.uncertainty == Uncertainty::Posterior
         };
         for unknown in

@@ -60,6 +60,8 @@ fn deterministic_problems_are_solved_in_any_units() {
 fn pulses_roots_and_starting_values_are_kept() {
     let cases = [
         ("u_t = 10*step(t - 1)*step(1.001 - t)", 1.01),
+        ("u_t = exp(-((t - 1.3)/2e-5)^2)/2e-5", 1.0 + PI.sqrt()),
+        ("u_t = -u*exp(-((t - 0.7)/1e-4)^2)/1e-4", (-PI.sqrt()).exp()),
         ("u_t = -5*u^1.5", 1.0 / 36.0),
         ("u_t = -k*u", (-1f64).exp()),
     ];
@@ -71,6 +73,14 @@ fn pulses_roots_and_starting_values_are_kept() {
         );
         assert_close(&values(&found, "u_mean"), &[expected], 1e-3);
     }
+}
+
+#[test]
+fn a_pulse_that_a_stated_training_misses_is_named() {
+    let text = "domain.t = [0, 2]
+        fields.u = { equation = 'u_t = exp(-((t - 1.3)/2e-4)^2)/2e-4', initial = 1 }
+        method.neural.iterations = 5";
+    assert_eq!(warned(&fit(&Folder::new(), text), "not-converged").len(), 1);
 }
 
 #[test]
@@ -188,6 +198,44 @@ fn intervals_cover_a_constant_with_no_start_or_noise_level_given() {
     };
     let [bias, spread] = moments(&Vec::from_iter((0..8).map(score)));
     assert!(bias.abs() < 0.8 && (0.5..1.5).contains(&spread), "{bias} {spread}");
+}
+
+#[test]
+fn a_rate_that_is_bounded_on_one_side_keeps_the_rest_of_its_prior() {
+    let (folder, rows) = (Folder::new(), [[4.0, 0.01], [5.0, -0.015], [6.0, 0.005]]);
+    let text = "domain.t = [0, 6]
+        parameters.k = 'loguniform(0.01, 10)'
+        fields.u = { equation = 'u_t = -k*u', initial = 1 }
+        data.log = { file = 'log.csv', observe.value = 'u + noise(0.02)' }";
+    let [low, _, high] = interval(&fit(folder.table("log.csv", "t,value", rows), text), "k");
+    let rates = Vec::from_iter((0..3000).map(|i| 0.01 * 10f64.powf(f64::from(i) / 1000.0)));
+    let mut total = 0.0;
+    let below = Vec::from_iter(rates.iter().map(|k| {
+        let squares: f64 = rows.iter().map(|[t, y]| (((-k * t).exp() - y) / 0.02).powi(2)).sum();
+        total += (-squares / 2.0).exp();
+        total
+    }));
+    for (found, share) in [(low, 0.025), (high, 0.975)] {
+        assert_close(&[found], &[rates[below.partition_point(|&own| own < share * total)]], 0.1);
+    }
+}
+
+#[test]
+fn constants_that_the_readings_cannot_separate_or_that_press_on_a_prior_are_named() {
+    let (folder, mut normal) = (Folder::new(), normals(7));
+    let times = (1..=20).map(|i| f64::from(i) / 10.0);
+    folder.table("log.csv", "t,value", times.map(|t| [t, (-t).exp() + 0.005 * normal()]));
+    let text = "domain.t = [0, 2]
+        parameters = { k = 'loguniform(0.1, 10)', c = 'loguniform(0.1, 10)' }
+        fields.u = { equation = 'u_t = -k/c*u', initial = 1 }
+        data.log = { file = 'log.csv', observe.value = 'u + noise(0.005)' }";
+    let found = fit(&folder, text);
+    assert!(warned(&found, "inseparable")[0].contains("k and c"), "{:?}", found.summary.warnings);
+    // Along k = c, each is as its prior.
+    let [low, _, high] = interval(&found, "k").map(f64::log10);
+    assert_close(&[low, high], &[-0.95, 0.95], 0.2);
+    let found = fit(&folder, &text.replace("c = 'loguniform(0.1, 10)'", "c = 10.5"));
+    assert!(warned(&found, "at-bound")[0].starts_with("k "), "{:?}", found.summary.warnings);
 }
 
 #[test]
@@ -324,6 +372,13 @@ fn what_the_networks_cannot_take_is_refused_with_the_remedy() {
     let cases = [
         (format!("{heat}boundary.all = 'u = 0'"), "needs `initial`"),
         (format!("{heat}initial = 0"), "boundary.xmin and boundary.xmax"),
+        (whole.replace("'u = 1'", "['u = 1', 'u_x = 0']"), "4 conditions"),
+        (
+            "domain.x = [0, 1]\nfields.u = { equation = 'u_x = 1', boundary.all = 'u = 0' }".into(),
+            "room for 1",
+        ),
+        (whole.replace("u_xx", "u_xx + 1e5*exp(-((x - 0.3)/1e-4)^2)"), "a pulse"),
+        (format!("method.neural.entropy_weight = 0.5\n{whole}"), "1 or more"),
         (whole.replace("u_xx", "u_xx + noise(1)"), "[random]"),
         (whole.replace("u_xx", "u_xx + log(x - 2)"), "not a finite number"),
         (whole.replace(", t = [0, 1]", ""), "domain.t"),

@@ -18,7 +18,7 @@ use rand::SeedableRng;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::journal::Trainer;
 use crate::net::{Frame, Net};
 use crate::term::Work;
@@ -303,10 +303,6 @@ impl Trainer<'_> {
         choose: Choose,
     ) -> Result<(Net, Vec<Losses>)> {
         let entropy_weight = settings.entropy_weight.map_or(1.5, |weight| weight.0);
-        if entropy_weight < 1.0 {
-            return Err(Fault::Unsuited("this must be 1 or more; 1 turns the entropy bound off")
-                .at_setting("entropy_weight"));
-        }
         let hidden = settings
             .hidden
             .as_ref()

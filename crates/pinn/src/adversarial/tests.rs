@@ -1,6 +1,7 @@
 //! Each network's gradient against central differences of the losses, written out plainly.
 
-use latentfem_lang::{Derivative, Expr, Symbol};
+use latentfem_lang::schema::Count;
+use latentfem_lang::{Derivative, Expr, Function, Symbol};
 
 use super::*;
 use crate::net::{Level, Variable};
@@ -85,4 +86,45 @@ fn check_gradients(processor: &Processor) {
             );
         }
     }
+}
+
+/// With all weights at zero only the generator's last bias moves, and Adam moves it by the rate at
+/// each step. The residual pulls it toward a wall, beyond which a root has no value.
+#[test]
+fn a_contest_that_diverges_goes_back_and_halves_its_rate() {
+    let (random, level) = (&mut Random::seed_from_u64(1), Level { centre: 0.0, scale: 1.0 });
+    let variables = vec![Variable { low: -1.0, high: 1.0, periodic: false }];
+    let frame = Frame { variables, axes: 1, latents: 1, latent_scale: 1.0, levels: vec![level] };
+    let points = Region::Inside.draw(&frame, 8, random);
+    let settings = Neural {
+        hidden: Some(vec![Count(2)]),
+        iterations: Some(Count(STRETCH)),
+        ..Neural::default()
+    };
+    let play = |wall: f64| {
+        let lesson = |formula, penalty| {
+            let (term, context) =
+                (Term::new(&formula, &frame), vec![points.coordinates[0].clone()]);
+            Lesson { term, context, points: points.clone(), penalty, level }
+        };
+        let root = (output(0, 0) - wall).call(Function::Sqrt);
+        let lessons = vec![lesson(output(0, 0), None), lesson(root, Some(1.0))];
+        let networks = [(); 3].map(|()| single(&vec![0.0; Mlp::new(2, &[2], 1).size()]));
+        let mut journal = crate::Journal::default();
+        journal.contest = Some(Contest { networks, round: 0, retreats: 0, history: vec![] });
+        let (watcher, choose) = (&mut |_: &_, _| true, &mut |_, _| Ok(Processor::default()));
+        let played = Trainer::new(0, journal, watcher).compete(
+            lessons,
+            frame.clone(),
+            &[],
+            &settings,
+            choose,
+        );
+        played.map(|(net, _)| net.values(&output(0, 0), &points)[0])
+    };
+    let whole = -f64::from(RATE) * (STRETCH * GENERATOR_STEPS) as f64;
+    for (wall, share) in [(2.0, 1.0), (0.4, 0.25)] {
+        assert!((play(wall * whole).unwrap() / whole - share).abs() < 1e-3, "{wall}");
+    }
+    assert!(matches!(play(1e-3 * whole), Err(Error::Diverged)));
 }
