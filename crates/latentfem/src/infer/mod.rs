@@ -30,6 +30,7 @@ pub(crate) use roles::{Role, constants, physical, roles};
 pub(crate) use search::{MOST_FOR_CURVATURE, Peak};
 use serde_json::{Map, Value, json};
 pub(crate) use trial::{Trial, Values};
+pub(crate) use widen::{stretch, student};
 
 use crate::error::Result;
 use crate::input::Study;

@@ -46,7 +46,7 @@ impl Sensitivity {
 
 /// Adds an axis, if one is needed, so that a coordinate has at least this variance. Each that
 /// `follows` moves as it is correlated with it.
-pub(super) fn stretch(
+pub(crate) fn stretch(
     axes: &mut Axes,
     coordinate: usize,
     variance: f64,
@@ -64,7 +64,7 @@ pub(super) fn stretch(
 }
 
 /// Student's 97.5% point (Cornish and Fisher's series).
-pub(super) fn student(freedom: f64) -> f64 {
+pub(crate) fn student(freedom: f64) -> f64 {
     Z95 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3)
 }
 

@@ -5,6 +5,7 @@ mod aim;
 mod alone;
 mod anchors;
 mod calibrate;
+mod charts;
 mod coder;
 mod cost;
 mod design;
@@ -248,7 +249,7 @@ impl Trained {
             warnings.push(Warning::new("unanchored", message));
         }
         if self.held_out.is_none() && study.is_timed() && study.method().checks != Some(false) {
-            let message = "the clips are too short to hold frames out, so nothing checks the fit, and the networks may have made the frames agree with wrong constants; film for longer";
+            let message = "the clips are too short to hold frames out, so nothing checks the fit; film for longer";
             warnings.push(Warning::new("short-footage", message));
         }
         if let Some(held_out) = self

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::coder::Coder;
 use super::pixels::Pixels;
 use super::readings::frames_of;
-use super::series::{bins, explained, principal, series, standardised};
+use super::series::{bins, principal, recurring, series, standardised};
 use super::{Footage, Guess, is_model_noise};
 use crate::Options;
 use crate::error::Result;
@@ -99,7 +99,7 @@ pub(super) fn motion(
     let least = trials.iter().fold(f64::INFINITY, |least, trial| trial.0.min(least));
     let candidates = trials.into_iter().filter(|trial| trial.0 <= 3.0 * least + SLACK);
     let best = candidates
-        .map(|(_, code)| (explained(&code, &features), code))
+        .map(|(_, code)| (recurring(&code, &features), code))
         .max_by(|a, b| a.0.total_cmp(&b.0));
     Ok(best.map(|(_, code)| (frames, code)))
 }

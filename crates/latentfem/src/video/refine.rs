@@ -17,6 +17,8 @@ pub(super) enum Aim {
 
 pub(super) struct Refined {
     pub point: Vec<f64>,
+    /// Where one more halving would take the constants.
+    pub better: Vec<f64>,
     pub resolution: Resolution,
     /// The posterior's shape, allowing for correlated residuals and for the error that is left.
     pub axes: Axes,
@@ -84,8 +86,8 @@ pub(super) fn refine(
             axes.extend(errors);
             // Dear passes stop the refining early, so the constants take the move that it would bring.
             let is_moved = aim == Aim::Intervals && is_dear(&gauge.study, resolution.cells);
-            let point = if is_moved { better } else { point };
-            return Ok(Refined { point, resolution, axes, curvature });
+            let point = if is_moved { better.clone() } else { point };
+            return Ok(Refined { point, better, resolution, axes, curvature });
         }
         resolution = finer;
         point = gauge.objective(&gauge.space(resolution)?).climb(&point, 1)?.point;

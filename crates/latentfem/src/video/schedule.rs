@@ -1,13 +1,29 @@
-//! How long training lasts, and its learning rate along the way.
+//! How long training lasts, how much it takes at a step, and its learning rate along the way.
 
 use latentfem_lang::schema::Network;
 use serde::{Deserialize, Serialize};
+
+use super::Design;
+use crate::input::Study;
 
 /// Losses are compared between stretches of this many steps.
 const PATIENCE: usize = 250;
 /// A smaller gain than this, in nats for each latent value, is a plateau.
 const LEAST_GAIN: f64 = 0.003;
 const STRICT_STEPS: usize = 500;
+
+/// The windows in a batch, where each has about `length` frames.
+pub(super) fn batch(study: &Study, design: &Design, length: f64) -> usize {
+    // A frame of a plane holds many times the places of one of a line.
+    let frames = if design.ordinates.is_empty() { 160.0 } else { 40.0 };
+    let usual = if study.is_timed() { (frames / length).round().max(1.0) as usize } else { 64 };
+    study.method().video.batch.map_or(usual, |batch| batch.0)
+}
+
+pub(super) fn learning_rate(study: &Study, design: &Design) -> f64 {
+    let usual = if design.is_geometric() { 3e-3 } else { 1e-3 };
+    study.method().video.learning_rate.map_or(usual, |rate| rate.0)
+}
 
 /// The rate is steady for two thirds of the steps, then falls to zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -59,3 +59,25 @@ pub(super) fn explained(code: &[f64], features: &[Vec<f64>]) -> f64 {
     };
     bins(code).iter().map(in_bin).sum()
 }
+
+/// The same, as far as it holds from one stretch of the film to another. Otherwise a slow code
+/// would explain whatever drifts, as a compressed background does, by telling the time.
+pub(super) fn recurring(code: &[f64], features: &[Vec<f64>]) -> f64 {
+    const STRETCHES: usize = 8;
+    // Of the pairs of a bin's members that lie in different stretches: the sum of their products.
+    let across = |bin: &[usize], value: &dyn Fn(usize) -> f64| {
+        let mut sums = [0.0; STRETCHES];
+        bin.iter().for_each(|&index| sums[index * STRETCHES / code.len()] += value(index));
+        sums.iter().sum::<f64>().powi(2) - dot(&sums, &sums)
+    };
+    let in_bin = |bin: &Vec<usize>| {
+        let pairs = across(bin, &|_| 1.0);
+        // A motion that never comes back has nothing to be compared with.
+        let square = |feature: &Vec<f64>| match pairs {
+            0.0 => mean(bin.iter().map(|&index| feature[index])).powi(2),
+            _ => across(bin, &|index| feature[index]) / pairs,
+        };
+        features.iter().map(square).sum::<f64>() * bin.len() as f64
+    };
+    bins(code).iter().map(in_bin).sum()
+}

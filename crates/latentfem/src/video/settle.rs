@@ -10,7 +10,7 @@ use super::refine::{Aim, Refined, refine};
 use super::{Footage, Guess};
 use crate::Options;
 use crate::error::Result;
-use crate::infer::{Axes, Posterior, newton_step};
+use crate::infer::{Axes, Posterior, Z95, covariance, newton_step, stretch, student};
 use crate::input::Record;
 use crate::linalg::{mean, moved};
 use crate::options::Purpose;
@@ -52,7 +52,7 @@ pub(super) fn settle(
     let constants = gauge.constants();
     // The encoder was shaped by the constants of training, so it may be off by as much as they were.
     let drift = gauge.of_constants(&moved(&peak.point, &before, -1.0));
-    let Refined { point, resolution, mut axes, curvature } =
+    let Refined { point, better, resolution, mut axes, curvature } =
         refine(&gauge, peak.point, guess.resolution, Aim::Intervals)?;
     axes.push(drift);
     if !constants.is_empty() {
@@ -60,17 +60,33 @@ pub(super) fn settle(
             remappings(&gauge, footage.reel, coder, &point, &curvature, resolution, is_anchored)?;
         axes.extend(shifts.iter().map(|shift| gauge.of_constants(shift)));
     }
+    allow_for_few_frames(&gauge, &mut axes);
     gauge.apply(&point, &mut coder.scales);
 
-    let posterior = Posterior::gaussian(
-        &gauge.coordinates,
-        &point,
-        &axes,
-        &constants,
-        &mut options.random(Purpose::Posterior, 0),
-    );
+    let [mut posterior, centred] = [point, better].map(|centre| {
+        let random = &mut options.random(Purpose::Posterior, 0);
+        Posterior::gaussian(&gauge.coordinates, &centre, &axes, &constants, random)
+    });
+    // The estimates suit the mesh that the fields are smoothed on, and the intervals the equation.
+    (posterior.intervals, posterior.sample) = (centred.intervals, centred.sample);
     let own = Vec::from_iter((0..unknowns.len()).map(Some));
     Ok((posterior.rearranged(&own, &posterior), resolution))
+}
+
+/// An encoder errs alike all over a frame, so for Student's factor each frame is one reading. Two
+/// can be made to agree with any constants, and a third cannot tell how well they do.
+fn allow_for_few_frames(gauge: &Gauge, axes: &mut Axes) {
+    let read = |own: &Record| (0..own.times.len()).filter(|&stop| !own.at(stop).is_empty()).count();
+    let factor = match gauge.records.iter().map(read).sum() {
+        ..=3usize => 100.0,
+        frames => student(frames as f64 - 2.0) / Z95,
+    };
+    let constants = gauge.constants();
+    let variances = Vec::from_iter(constants.iter().map(|&i| covariance(axes, i, i)));
+    for (&i, variance) in constants.iter().zip(variances) {
+        let most = gauge.coordinates.free[i].1.prior_variance();
+        stretch(axes, i, most.min(factor * factor * variance), |j| constants.contains(&j));
+    }
 }
 
 /// How far the mode moves if the encoder's values are bent, by a square and by a cube. Such an

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::coder::Coder;
 use super::elbo::{Elbo, Terms};
 use super::lessons::Lessons;
-use super::schedule::Schedule;
+use super::schedule::{self, Schedule};
 use super::walker::Walker;
 use super::{Design, Footage, Guess, cost, windows};
 use crate::Options;
@@ -25,7 +25,6 @@ use crate::statespace::StateSpace;
 
 /// An encoder that starts well waits this many steps for the decoder, and then eases in.
 const WARM_UP: usize = 100;
-const FRAMES_IN_A_BATCH: f64 = 160.0;
 /// How much the pixels count against the physics, for each latent value. More bends the field to
 /// suit the decoder; less leaves the codes too noisy to learn from.
 const EMPHASIS: f64 = 0.7;
@@ -87,7 +86,8 @@ pub(super) fn train(
     guess: &mut Guess,
     options: &Options,
 ) -> Result<Training> {
-    let mut checkpoint = Checkpoint::new(footage.study, options);
+    // A mask is in no table's hash, but it shows in the mean frame.
+    let mut checkpoint = Checkpoint::new(footage.study, options).with(&coder.scene.mean);
     let mut trainer = Trainer::new(footage, coder, guess, options)?;
     match checkpoint.read() {
         Some((course, states)) => trainer.resume(course, states),
@@ -101,7 +101,8 @@ pub(super) fn train(
         frames += terms.frames;
         let Course { step, schedule, .. } = &trainer.course;
         stage.show(1000 * step / schedule.steps, format!("ELBO {:.2}", terms.elbo()));
-        if checkpoint.is_due() {
+        // The last bounds need a round's lessons and order, which a checkpoint does not hold.
+        if *step < schedule.steps && checkpoint.is_due() {
             checkpoint.write(&(&trainer.course, trainer.states()?))?;
         }
     }
@@ -124,7 +125,6 @@ impl<'a> Trainer<'a> {
         options: &'a Options,
     ) -> Result<Self> {
         let (Footage { study, film, reel }, design) = (footage, &coder.design);
-        let settings = &study.method().video;
         let (mut windows, mut records) = windows::cut(study, film, reel);
         let lessons = Lessons::new(study, guess.resolution, &mut windows, &mut records)?;
         let space = StateSpace::new(study, &study.evidence.channels, &records, guess.resolution)?;
@@ -135,15 +135,8 @@ impl<'a> Trainer<'a> {
             return Err(crate::error::Fault::NoReadings.at_key(&["data", &film.table]));
         }
         let length = mean(order.iter().map(|&window| windows[window].frames.len() as f64));
-        let usual_batch = if study.is_timed() {
-            // A frame of a plane holds many times the places of one of a line.
-            let frames = FRAMES_IN_A_BATCH / if design.ordinates.is_empty() { 1.0 } else { 4.0 };
-            (frames / length).round().max(1.0) as usize
-        } else {
-            64
-        };
-        let batch = settings.batch.map_or(usual_batch, |batch| batch.0).min(order.len());
-        let schedule = match settings.epochs {
+        let batch = schedule::batch(study, design, length).min(order.len());
+        let schedule = match study.method().video.epochs {
             Some(epochs) => Schedule::exactly(epochs.0 * order.len().div_ceil(batch)),
             None if lessons.is_some() => Schedule::in_rounds(design.network),
             None => {
@@ -155,7 +148,7 @@ impl<'a> Trainer<'a> {
                 )
             }
         };
-        let usual_rate = if design.is_geometric() { 3e-3 } else { 1e-3 };
+        let rate = schedule::learning_rate(study, design);
         let step = batch as f64 * length * cost::spared_training(coder, film.frames.len());
         coder.processor = options.device.choose(step, schedule.steps)?;
         let course = Course {
@@ -178,7 +171,7 @@ impl<'a> Trainer<'a> {
             order,
             held_out,
             batch,
-            rate: settings.learning_rate.map_or(usual_rate, |rate| rate.0),
+            rate,
             loss_range: Design::is_balanced(study, film)
                 .then(|| coder.pixels(&film.frames).loss_range(&coder.scene)),
             coder,

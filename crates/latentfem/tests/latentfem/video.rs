@@ -152,6 +152,28 @@ fn one_clip_gives_the_speed_and_says_what_it_cannot_give() {
     assert_eq!(warnings(&fitted), ["unanchored"]);
 }
 
+/// A fit to so many frames of one bump that travels at speed 4, with these settings.
+fn glimpse(frames: usize, settings: &[&str]) -> Outcome {
+    let (folder, field) = (Folder::new(), travelling(frames, |x| bump(x - 0.55, 0.1)));
+    save(&folder, "new.npz", &[frames, 32, 32], film(&field, |above| [f64::from(above < 0.0)]));
+    let problem = settings.iter().copied().fold(folder.problem(RING), Problem::set);
+    explained(&problem, latentfem::fit(&problem, &Options::default()))
+}
+
+#[test]
+fn three_frames_leave_the_speed_open() {
+    let fitted = glimpse(3, &[]);
+    let [low, _, high] = interval(&fitted, "c");
+    assert!(low < 3.5 && high > 5.0, "{low} to {high}");
+    assert_eq!(warnings(&fitted), ["unanchored", "short-footage"]);
+}
+
+#[test]
+fn a_speed_beyond_its_prior_is_named() {
+    let fitted = glimpse(30, &["parameters.c=uniform(1, 3.8)", "method.video.epochs=60"]);
+    assert!(warnings(&fitted).contains(&"at-bound"), "{:?}", interval(&fitted, "c"));
+}
+
 #[test]
 fn a_sensor_anchors_a_coloured_line_with_gaps() {
     let (folder, mut noise) = (Folder::new(), normals(1));
@@ -239,6 +261,29 @@ fn changing_light_and_a_passer_by_do_not_hide_the_motion() {
 }
 
 #[test]
+fn nor_does_a_background_that_wanders_as_a_compressed_one_does() {
+    let (folder, mut noise) = (Folder::new(), normals(3));
+    let mut wall = [0.3; 288];
+    let pixel = |index: usize| {
+        let (t, y, x) =
+            ((index / 288) as f64 / 25.0, (index / 24 % 12) as f64, (index % 24) as f64);
+        wall[index % 288] += 0.006 * noise();
+        let bob = (-((x - 11.5 - 7.0 * (3.7 * t).cos()).powi(2) + (y - 6.0).powi(2)) / 14.0).exp();
+        wall[index % 288] + 0.4 * bob
+    };
+    save(&folder, "new.npz", &[250, 12, 24], (0..250 * 288).map(pixel).collect());
+    let fitted = folder.fit(
+        r#"
+        parameters.w = "uniform(1, 10)"
+        fields.s = { equation = "s_tt = -w^2*s + noise()", initial = "noise(1)", initial_t = "noise(4)" }
+        data.clips = { file = "new.npz", dt = 0.04, observe.frames = "decode(s)" }
+        method.video.epochs = 20
+        "#,
+    );
+    assert_near(&fitted, "w", 3.7);
+}
+
+#[test]
 fn bands_widen_where_the_sensor_never_met_the_value() {
     let folder = Folder::new();
     let field = travelling(30, |x| bump(x, 0.4));
@@ -323,6 +368,30 @@ fn a_resumed_fit_ends_where_a_whole_one_does_on_any_threads() {
     assert!(bytes("again", "fields.npz") == bytes("whole", "fields.npz"));
     folder.succeed("predict whole --until 2 --out later");
     assert!(bytes("later", "animation.gif").starts_with(b"GIF89a"));
+}
+
+#[test]
+fn so_does_one_in_lessons_and_a_checkpoint_of_other_frames_is_left_alone() {
+    let folder = Folder::new();
+    // More than one window, so that a state is handed on.
+    let write = |width: f64| {
+        let field = travelling(120, |x| bump(x, width));
+        save(&folder, "new.npz", &[120, 32, 32], film(&field, |above| [f64::from(above < 0.0)]));
+    };
+    let method = "method = { cells = 8, dt = 0.01, filter = 'extended', video.epochs = 45 }";
+    let text = RING.replace("method.cells = 32", method).replace("length=0.15", "length=0.4");
+    write(0.4);
+    folder.write("p.toml", text.replace("noise()", "noise(0.1)"));
+    let options = Options { checkpoint: Some(folder.path("a.checkpoint")), ..Options::default() };
+    latentfem::fit(&Problem::open(folder.path("p.toml")).unwrap(), &options).unwrap();
+    std::fs::copy(folder.path("a.checkpoint"), folder.path("c.checkpoint")).unwrap();
+    let resumes = |more| folder.run(&format!("fit p.toml {more}")).stderr.contains("checkpoint");
+    assert!(resumes("--out a --threads 3") && !resumes("--out b --threads 1"));
+    assert_eq!(folder.array("a", "u_mean"), folder.array("b", "u_mean"));
+    let bound = |run| folder.summary(run)["checks"]["training"]["train_elbo"].as_f64().unwrap();
+    assert_eq!(bound("a"), bound("b"));
+    write(0.5);
+    assert!(!resumes("--out c") && folder.path("c").exists());
 }
 
 #[test]
