@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use crate::kernel::{LANES, Product, Rows, Weights, mix_rows, padded, vectorized};
+use crate::kernel::{LANES, Product, Rows, Weights, gather, mix_rows, padded, vectorized};
 use crate::matrix::Matrix;
+use crate::model::Probe;
 
 /// How far a matrix's entries lie below and above its diagonal.
 #[derive(Clone, Copy, Default)]
@@ -34,11 +35,13 @@ pub struct Band {
     pub size: usize,
     pub reach: Reach,
     pub values: Vec<f64>,
+    /// The entries of each row and of each column, if the band is mostly empty.
+    lines: Option<[Vec<Probe>; 2]>,
 }
 
 impl Band {
     pub fn reset(&mut self, size: usize, reach: Reach) {
-        (self.size, self.reach) = (size, reach);
+        (self.size, self.reach, self.lines) = (size, reach, None);
         self.values.clear();
         self.values.resize(size * (self.breadth() + 1), 0.0);
     }
@@ -86,10 +89,25 @@ impl Band {
         Weights { data: &self.values[place.min(self.values.len())..], row: 0, term }
     }
 
+    /// Lets products pass over the zeros of a wide band, such as a plane's. Call it once filled.
+    pub fn list_entries(&mut self) {
+        const WIDE: usize = 16;
+        let count = || self.values.iter().filter(|&&value| value != 0.0).count();
+        if self.breadth() < WIDE || 3 * count() > self.size * self.size.min(self.breadth()) {
+            return;
+        }
+        let [mut rows, mut columns] = [(); 2].map(|()| vec![Probe::new(); self.size]);
+        for (i, row) in rows.iter_mut().enumerate() {
+            row.extend(self.columns(i).map(|j| (j, self.get(i, j))).filter(|entry| entry.1 != 0.0));
+            row.iter().for_each(|&(j, value)| columns[j].push((i, value)));
+        }
+        self.lines = Some([rows, columns]);
+    }
+
     /// out ← A source, or Aᵀ source.
     pub fn multiply(&self, transposed: bool, source: &Matrix, out: &mut Matrix, columns: Columns) {
         let (sources, stride, out) = (source.rows(), out.stride, out.data_mut());
-        if self.reach.below.min(self.reach.above) + 1 == self.size {
+        if self.lines.is_none() && self.reach.below.min(self.reach.above) + 1 == self.size {
             let row = if transposed { 1 } else { self.breadth() };
             let weights = Weights { row, ..self.line(transposed, 0, 0) };
             let product =
@@ -114,6 +132,10 @@ impl Band {
             let first = if columns.upper { i - i % LANES } else { 0 };
             let row = &mut out[i * sources.stride..]
                 [first..columns.width.min(padded(i + columns.margin))];
+            if let Some(lines) = &self.lines {
+                gather(simd, row, &lines[usize::from(transposed)][i], sources.from(0, first));
+                continue;
+            }
             let span = self.around(i, before, after);
             let rows = Rows { data: &sources.row(span.start)[first..], ..sources };
             mix_rows(simd, row, 0.0, self.line(transposed, i, span.start), rows, span.len());

@@ -3,8 +3,13 @@
 use fearless_simd::prelude::*;
 
 use crate::band::{Band, Reach};
-use crate::kernel::{Rows, load, mix, mix_rows, vectorized};
+use crate::kernel::{Rows, load, mix, mix_rows, padded, vectorized};
 use crate::matrix::Matrix;
+
+/// Columns are solved in strips whose rows within the band hold so many numbers, and so stay in the
+/// nearest cache. A strip has this many columns at least.
+const CACHED: usize = 3072;
+const NARROWEST: usize = 64;
 
 /// Gaussian elimination with row exchanges. The band holds minus the multipliers below its
 /// diagonal, the pivots' reciprocals on it, and minus the rows over their pivots above it.
@@ -14,6 +19,7 @@ pub struct Factors {
     exchanges: Vec<usize>,
     /// How far the upper factor reaches, fill included.
     above: usize,
+    is_exchanged: bool,
     /// With no exchanges, as linear elements on a line give.
     is_tridiagonal: bool,
     scales: Vec<f64>,
@@ -76,8 +82,8 @@ impl Factors {
                 .iter_mut()
                 .for_each(|u| *u *= -reciprocal);
         }
-        self.is_tridiagonal =
-            size > 1 && (below, above) == (1, 1) && exchanges.iter().copied().eq(0..size);
+        self.is_exchanged = !exchanges.iter().copied().eq(0..size);
+        self.is_tridiagonal = size > 1 && (below, above) == (1, 1) && !self.is_exchanged;
         true
     }
 
@@ -85,11 +91,16 @@ impl Factors {
     pub fn solve(&self, transposed: bool, x: &mut Matrix, width: usize) {
         let (stride, x) = (x.stride, x.data_mut());
         if self.is_tridiagonal {
-            vectorized!(simd => self.chase(simd, transposed, x, stride, width))
-        } else if transposed {
-            vectorized!(simd => self.sweep_transposed(simd, x, stride, width))
-        } else {
-            vectorized!(simd => self.sweep(simd, x, stride, width))
+            return vectorized!(simd => self.chase(simd, transposed, x, stride, width));
+        }
+        let strip = padded(CACHED / (self.band.reach.below.max(self.above) + 1)).max(NARROWEST);
+        for first in (0..width).step_by(strip) {
+            let (x, width) = (&mut x[first..], strip.min(width - first));
+            if transposed {
+                vectorized!(simd => self.sweep_transposed(simd, x, stride, width))
+            } else {
+                vectorized!(simd => self.sweep(simd, x, stride, width))
+            }
         }
     }
 
@@ -168,13 +179,17 @@ impl Factors {
     #[inline(always)]
     fn sweep<S: Simd>(&self, simd: S, x: &mut [f64], stride: usize, width: usize) {
         let band = &self.band;
-        for j in 0..band.size {
-            self.exchange(j, x, stride, width);
-            let (done, rest) = x.split_at_mut((j + 1) * stride);
-            for i in j + 1..band.size.min(j + band.reach.below + 1) {
-                let row = &mut rest[(i - j - 1) * stride..][..width];
-                mix(simd, row, 1.0, band.get(i, j), &done[j * stride..]);
+        if self.is_exchanged {
+            for j in 0..band.size - 1 {
+                self.exchange(j, x, stride, width);
+                let (done, rest) = x.split_at_mut((j + 1) * stride);
+                for i in j + 1..band.size.min(j + band.reach.below + 1) {
+                    let row = &mut rest[(i - j - 1) * stride..][..width];
+                    mix(simd, row, 1.0, band.get(i, j), &done[j * stride..]);
+                }
             }
+        } else {
+            self.eliminate(simd, false, x, stride, width);
         }
         for i in (0..band.size).rev() {
             self.substitute(simd, false, i, x, stride, width);
@@ -183,22 +198,29 @@ impl Factors {
 
     #[inline(always)]
     fn sweep_transposed<S: Simd>(&self, simd: S, x: &mut [f64], stride: usize, width: usize) {
-        for i in 1..self.band.size {
-            let first = i.saturating_sub(self.above);
-            let (done, row) = x.split_at_mut(i * stride);
-            let sources = Rows { data: &done[first * stride..], stride };
-            mix_rows(
-                simd,
-                &mut row[..width],
-                1.0,
-                self.band.line(true, i, first),
-                sources,
-                i - first,
-            );
-        }
+        self.eliminate(simd, true, x, stride, width);
         for j in (0..self.band.size).rev() {
             self.substitute(simd, true, j, x, stride, width);
             self.exchange(j, x, stride, width);
+        }
+    }
+
+    /// Takes the earlier rows out of each row in turn.
+    #[inline(always)]
+    fn eliminate<S: Simd>(
+        &self,
+        simd: S,
+        transposed: bool,
+        x: &mut [f64],
+        stride: usize,
+        width: usize,
+    ) {
+        let reach = if transposed { self.above } else { self.band.reach.below };
+        for i in 1..self.band.size {
+            let (first, (done, row)) = (i.saturating_sub(reach), x.split_at_mut(i * stride));
+            let weights = self.band.line(transposed, i, first);
+            let sources = Rows { data: &done[first * stride..], stride };
+            mix_rows(simd, &mut row[..width], 1.0, weights, sources, i - first);
         }
     }
 
@@ -215,7 +237,7 @@ impl Factors {
     ) {
         let band = &self.band;
         let terms = (band.size - i - 1).min(if transposed { band.reach.below } else { self.above });
-        let (rows, later) = x.split_at_mut((i + 1) * stride);
+        let (rows, later) = x.split_at_mut(x.len().min((i + 1) * stride));
         let (weights, sources) = (band.line(transposed, i, i + 1), Rows { data: later, stride });
         mix_rows(simd, &mut rows[i * stride..][..width], band.get(i, i), weights, sources, terms);
     }

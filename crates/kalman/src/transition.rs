@@ -45,6 +45,7 @@ impl Transitions {
         let (left, right) = (&model.steps[step].left, &model.steps[step].right);
         slot.right.reset(model.size, problem.reach(right));
         fill(&mut slot.right, right);
+        slot.right.list_entries();
         if (slot.right.reach.below, slot.right.reach.above) == (1, 1) {
             let [plain, transposed] = slot.stencils.get_or_insert_default();
             plain.fill(&slot.right, false);

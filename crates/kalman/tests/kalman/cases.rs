@@ -103,6 +103,22 @@ impl Case {
         Self { model, schedule, runs }
     }
 
+    /// With the wide and nearly empty bands of a plane, and with row exchanges or without.
+    pub fn planar(seed: u64, exchanged: bool) -> Self {
+        const SIZE: usize = 72;
+        let (mut case, rng) = (Self::random(seed, SIZE, 3, false), &mut Rng::seed_from_u64(seed));
+        for operator in &mut case.model.operators[1..] {
+            let pairs = [0, 1, 50]
+                .into_iter()
+                .flat_map(|gap| (gap..SIZE).flat_map(move |i| [(i, i - gap), (i - gap, i)]));
+            *operator = pairs.map(|(i, j)| (i, j, rng.random_range(-0.3..0.3))).collect();
+        }
+        if !exchanged {
+            case.model.operators[0] = diagonal(SIZE, 1.5);
+        }
+        case
+    }
+
     /// x' = F x + noise, with one step between stops. Each stop lists its (sensor, reading)s.
     pub fn plain(
         start: Sparse,

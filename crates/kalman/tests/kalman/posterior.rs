@@ -7,9 +7,9 @@ use crate::cases::{Case, diagonal, units};
 use crate::oracle::Joint;
 
 fn cases() -> impl Iterator<Item = Case> {
-    (0..72).map(|seed| {
-        Case::random(seed, [1, 2, 5, 8, 11, 19, 37][seed as usize % 7], 6, seed % 5 < 3)
-    })
+    let random =
+        |seed| Case::random(seed, [1, 2, 5, 8, 11, 19, 37][seed as usize % 7], 6, seed % 5 < 3);
+    (0..72).map(random).chain((0..4).map(|seed| Case::planar(seed, seed < 2)))
 }
 
 #[test]

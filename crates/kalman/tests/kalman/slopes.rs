@@ -69,3 +69,8 @@ fn slopes_hold_with_singular_covariances_and_exact_sensors() {
         });
     }
 }
+
+#[test]
+fn slopes_hold_on_wide_bands() {
+    (0..4).for_each(|seed| check(&Case::planar(seed, seed < 2), 53, filtered));
+}
