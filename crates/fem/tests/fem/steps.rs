@@ -302,11 +302,11 @@ fn at_lag(dynamics: &Dynamics, lag: f64, covariance: impl Fn(usize, usize) -> f6
 
 #[test]
 fn a_noise_too_fine_for_its_modes_keeps_its_covariance() {
-    const CELLS: usize = 36;
-    let bell: fn(f64) -> f64 = |cells| (-0.5 * (cells / 0.72f64).powi(2)).exp();
+    const CELLS: usize = 27;
+    let bell: fn(f64) -> f64 = |cells| (-0.5 * (cells / 0.54f64).powi(2)).exp();
     for (kernel, truth) in [
         ("length=0.02", bell),
-        ("length=0.1, matern=0.5", |cells| (-cells / 3.6).exp()),
+        ("length=0.1, matern=0.5", |cells| (-cells / 2.7).exp()),
         ("length=0", |cells| f64::from(cells == 0.0)),
     ] {
         let text = format!(
