@@ -9,6 +9,7 @@ use super::sensor_label;
 use crate::error::Result;
 use crate::guard::{field_probe, without_losses};
 use crate::input::Study;
+use crate::linalg::moved;
 use crate::output::band;
 use crate::statespace::StateSpace;
 
@@ -49,7 +50,7 @@ pub(super) fn section(study: &Study, sample: &Sample, values: &[f64]) -> Result<
         let rows = values.chunks(probes.len()).step_by(stride);
         rows.flat_map(|row| &row[first..first + count]).copied().collect()
     };
-    let pulls = crate::linalg::moved(&fitted.means, &alone.means, -1.0);
+    let pulls = moved(&fitted.means, &alone.means, -1.0);
     let chart = |title: String, x_label: &str, series| {
         Block::Chart(Chart::new(title, [x_label, "difference"], series))
     };

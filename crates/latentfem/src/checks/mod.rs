@@ -1,6 +1,7 @@
 //! Judges a fit without knowing the truth.
 
 mod discrepancy;
+mod findings;
 pub(crate) mod folds;
 mod held_out;
 mod sample;
@@ -8,13 +9,13 @@ mod scores;
 mod section;
 mod whiteness;
 
+use findings::Findings;
 use held_out::Misfit;
 pub(crate) use held_out::{Miss, expected, held_out, misfit};
 use latentfem_report::Section;
 use sample::{Sample, is_within_reach};
 use scores::HeldOut;
 use serde::Serialize;
-use serde_json::json;
 pub(crate) use whiteness::Whiteness;
 
 use crate::Warning;
@@ -72,7 +73,6 @@ pub(crate) fn run(
         Some(Err(error)) => {
             let message = format!("no readings could be held out, for without them {error}");
             inference.warnings.push(Warning::new("unchecked", message));
-
             Default::default()
         }
         None => Default::default(),
@@ -96,7 +96,7 @@ pub(crate) fn run(
         }
         _ => Verdict::Approximate,
     };
-    let findings = section::Findings { study, whiteness, held_out, misfit, verdict };
+    let findings = Findings { study, whiteness, held_out, misfit, verdict };
     findings.record(inference);
     Ok([findings.section(inference)].into_iter().chain(pulls).collect())
 }
@@ -104,21 +104,4 @@ pub(crate) fn run(
 fn hold_out(study: &Study, sample: &Sample, inference: &Inference) -> Result<(HeldOut, Section)> {
     let values = &inference.posterior.estimate;
     Ok((HeldOut::new(study, sample, values)?, discrepancy::section(study, sample, values)?))
-}
-
-impl section::Findings<'_> {
-    fn record(&self, inference: &mut Inference) {
-        let (HeldOut { sensors, final_block, .. }, checks) =
-            (&self.held_out, &mut inference.checks);
-        checks.insert("verdict".into(), json!(self.verdict));
-        checks.insert("whiteness".into(), json!(self.whiteness));
-        for (key, scores) in [("held_out_sensors", sensors), ("held_out_final_block", final_block)]
-        {
-            checks.extend((!scores.is_empty()).then(|| (key.into(), json!(scores))));
-        }
-        checks.extend(self.misfit.map(|misfit| ("misfit".into(), misfit.share.into())));
-        checks.extend(self.held_out.coverage().map(|share| ("coverage".into(), share.into())));
-        let warnings = self.warnings(inference);
-        inference.warnings.splice(0..0, warnings);
-    }
 }

@@ -1,135 +1,18 @@
-//! The checks in plain words.
+//! The checks' section of the report.
 
-use indexmap::IndexMap;
 use latentfem_report::{Block, Chart, Level, Notice, Section, Series, Style, Table, number};
 
+use super::findings::Findings;
 use super::held_out::{Guess, Misfit};
-use super::scores::{HeldOut, Score};
+use super::scores::Score;
 use super::{TOLERABLE, Verdict, Whiteness};
-use crate::Warning;
-use crate::guard::is_added;
-use crate::infer::{Inference, Role, roles, stops};
-use crate::input::Study;
+use crate::infer::{Inference, stops};
 use crate::output::{LEAST_COVERAGE, band, percent};
 use crate::statespace::Choice;
 
 const MOST_ROWS: usize = 24;
 
-pub(super) struct Findings<'a> {
-    pub study: &'a Study,
-    pub whiteness: Whiteness,
-    pub held_out: HeldOut,
-    pub misfit: Option<Misfit>,
-    pub verdict: Verdict,
-}
-
-impl Misfit {
-    /// With a decimal where it is small.
-    fn percent(self) -> String {
-        if self.share < 0.1 { format!("{:.1}%", 100.0 * self.share) } else { percent(self.share) }
-    }
-
-    fn in_words(self) -> String {
-        format!("off by {}, {} of how much they vary", number(self.error, 2), self.percent())
-    }
-}
-
 impl Findings<'_> {
-    pub fn warnings(&self, inference: &Inference) -> Vec<Warning> {
-        let (Whiteness { spread, white, calibrated, .. }, mut warnings) = (self.whiteness, vec![]);
-        let mut warn = |code, message: String| warnings.push(Warning::new(code, message));
-        if self.verdict == Verdict::DoesNotFit {
-            let evidence = match self.misfit.filter(|misfit| misfit.share > TOLERABLE) {
-                Some(misfit) => format!("hidden readings were {}", misfit.in_words()),
-                None if spread > 3.0 => {
-                    format!("its errors are {} times what its noise allows", number(spread, 2))
-                }
-                None => {
-                    "its errors have a pattern, and a parameter is driven to the end of its prior"
-                        .into()
-                }
-            };
-            let suspects = match self.study.problem().axes.is_empty() {
-                true => "the start and the sensors' formulas",
-                false => "the boundaries and the sensors' places",
-            };
-            warn(
-                "model-does-not-fit",
-                format!(
-                    "the model does not fit: {evidence}; treat its constants with caution, and check the equation, {suspects}"
-                ),
-            );
-        }
-        let added = self.additions(inference);
-        if !added.is_empty() && self.verdict != Verdict::Fits {
-            warn(
-                "model-error",
-                format!(
-                    "the readings call for more than the model as written, so the fit allows for {}",
-                    added.join("; ")
-                ),
-            );
-        } else if !white {
-            warn("correlated-errors", "the model's errors are not white, so something is missing from it; intervals of parameters are widened to allow for that".into());
-        }
-        let (problem, roles) = (self.study.problem(), roles(self.study.problem()));
-        let guarded = inference.checks.contains_key("constants_from");
-        let missed = self.held_out.missed_alone().filter(|&share| share > 0.3 && !guarded);
-        if let Some(share) = missed
-            .filter(|_| !white && roles.contains(&Role::Law) && self.verdict != Verdict::DoesNotFit)
-        {
-            warn(
-                "noise-absorbs-physics",
-                format!(
-                    "the equation, solved alone with these constants, misses the readings by {} of their variation; the noise is doing its work, so the constants may be wrong",
-                    percent(share)
-                ),
-            );
-        }
-        if !calibrated && !problem.unknowns.iter().any(|unknown| unknown.prior.is_noise()) {
-            warn(
-                "noise-level",
-                format!(
-                    "the errors are {} times what the noise levels say; write `noise()` to have them estimated",
-                    number(spread, 2)
-                ),
-            );
-        }
-        if let Some(share) =
-            self.held_out.coverage().filter(|&share| share < 0.8 && self.verdict != Verdict::Fits)
-        {
-            warn(
-                "low-coverage",
-                format!(
-                    "only {} of held-out readings lie in their 95% bands, so the bands are too narrow",
-                    percent(share)
-                ),
-            );
-        }
-        warnings
-    }
-
-    /// Each addition to the model, with its size.
-    fn additions(&self, inference: &Inference) -> Vec<String> {
-        let (problem, values) = (self.study.problem(), &inference.posterior.estimate);
-        let quantities =
-            problem.quantities.iter().map(|own| (&own.name, own.values[0].given(values).number()));
-        let unknowns =
-            problem.unknowns.iter().zip(values).map(|(own, &value)| (&own.name, Some(value)));
-        let sizes: IndexMap<_, _> =
-            quantities.chain(unknowns).filter(|(name, _)| is_added(name)).collect();
-        let describe = |(name, value): (&String, Option<f64>)| {
-            let ((field, kind), size) = (name.rsplit_once('.')?, number(value?, 2));
-            Some(match kind {
-                "loss" => format!("a loss from {field} at the rate {size}"),
-                "discrepancy" => format!("a smooth error in {field} of about {size}"),
-                "drift" => format!("offset or drift of about {size} in each sensor of {field}"),
-                _ => return None,
-            })
-        };
-        sizes.into_iter().filter_map(describe).collect()
-    }
-
     /// Each test, passed or not.
     fn tests(&self, inference: &Inference) -> Vec<Notice> {
         let Whiteness { spread, correlation, white, calibrated, .. } = self.whiteness;

@@ -1,13 +1,13 @@
 //! What a measured input brings with it: noise of its own, and gaps.
 
-use latentfem_lang::{Expr, Kinds, Symbol};
+use latentfem_lang::{Expr, Formula, Kinds, Symbol};
 
 use super::additions::Additions;
 use super::roughness;
 use crate::Warning;
 use crate::error::Result;
 use crate::infer::{Inference, beginnings};
-use crate::input::{Record, Study};
+use crate::input::{Input, Record, Study};
 use crate::linalg::quantile;
 use crate::output::moment;
 use crate::statespace::StateSpace;
@@ -27,7 +27,7 @@ impl Inference {
 /// constants, but near the boundary it is most of the field's error.
 pub(super) fn with_noisy_boundaries(study: Study, inference: &Inference) -> Result<Study> {
     let boundaries = study.problem().fields.iter().flat_map(|field| &field.boundaries);
-    let noise = |condition: &latentfem_lang::Formula| {
+    let noise = |condition: &Formula| {
         let series = condition
             .expr
             .series_in_time()
@@ -63,7 +63,7 @@ pub(super) fn with_noisy_boundaries(study: Study, inference: &Inference) -> Resu
 
 /// Names the first long stretch over which each driving input has no value.
 pub(super) fn gaps(study: &Study) -> Vec<Warning> {
-    let gap = |input: &crate::input::Input| {
+    let gap = |input: &Input| {
         let name = &input.series.name;
         let [from, to] = input.long_gap(&study.evidence.records)?.map(|time| moment(study, time));
         let to = to.trim_start_matches("t = ");

@@ -2,17 +2,21 @@
 //!
 //! Suspect readings are set aside, the model is fitted to the rest on a thinned record, and it
 //! gains the [`Additions`] that those readings call for. A model whose noise levels are all numbers
-//! is fitted as written, and its suspects are only named.
+//! is fitted as written, and its suspects are only named, unless they are a logger's codes.
 
 mod additions;
 mod discord;
+mod discrepancy;
 mod inputs;
+mod lone;
+mod naming;
 mod plain;
 mod screen;
 mod select;
 mod suspects;
 
-pub(crate) use additions::{Additions, Process, SensorId, field_probe, is_added, without_losses};
+pub(crate) use additions::{Additions, Process, SensorId, is_added, without_losses};
+pub(crate) use discrepancy::field_probe;
 pub(crate) use screen::{is_sure_code, roughness};
 pub(crate) use suspects::Rejected;
 use suspects::Suspects;
@@ -34,21 +38,32 @@ fn is_wanted(study: &Study) -> bool {
         && study.method().guard != Some(false)
 }
 
+/// The suspects that are left out, and those that are only named.
+fn sorted(study: &Study, suspects: Suspects) -> (Suspects, Suspects) {
+    let (all, codes) = (is_wanted(study), study.method().guard != Some(false));
+    suspects.split(|value| all || codes && is_sure_code(value))
+}
+
 /// The inference, with the study that it holds for: with its additions, and without bad readings.
 pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)> {
     let study = study.bridged()?;
-    Suspects::find(&study.evidence.with_records(vec![])).check_inputs(&study.evidence)?;
+    Suspects::in_inputs(&study.evidence).check_inputs(&study.evidence)?;
+    let mut readings = study.evidence.records.iter().flat_map(|record| &record.values);
+    let found = match is_wanted(&study) || readings.any(|&value| is_sure_code(value)) {
+        true => Suspects::find(&study.evidence),
+        false => Suspects::in_inputs(&study.evidence),
+    };
+    let (mut left_out, _) = sorted(&study, found);
     let (study, mut inference) = if is_wanted(&study) {
-        let mut suspects = Suspects::find(&study.evidence);
-        let (mut clean, mut inference) = fit_guarded(&study, &mut suspects, options)?;
-        clean.evidence.additions.ignored = suspects.failed_sensors(&study);
-        suspects.report(&clean, true, &mut inference);
+        let (mut clean, inference) = fit_guarded(&study, &mut left_out, options)?;
+        clean.evidence.additions.ignored = left_out.failed_sensors(&study);
         (clean, inference)
     } else {
-        let inference = infer(&study, &vec![None; study.problem().unknowns.len()], options)?;
-
-        (study, inference)
+        let clean = left_out.taken_from(study)?;
+        let inference = infer(&clean, &vec![None; clean.problem().unknowns.len()], options)?;
+        (clean, inference)
     };
+    left_out.report(&study, true, &mut inference);
     inference.warnings.extend(inputs::gaps(&study));
     Ok((study, inference))
 }
@@ -60,7 +75,7 @@ pub(crate) fn name_suspects(
     inference: &mut Inference,
     residuals: &[Vec<f64>],
 ) -> Result<()> {
-    if !inference.checks.contains_key("suspect_readings") {
+    if !is_wanted(study) {
         let mut suspects = Suspects::find(&study.evidence);
         match residuals.iter().all(Vec::is_empty) {
             true => suspects.review(study, inference)?,
@@ -78,7 +93,7 @@ pub(crate) fn screened(
     inference: &mut Inference,
 ) -> Result<Study> {
     let study = study.bridged()?;
-    let (evidence, guarded) = (&study.evidence, is_wanted(&study));
+    let evidence = &study.evidence;
     let mut suspects = earlier.map_or_else(
         || Suspects::find(evidence),
         |earlier| Suspects::find_after(evidence, earlier),
@@ -96,18 +111,21 @@ pub(crate) fn screened(
     inference
         .warnings
         .retain(|warning| !["spike", "sentinel", "input-gap"].contains(&&warning.code[..]));
-    suspects.report(&study, guarded, inference);
-    let study = if guarded && !suspects.is_empty() { suspects.without(&study)? } else { study };
+    inference.checks.remove(naming::LIST);
+    let (left_out, named) = sorted(&study, suspects);
+    named.report(&study, false, inference);
+    left_out.report(&study, true, inference);
+    let study = left_out.taken_from(study)?;
     inference.warnings.extend(inputs::gaps(&study));
     Ok(study)
 }
 
 /// A plan of future inputs may step and pulse as it likes, but a logger's code is no plan.
 pub(crate) fn screened_plan(study: Study, all: &mut Vec<Warning>) -> Result<Study> {
-    let suspects = Suspects::codes_in_inputs(&study.evidence);
+    let (suspects, _) = Suspects::in_inputs(&study.evidence).split(is_sure_code);
     let (warnings, _) = suspects.describe(&study, true);
     all.extend(warnings);
-    if suspects.is_empty() { Ok(study) } else { suspects.without(&study) }
+    suspects.taken_from(study)
 }
 
 fn fit_guarded(
@@ -149,6 +167,7 @@ fn fit_guarded(
     if let Some(plain) = plain {
         return trial.beside(plain, clean, options);
     }
+    let trial = trial.shared_with_drift(options)?;
     let clean = clean.adding(&trial.study.evidence.additions)?;
     let inference = Ladder::new(&clean).ascend(trial, true, options)?;
     Ok((inputs::with_noisy_boundaries(clean, &inference)?, inference))
@@ -172,6 +191,10 @@ impl Suspects {
         study.with(self.removed_from(&study.evidence))?.bridged()
     }
 
+    fn taken_from(&self, study: Study) -> Result<Study> {
+        if self.is_empty() { Ok(study) } else { self.without(&study) }
+    }
+
     /// Clears those that a finished fit expects.
     fn review(&mut self, study: &Study, inference: &Inference) -> Result<()> {
         if self.is_empty() {
@@ -182,12 +205,5 @@ impl Suspects {
             inference.resolution,
             &inference.posterior.estimate,
         )
-    }
-
-    fn report(&self, study: &Study, left_out: bool, inference: &mut Inference) {
-        let (warnings, entries) = self.describe(study, left_out);
-        inference.warnings.retain(|known| !warnings.contains(known));
-        inference.warnings.splice(0..0, warnings);
-        inference.checks.insert("suspect_readings".into(), entries);
     }
 }

@@ -9,7 +9,7 @@ use super::Additions;
 use crate::checks::{held_out, misfit};
 use crate::error::Result;
 use crate::infer::{Inference, Ladder, Role, Trial, Values, constants, roles};
-use crate::input::{Evidence, Study};
+use crate::input::{Evidence, Record, Study};
 use crate::{Options, Warning};
 
 /// Beyond this share of the signal, what drives the readings is noise, not the equation's inputs.
@@ -48,7 +48,7 @@ impl Trial {
         let sensors = self.study.evidence.channels.len();
         let mut traces = vec![];
         for fold in 0..sensors.min(3) {
-            let hidden = |record: &crate::input::Record, stop: usize, channel: usize| {
+            let hidden = |record: &Record, stop: usize, channel: usize| {
                 channel % 3 == fold && (sensors > 1 || 5 * stop > record.times.len())
             };
             traces.extend(held_out(&self.study, records, self.resolution, &values, hidden)?);
@@ -85,7 +85,6 @@ impl Trial {
     pub(super) fn beside(
         self,
         plain: Self,
-
         clean: Study,
         options: &Options,
     ) -> Result<(Study, Inference)> {

@@ -23,8 +23,8 @@ pub(super) struct Flags {
 
 /// Whether a number is spelt like the codes that loggers use: -999, 9999.9, -6999, 1e30, ...
 fn is_code(value: f64) -> bool {
-    let (size, digits) = (value.abs(), value.abs().to_string());
-    let nines = size > 99.0 && digits.bytes().all(|digit| b"9.".contains(&digit));
+    let size = value.abs();
+    let nines = size > 99.0 && size.to_string().bytes().all(|digit| b"9.".contains(&digit));
     nines
         || size >= 1e30
         || [99.0, 6999.0, 7999.0, 8888.0, 32767.0, 32768.0, 65535.0].contains(&size)
@@ -32,7 +32,7 @@ fn is_code(value: f64) -> bool {
 
 /// Whether it is a code beyond doubt. A pressure or a power may well be 999.
 pub(crate) fn is_sure_code(value: f64) -> bool {
-    is_code(value) && !(0.0..1e30).contains(&value)
+    !(0.0..1e30).contains(&value) && is_code(value)
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

@@ -91,12 +91,14 @@ impl Trial {
             return Ok(None);
         }
         let lossy = self.adding(Additions { losses, ..Additions::default() })?;
-        let wide = lossy.axes()?;
+        let (objective, point) = (lossy.objective(), &lossy.peak.point);
+        let sensitivity = objective.sensitivity(point)?;
+        let wide = objective.axes(point, &sensitivity, 1e-6);
         let widening = |&i: &usize| (covariance(&wide, i, i) / covariance(narrow, i, i)).sqrt();
         if constants.iter().map(widening).any(|factor| factor > MOST_WIDENING) {
             return Ok(None);
         }
-        let peak = lossy.objective().polish(lossy.peak.clone(), Some(wide.clone()), 4, 0.1);
+        let peak = objective.step(lossy.peak.clone(), &wide, &sensitivity);
         let random = &mut options.random(Purpose::Posterior, 0);
         Ok(Some(Posterior::gaussian(&lossy.coordinates, &peak.point, &wide, &[], random)))
     }
@@ -117,7 +119,7 @@ impl Trial {
     /// Without the additions that make no difference.
     pub(super) fn pruned(mut self) -> Result<Self> {
         self.climb()?;
-        let (_, axes) = self.shapes()?;
+        let axes = self.shape()?.wide;
         let tells = |name: String| {
             let Some(i) = (0..self.coordinates.len()).find(|&i| self.name(i) == name) else {
                 return self.study.problem().unknowns.iter().any(|held| held.name == name);
@@ -178,7 +180,6 @@ impl Trial {
             else {
                 continue;
             };
-
             additions.drifting.extend((count >= 8).then(|| SensorId::of(&self.study, index)));
             read.push(subject.component);
         }

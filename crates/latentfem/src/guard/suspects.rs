@@ -4,19 +4,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use latentfem_lang::Series;
-use latentfem_report::number;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::SensorId;
 use super::screen::{FEWEST, Flags, is_sure_code, screen};
-use crate::Warning;
-use crate::checks::{expected, sensor_name};
+use crate::checks::expected;
 use crate::error::{Fault, Result};
 use crate::input::{Along, Ending, Evidence, Study};
 use crate::linalg::{mean, quantile};
-use crate::output::moment;
 use crate::resolution::Resolution;
 
 /// A suspect reading is cleared if the model, without it, expects it within this many sd.
@@ -54,12 +50,12 @@ pub(super) enum Source {
 pub(super) struct Item {
     run: usize,
     index: usize,
-    time: f64,
-    value: f64,
+    pub time: f64,
+    pub value: f64,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Suspects(IndexMap<(Source, Kind), Vec<Item>>);
+pub(crate) struct Suspects(pub(super) IndexMap<(Source, Kind), Vec<Item>>);
 
 fn items(evidence: &Evidence) -> Vec<Vec<Item>> {
     let mut items = vec![vec![]; evidence.channels.len()];
@@ -154,10 +150,16 @@ impl Suspects {
         suspects
     }
 
-    pub(super) fn codes_in_inputs(evidence: &Evidence) -> Self {
-        let mut suspects = Self::find(&evidence.with_records(vec![]));
-        suspects.retain(|_, item| is_sure_code(item.value));
-        suspects
+    pub(super) fn in_inputs(evidence: &Evidence) -> Self {
+        Self::find(&evidence.with_records(vec![]))
+    }
+
+    /// Those whose values pass a test, and the others.
+    pub(super) fn split(mut self, test: impl Fn(f64) -> bool) -> (Self, Self) {
+        let mut passed = self.clone();
+        passed.retain(|_, item| test(item.value));
+        self.retain(|_, item| !test(item.value));
+        (passed, self)
     }
 
     /// Refuses an input of which nothing would be left in some run.
@@ -318,59 +320,5 @@ impl Suspects {
                     > EXPECTED * EXPECTED
         });
         Ok(())
-    }
-
-    /// A warning and an entry of `checks` for each column and kind of fault.
-    pub fn describe(&self, study: &Study, left_out: bool) -> (Vec<Warning>, Value) {
-        let mut groups = IndexMap::<_, Vec<Item>>::new();
-        for (&(source, kind), items) in &self.0 {
-            let erratic = kind == Kind::Spike && self.0.contains_key(&(source, Kind::Erratic));
-            let name = match source {
-                Source::Input(input) => study.evidence.inputs[input].series.name.clone(),
-                Source::Channel(channel) => sensor_name(study, channel),
-            };
-            let key = (
-                name,
-                matches!(source, Source::Input(_)),
-                if erratic { Kind::Erratic } else { kind },
-            );
-            groups.entry(key).or_default().extend(items);
-        }
-        let describe = |((name, is_input, kind), mut items): ((String, bool, Kind), Vec<Item>)| {
-            items.sort_by(|a, b| a.time.total_cmp(&b.time));
-            let (count, value) = (items.len(), number(items[0].value, 5));
-            let when = match study.is_timed() {
-                true => format!(" at {}", moment(study, items[0].time)),
-                false => String::new(),
-            };
-            let (code, fault) = match kind {
-                Kind::Sentinel => (
-                    "sentinel",
-                    format!("has values far from all its others, the first {value}{when}"),
-                ),
-                Kind::Spike => ("spike", format!("has spikes, the first {value}{when}")),
-                Kind::Stuck => ("failing-sensor", format!("sticks at {value}{when}")),
-                Kind::Erratic => {
-                    ("failing-sensor", "is failing: it jumps about erratically".into())
-                }
-                Kind::Discordant => (
-                    "failing-sensor",
-                    "is failing or misplaced: it contradicts the other sensors".into(),
-                ),
-            };
-            let action = match (left_out, is_input) {
-                (true, true) => "replaced by interpolation",
-                (true, false) => "left out",
-                (false, _) => "used all the same, because the model is fitted as written",
-            };
-            let readings = if count == 1 { "reading was" } else { "readings were" };
-            let times: Vec<f64> = items.iter().take(100).map(|item| item.time).collect();
-            (
-                Warning::new(code, format!("{name} {fault}; {count} {readings} {action}")),
-                json!({ "sensor": name, "kind": kind, "count": count, "first_times": times, "left_out": left_out }),
-            )
-        };
-        let (warnings, entries): (Vec<_>, Vec<_>) = groups.into_iter().map(describe).unzip();
-        (warnings, entries.into())
     }
 }

@@ -17,8 +17,8 @@ use crate::statespace::{expense, is_dear};
 /// Between the readings that are kept, a signal changes by at most this share of its sd.
 const CHANGE: f64 = 0.3;
 const FEWEST_KEPT: usize = 150;
-/// The stops on which the search for a mode begins.
-const PILOT: usize = 400;
+/// The stops on which the search for a mode begins, if their signal is lively.
+const PILOT: usize = FEWEST_KEPT / 2;
 /// The curvature holds 16 bytes for each reading and unknown, so a rung has no more than this.
 const MOST_SLOPES: f64 = 5e7;
 
@@ -51,14 +51,11 @@ impl<'a> Ladder<'a> {
             }
         }
         let resolution = Resolution::first(study, &study.evidence.records, FIRST_CELLS);
-        let (is_dear, within) = (
-            is_dear(study, resolution.cells),
-            |records: &[Record], (seconds, fewest): (f64, usize)| {
-                let count = stops(records) as f64 * seconds / expense(study, resolution, records);
-                (count as usize).max(fewest)
-            },
-        );
-        for records in rungs.iter_mut().filter(|_| is_dear) {
+        let within = |records: &[Record], (seconds, fewest): (f64, usize)| {
+            let count = stops(records) as f64 * seconds / expense(study, resolution, records);
+            (count as usize).max(fewest)
+        };
+        for records in rungs.iter_mut().filter(|_| is_dear(study, resolution.cells)) {
             *records = beginnings(records, within(records, CLIMBED).min(stops(records)));
         }
         let count = within(&rungs[0], SEARCHED).min(PILOT);
@@ -204,7 +201,6 @@ fn pilot(records: &[Record], fewest: usize, channels: usize) -> Option<Vec<Recor
         };
         (0..channels).map(changes).collect()
     };
-
     let counts = std::iter::successors(Some(fewest), |count| Some(2 * count));
     let mut pilots = counts
         .take_while(|count| 2 * count <= stops(records))

@@ -1,8 +1,10 @@
 //! From a mode to estimates and intervals.
 
 use super::objective::{Axes, Objective, covariance};
+use super::posterior::RULED_OUT;
 use super::refine::Remainder;
 use super::roles::{Role, physical, roles};
+use super::search::{Peak, TOLERANCE};
 use super::widen::{stretch, student};
 use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial, Z95};
 use crate::error::Result;
@@ -12,15 +14,30 @@ use crate::{Options, Warning};
 /// More sensors than this are left out in groups.
 const SENSOR_GROUPS: usize = 16;
 
+/// Beyond this many steps × states² in a pass, a mode's last digits are not worth finding.
+const LITTLE_WORK: f64 = 1e6;
+/// Beyond this many, nor is the skew of a noise level's interval.
+const MUCH_WORK: f64 = 1e7;
+
+/// The posterior about a peak.
+#[derive(Clone, Default)]
+pub(crate) struct Shape {
+    /// If the model is right.
+    pub axes: Axes,
+    /// Allowing for its errors.
+    pub wide: Axes,
+    pub gradient: Vec<f64>,
+}
+
 impl Trial {
-    /// The posterior's axes if the model is right, and those that allow for its errors.
-    pub fn shapes(&self) -> Result<(Axes, Axes)> {
+    pub fn shape(&self) -> Result<Shape> {
         let (objective, point) = (self.objective(), &self.peak.point);
         let sensitivity = objective.sensitivity(point)?;
         let axes = objective.axes(point, &sensitivity, 1e-6);
+        let gradient = objective.slopes(point, &sensitivity);
         let (evidence, adequate) = (&self.study.evidence, self.whiteness()?.is_adequate());
         if adequate && evidence.additions.drifting.is_empty() {
-            return Ok((axes.clone(), axes));
+            return Ok(Shape { wide: axes.clone(), axes, gradient });
         }
         let sensors = evidence.channels.len();
         let channels = evidence.records.iter().flat_map(|record| &record.channels);
@@ -42,7 +59,7 @@ impl Trial {
             let follows = |j: usize| role(i) == Role::Law || role(j) == role(i);
             stretch(&mut wide, i, variance.min(transform.prior_variance()), follows);
         }
-        Ok((axes, wide))
+        Ok(Shape { axes, wide, gradient })
     }
 
     /// The mode under the priors as they were stated, wherever the data decide.
@@ -54,15 +71,18 @@ impl Trial {
         });
         let coordinates = &self.coordinates.untilted(decided);
         let objective = Objective { coordinates, ..self.objective() };
-        // A large model's noise levels are not worth the last digits.
-        let steps = if point.len() <= 8 { 40 } else { 6 };
-        let peak = objective.polish(objective.at(point.clone())?, Some(axes.clone()), steps, 1e-4);
+        let is_quick = point.len() <= 8 && self.work(self.resolution) <= LITTLE_WORK;
+        let (steps, tolerance) = if is_quick { (40, 1e-4) } else { (6, TOLERANCE) };
+        let start = Peak {
+            point: point.clone(),
+            value: self.log_likelihood() + coordinates.log_prior(point),
+        };
+        let peak = objective.polish(start, Some(axes.clone()), steps, tolerance);
         Ok(coordinates.values(&peak.point))
     }
 
     /// Climbs the rival modes, moves to the highest, and keeps those that the data cannot rule out.
     fn weigh_rivals(&mut self) -> Vec<Vec<f64>> {
-        const RULED_OUT: f64 = 3.0;
         let climb = |values| self.objective().climb(&self.point_of(values), 2).ok();
         let mut peaks: Vec<_> = self.rivals.iter().filter_map(climb).collect();
         peaks.push(self.peak.clone());
@@ -85,7 +105,9 @@ impl Trial {
         if !(1..=MOST_FOR_CURVATURE).contains(&point.len()) {
             return Ok((Posterior::exactly(self.values()), vec![]));
         }
-        let (axes, mut wide) = self.shapes()?;
+        // A rival may have taken the peak's place.
+        let known = remainder.shape.filter(|_| self.rivals.is_empty());
+        let Shape { axes, mut wide, .. } = known.map_or_else(|| self.shape(), Ok)?;
         wide.extend(remainder.shifts);
         self.allow_for_few_readings(&axes, &mut wide);
         let physical = physical(&self.study, coordinates);
@@ -102,8 +124,9 @@ impl Trial {
         self.bound_unseen_levels(&axes, &mut posterior);
         posterior.include(&posterior.estimate.clone());
         // Only where the data say little is the density far from a Gaussian.
+        let has_time = self.work(self.resolution) <= MUCH_WORK;
         let skewed = |&i: &usize| match (coordinates.free[i].1, covariance(&axes, i, i)) {
-            (Transform::Level { .. }, variance) => (0.04..1.0).contains(&variance),
+            (Transform::Level { .. }, variance) => has_time && (0.04..1.0).contains(&variance),
             (_, variance) => variance > 0.01 && physical.len() <= 12,
         };
         for i in (0..point.len()).filter(skewed) {
@@ -121,13 +144,8 @@ impl Trial {
                 |&&i: &&usize| (rival[i] - point[i]).abs() > 3.0 * covariance(&wide, i, i).sqrt();
             if let Some(&i) = physical.iter().find(apart) {
                 let other = Posterior::gaussian(coordinates, &rival, &wide, &[], random);
-                for side in 0..2 {
-                    let end = |interval: &Option<[f64; 2]>| interval.map_or(0.0, |ends| ends[side]);
-                    posterior.include(&Vec::from_iter(other.intervals.iter().map(end)));
-                }
                 let value = latentfem_report::number(other.estimate[coordinates.free[i].0], 3);
-                posterior.scenarios.push((0.3, other.estimate));
-                posterior.sample.extend(other.sample);
+                posterior.allow_for(other);
                 let message = format!(
                     "the data fit about as well with {} = {value}; the intervals span both answers, and a narrower prior would choose one",
                     self.name(i)

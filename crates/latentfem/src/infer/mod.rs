@@ -25,7 +25,7 @@ pub(crate) use horizon::{Ladder, beginnings, input_pace, longest, series, stops,
 use latentfem_lang::schema::Sampler;
 pub(crate) use levels::{levels, spread_of_readings};
 pub(crate) use objective::{Axes, Objective, covariance, newton_step};
-pub(crate) use posterior::{Posterior, Z95};
+pub(crate) use posterior::{Posterior, RULED_OUT, Z95};
 pub(crate) use roles::{Role, constants, physical, roles};
 pub(crate) use search::{MOST_FOR_CURVATURE, Peak};
 use serde_json::{Map, Value, json};
@@ -85,16 +85,9 @@ impl Ladder<'_> {
     }
 
     /// Carries a trial on the first rung to the last. A `wary` one takes in readings that are
-    /// closer together only while the model's errors stay white.
+    /// closer together only while the model's errors stay white. If it is on a coarser mesh than
+    /// the stated one, it leaves that last.
     pub fn ascend(&self, mut trial: Trial, wary: bool, options: &Options) -> Result<Inference> {
-        let stated = trial.study.method().cells.map_or(trial.resolution.cells, |cells| cells.0);
-        if stated != trial.resolution.cells {
-            trial = trial.on(
-                trial.study.evidence.clone(),
-                Resolution { cells: stated, ..trial.resolution },
-            )?;
-            trial.climb()?;
-        }
         let (mut remainder, mut checks) = (trial.refine()?, Map::new());
         let has_unknowns = trial.coordinates.len() > 0;
         for rung in self.above(&trial).filter(|_| has_unknowns) {
@@ -107,6 +100,10 @@ impl Ladder<'_> {
                 break;
             }
             (remainder, trial) = (next.refine()?, next);
+        }
+        let stated = trial.resolution.unless_stated(&trial.study);
+        if stated.cells != trial.resolution.cells {
+            trial = trial.on_mesh(stated, remainder.shape.take())?;
         }
         let mut warnings = Vec::from_iter(remainder.warning(&trial.study));
         checks.insert("discretisation_error".into(), remainder.error.into());

@@ -9,6 +9,10 @@ use crate::options::{Random, normal};
 
 pub(crate) const Z95: f64 = 1.959_963_984_540_054;
 const SAMPLE_SIZE: usize = 1000;
+/// The data rule out an answer whose log density is this far below the best.
+pub(crate) const RULED_OUT: f64 = 3.0;
+/// The weight of a scenario whose results the bands are just to hold: a little over 1 / 1.96².
+const RIVAL_WEIGHT: f64 = 0.3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Posterior {
@@ -54,6 +58,15 @@ impl Posterior {
         for (interval, &value) in self.intervals.iter_mut().zip(values) {
             *interval = interval.map(|[low, high]| [low.min(value), high.max(value)]);
         }
+    }
+
+    /// Makes the intervals, bands and draws hold another answer as well.
+    pub fn allow_for(&mut self, other: Self) {
+        for (own, other) in self.intervals.iter_mut().zip(other.intervals) {
+            *own = own.zip(other).map(|([a, b], [c, d])| [a.min(c), b.max(d)]).or(*own);
+        }
+        self.scenarios.push((RIVAL_WEIGHT, other.estimate));
+        self.sample.extend(other.sample);
     }
 
     /// The Gaussian in the coordinates with this centre and these axes, of which there may be

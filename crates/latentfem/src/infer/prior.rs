@@ -2,9 +2,10 @@
 
 use latentfem_lang::{Prior, Problem};
 use rand::RngExt;
+use rand::seq::SliceRandom;
 
 use super::{Coordinates, Posterior};
-use crate::linalg::quantile;
+use crate::linalg::{mean, quantile};
 use crate::options::{Random, normal};
 
 const SAMPLE_SIZE: usize = 1024;
@@ -36,11 +37,11 @@ impl Posterior {
                 Some([0.025, 0.975].map(|share| quantile(draws.clone(), share)));
             let mut sorted = draws;
             sorted.sort_by(f64::total_cmp);
-            rand::seq::SliceRandom::shuffle(&mut scenarios[..], random);
+            scenarios.shuffle(random);
             for ((_, values), stratum) in
                 scenarios.iter_mut().zip(sorted.chunks(sorted.len() / SCENARIOS))
             {
-                values[index] = crate::linalg::mean(stratum.iter().copied());
+                values[index] = mean(stratum.iter().copied());
             }
         }
         if prior.intervals.iter().any(Option::is_some) {

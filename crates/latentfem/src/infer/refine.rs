@@ -1,15 +1,18 @@
 //! Refines the mesh and the step until their error is well below the intervals.
 
 use latentfem_kalman::{Probe, Wanted};
+use latentfem_lang::schema::Scheme;
+use rayon::prelude::*;
 
+use super::intervals::Shape;
 use super::objective::{Axes, Objective, covariance, newton_step};
 use super::roles::{constants, physical};
 use super::search::TOLERANCE;
-use super::{MOST_FOR_CURVATURE, Trial};
+use super::{FIRST_CELLS, MOST_FOR_CURVATURE, Trial, longest};
 use crate::Warning;
 use crate::error::Result;
 use crate::input::Study;
-use crate::linalg::{dot, mean, moved};
+use crate::linalg::{dot, mean, moved, variance};
 use crate::output::{Places, probes};
 use crate::resolution::{Direction, Resolution};
 use crate::statespace::{Choice, StateSpace, expense};
@@ -28,15 +31,17 @@ pub(crate) struct Remainder {
     pub shifts: Axes,
     /// The largest change in a constant or in the fields, in standard deviations.
     pub error: f64,
+    /// By which that was judged.
+    pub shape: Option<Shape>,
 }
 
 /// Each component's smoothed means and variances.
 type Glance = Vec<Vec<(f64, f64)>>;
 
-struct Scatter {
+struct Look {
     fields: Glance,
-    /// Of the mode.
-    shift: Vec<f64>,
+    /// Of the log density.
+    gradient: Vec<f64>,
 }
 
 impl Remainder {
@@ -57,15 +62,20 @@ impl Trial {
     }
 
     fn affords(&self, resolution: Resolution) -> bool {
-        let (records, passes) =
-            (&self.study.evidence.records, 0.25 + self.coordinates.len() as f64);
-        if self.is_dear() {
-            return expense(&self.study, resolution, records) * passes <= BUDGET;
+        let passes = 0.25 + self.coordinates.len() as f64;
+        match self.is_dear() {
+            true => {
+                expense(&self.study, resolution, &self.study.evidence.records) * passes <= BUDGET
+            }
+            false => self.work(resolution) * passes <= MOST_WORK,
         }
-        let steps =
-            records.iter().map(|record| resolution.steps(&self.study, record)).fold(0.0, f64::max);
-        let states = self.study.system().size(resolution.cells) as f64 + 15.0;
-        steps * states * states * passes <= MOST_WORK
+    }
+
+    /// Steps × states², for one pass over the longest record.
+    pub(super) fn work(&self, resolution: Resolution) -> f64 {
+        let records = self.study.evidence.records.iter();
+        let steps = records.map(|record| resolution.steps(&self.study, record)).fold(0.0, f64::max);
+        steps * (self.study.system().size(resolution.cells) as f64 + 15.0).powi(2)
     }
 
     /// Halves the cells or the step, keeping an explicit scheme stable.
@@ -87,6 +97,33 @@ impl Trial {
         finer.filter(|&finer| finer != self.resolution && self.affords(finer))
     }
 
+    /// The resolution to compare with, and what turns the difference into the change that halving
+    /// would make. Where the error is of second order, a coarser model tells that at far less cost.
+    fn neighbour(&self, direction: Direction) -> Option<(Resolution, f64)> {
+        let (own, finer) = (self.resolution, self.finer(self.resolution, direction)?);
+        let coarser = match direction {
+            Direction::Space if own.cells >= 2 * FIRST_CELLS => {
+                Resolution { cells: own.cells / 2, ..own }
+            }
+            Direction::Space => own,
+            Direction::Time => Resolution { dt: 2.0 * own.dt, ..own },
+        };
+        let error = |at: Resolution| match direction {
+            Direction::Space => (at.cells as f64).powi(-2),
+            Direction::Time => {
+                at.steps(&self.study, longest(&self.study.evidence.records)).powi(-2)
+            }
+        };
+        let is_regular = !self.is_dear()
+            && own.scheme == Scheme::CrankNicolson
+            && !self.study.system().is_rough()
+            && error(coarser) > 2.0 * error(own);
+        Some(match is_regular {
+            true => (coarser, (error(finer) - error(own)) / (error(coarser) - error(own))),
+            false => (finer, 1.0),
+        })
+    }
+
     fn glance(&self, space: &StateSpace, variances: bool) -> Result<Glance> {
         let (probes, owners) = glimpses(&self.study, space);
         let wanted = Wanted { probes: &probes, smoothed: true, variances };
@@ -102,21 +139,83 @@ impl Trial {
         Ok(components)
     }
 
-    /// What another seed would give, at this resolution.
-    fn scatter(
-        &self,
-        fields: &Glance,
-        gradient: &[f64],
-        axes: &Axes,
-        slope: &dyn Fn(&StateSpace) -> Result<Vec<f64>>,
-    ) -> Result<Scatter> {
+    /// What another model gives at the peak.
+    fn look(&self, space: &StateSpace, has_slope: bool) -> Result<Look> {
+        let slope = || Objective { space, ..self.objective() }.gradient(&self.peak.point);
+        let (slope, fields) = rayon::join(|| has_slope.then(slope), || self.glance(space, false));
+        Ok(Look { gradient: slope.transpose()?.map_or(vec![], |both| both.1), fields: fields? })
+    }
+
+    /// What another seed would give, if the filter has one.
+    fn twin(&self, has_slope: bool) -> Result<Option<Look>> {
         if !Choice::of(&self.study, self.resolution.cells).is_random() {
-            return Ok(Scatter { fields: fields.clone(), shift: vec![0.0; gradient.len()] });
+            return Ok(None);
         }
         let mut twin = self.space_at(self.resolution)?;
         twin.reseed();
-        let shift = newton_step(axes, &moved(&slope(&twin)?, gradient, -1.0));
-        Ok(Scatter { fields: self.glance(&twin, false)?, shift })
+        self.look(&twin, has_slope).map(Some)
+    }
+
+    /// What halving would change in each of these directions, and the resolution that calls for.
+    fn survey(&self, directions: &[Direction]) -> Result<(Remainder, Resolution)> {
+        // A model that is itself wrong need not be solved closely, except for its constants.
+        let adequate = self.coordinates.len() == 0 || self.whiteness()?.is_adequate();
+        let physical = if adequate { physical } else { constants }(&self.study, &self.coordinates);
+        let has_slope = !physical.is_empty();
+        let compare = |&direction: &Direction| {
+            let (resolution, share) = self.neighbour(direction)?;
+            Some((direction, share, self.look(&self.space_at(resolution).ok()?, has_slope).ok()?))
+        };
+        let ((shape, fields), others) = rayon::join(
+            || rayon::join(|| has_slope.then(|| self.shape()), || self.glance(&self.space, true)),
+            || directions.par_iter().filter_map(compare).collect::<Vec<_>>(),
+        );
+        let (shape, fields, twin) = (shape.transpose()?, fields?, self.twin(has_slope)?);
+        let Shape { axes, wide, gradient } = &shape.clone().unwrap_or_default();
+        // Without noise, a field's band comes from the constants, which are judged themselves.
+        let floor = match (adequate, has_slope) {
+            (false, _) => 0.03,
+            (true, true) => 3e-3,
+            (true, false) => 1e-4,
+        };
+        // The mode's shift, and the changes in the constants and fields, in standard deviations.
+        let changes = |look: &Look| {
+            let shift = newton_step(axes, &moved(&look.gradient, gradient, -1.0));
+            let constants = physical.iter().map(|&i| shift[i] / covariance(wide, i, i).sqrt());
+            let pairs = fields.iter().zip(&look.fields);
+            let all = Vec::from_iter(constants.chain(pairs.map(|(a, b)| change(a, b, floor))));
+            (shift, all)
+        };
+        let scatter = twin.as_ref().map_or(vec![], |twin| changes(twin).1);
+        let (mut next, mut remainder) =
+            (self.resolution, Remainder { shape, ..Default::default() });
+        for (direction, share, look) in others {
+            let (shift, all) = changes(&look);
+            let pairs = all.into_iter().zip(scatter.iter().chain(std::iter::repeat(&0.0)));
+            let error = pairs.map(|(own, &twin)| beyond(share * own, twin)).fold(0.0, f64::max);
+            remainder.error = remainder.error.max(error);
+            let shift = Vec::from_iter(shift.into_iter().map(|entry| share * entry));
+            remainder.shifts.extend((dot(&shift, &shift) > 0.0).then_some(shift));
+            let finer = self.finer(next, direction).filter(|&finer| self.affords(finer));
+            next = finer.filter(|_| error > ALLOWED).unwrap_or(next);
+        }
+        Ok((remainder, next))
+    }
+
+    /// The mode on a finer mesh. The `shape` on this one, if known, leads there in a few passes.
+    pub(super) fn on_mesh(&self, finer: Resolution, shape: Option<Shape>) -> Result<Self> {
+        const NEAR: f64 = 10.0;
+        let mut trial = self.on(self.study.evidence.clone(), finer)?;
+        let is_near = (trial.peak.value - self.peak.value).abs() < NEAR;
+        trial.follow(shape.filter(|_| is_near))?;
+        Ok(trial)
+    }
+
+    /// Climbs to a mode that has moved: only a little, if its `shape` is given.
+    fn follow(&mut self, shape: Option<Shape>) -> Result<()> {
+        let Some(Shape { axes, .. }) = shape else { return self.climb() };
+        self.peak = self.objective().polish(self.peak.clone(), Some(axes), 10, TOLERANCE);
+        Ok(())
     }
 
     /// Refines and climbs again until little would change, or the work would be too great.
@@ -126,63 +225,13 @@ impl Trial {
             return Ok(Remainder::default());
         }
         loop {
-            // A model that is itself wrong need not be solved closely, except for its constants.
-            let adequate = self.coordinates.len() == 0 || self.whiteness()?.is_adequate();
-            let physical =
-                if adequate { physical } else { constants }(&self.study, &self.coordinates);
-            let (axes, wide) = match physical.is_empty() {
-                true => Default::default(),
-                false => self.shapes()?,
-            };
-            let slope = |space: &StateSpace| match physical.is_empty() {
-                true => Ok(vec![]),
-                false => Objective { space, ..self.objective() }
-                    .gradient(&self.peak.point)
-                    .map(|both| both.1),
-            };
-            let (gradient, fields) = (slope(&self.space)?, self.glance(&self.space, true)?);
-            let scatter = self.scatter(&fields, &gradient, &axes, &slope)?;
-            let (mut next, mut remainder) = (self.resolution, Remainder::default());
-            let finers = directions.iter().filter_map(|&direction| {
-                Some((direction, self.space_at(self.finer(self.resolution, direction)?).ok()?))
-            });
-            let finers: Vec<_> = finers.collect();
-            for (direction, space) in &finers {
-                let (Ok(finer), Ok(others)) = (slope(space), self.glance(space, false)) else {
-                    continue;
-                };
-                let shift = newton_step(&axes, &moved(&finer, &gradient, -1.0));
-                let constants = physical
-                    .iter()
-                    .map(|&i| beyond(shift[i], scatter.shift[i]) / covariance(&wide, i, i).sqrt());
-                // Without noise, a field's band comes from the constants, which are judged above.
-                let floor = if !adequate {
-                    0.03
-                } else if physical.is_empty() {
-                    1e-4
-                } else {
-                    3e-3
-                };
-                let changes =
-                    fields.iter().zip(&others).zip(&scatter.fields).map(|((own, other), twin)| {
-                        beyond(change(own, other, floor), change(own, twin, floor))
-                    });
-                let error = constants.chain(changes).fold(0.0, f64::max);
-                remainder.error = remainder.error.max(error);
-                remainder.shifts.extend((dot(&shift, &shift) > 0.0).then_some(shift));
-                let finer = self.finer(next, *direction).filter(|&finer| self.affords(finer));
-                next = finer.filter(|_| error > ALLOWED).unwrap_or(next);
-            }
+            let (remainder, next) = self.survey(&directions)?;
             if next == self.resolution {
                 return Ok(remainder);
             }
             (self.space, self.resolution) = (self.space_at(next)?, next);
             self.settle(self.peak.point.clone());
-            if axes.is_empty() || remainder.error > 2.0 {
-                self.climb()?;
-            } else {
-                self.peak = self.objective().polish(self.peak.clone(), Some(axes), 10, TOLERANCE);
-            }
+            self.follow(remainder.shape.filter(|_| remainder.error <= 2.0))?;
         }
     }
 }
@@ -215,7 +264,7 @@ pub(super) fn glimpses(study: &Study, space: &StateSpace) -> (Vec<Probe>, Vec<us
 /// The change in a field's means, in its standard deviations. Those count as at least `floor`
 /// times its variation.
 fn change(own: &[(f64, f64)], other: &[(f64, f64)], floor: f64) -> f64 {
-    let variation = crate::linalg::variance(own.iter().map(|pair| pair.0));
+    let variation = variance(own.iter().map(|pair| pair.0));
     let square = mean(own.iter().zip(other).map(|(own, other)| (own.0 - other.0).powi(2)));
     let variance = mean(own.iter().map(|pair| pair.1)).max(floor * floor * variation);
     if variance > 0.0 { (square / variance).sqrt() } else { 0.0 }

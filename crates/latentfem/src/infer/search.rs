@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::Transform;
-use super::objective::{Axes, Objective, newton_step};
+use super::objective::{Axes, Objective, Sensitivity, newton_step};
 use crate::error::{Error, Result};
 use crate::linalg::{dot, moved};
 use crate::options::Random;
@@ -89,21 +89,28 @@ impl Objective<'_> {
         let mut last = None;
         for _ in 0..if (1..=MOST_FOR_CURVATURE).contains(&peak.point.len()) { steps } else { 0 } {
             let Ok(sensitivity) = self.sensitivity(&peak.point) else { break };
-            let gradient = self.slopes(&peak.point, &sensitivity);
-            let axes = last.insert(self.axes(&peak.point, &sensitivity, 0.1));
-            let before = peak.value;
-            peak = self.along(peak, &newton_step(axes, &gradient));
-            for damping in [1e1, 1e3, 1e5] {
-                if peak.value == before && dot(&newton_step(axes, &gradient), &gradient) > CLOSE {
-                    let axes = self.axes(&peak.point, &sensitivity, damping);
-                    peak = self.along(peak, &newton_step(&axes, &gradient));
-                }
-            }
+            let (before, axes) =
+                (peak.value, last.insert(self.axes(&peak.point, &sensitivity, 0.1)));
+            peak = self.step(peak, axes, &sensitivity);
             if peak.value - before < CLOSE || enough(&peak, peak.value - before) {
                 break;
             }
         }
         (peak, last)
+    }
+
+    /// One step of Fisher scoring, damped more and more if it fails.
+    pub fn step(&self, mut peak: Peak, axes: &Axes, sensitivity: &Sensitivity) -> Peak {
+        let (before, gradient) = (peak.value, self.slopes(&peak.point, sensitivity));
+        let step = newton_step(axes, &gradient);
+        peak = self.along(peak, &step);
+        for damping in [1e1, 1e3, 1e5] {
+            if peak.value == before && dot(&step, &gradient) > CLOSE {
+                let axes = self.axes(&peak.point, sensitivity, damping);
+                peak = self.along(peak, &newton_step(&axes, &gradient));
+            }
+        }
+        peak
     }
 
     /// The best of a few multiples of a step, or the start if none gains.

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use indexmap::IndexMap;
 use latentfem_lang::Prior;
 
-use super::objective::{Axes, Objective};
+use super::objective::{Axes, Objective, covariance};
 use super::roles::{Role, constants, physical, roles};
 use super::search::Peak;
 use super::{Coordinates, Transform, levels, spread_of_readings};
@@ -123,12 +123,6 @@ impl Trial {
         Whiteness::of(&self.space, &self.study.evidence, &self.values())
     }
 
-    /// The shape of the posterior at the peak, if the model is right.
-    pub fn axes(&self) -> Result<Axes> {
-        let (objective, point) = (self.objective(), &self.peak.point);
-        Ok(objective.axes(point, &objective.sensitivity(point)?, 1e-6))
-    }
-
     pub fn climb(&mut self) -> Result<()> {
         self.peak = self.objective().climb(&self.peak.point, 8)?;
         Ok(())
@@ -214,6 +208,6 @@ fn keep_levels_positive(study: &Study, space: &StateSpace, coordinates: &mut Coo
 
 /// Whether a point is within a few standard deviations of a mode, in these coordinates.
 fn is_near(peak: &Peak, (known, axes): &(Peak, Option<Axes>), coordinates: &[usize]) -> bool {
-    let sd = |i| axes.as_ref().map_or(0.0, |axes| super::objective::covariance(axes, i, i).sqrt());
+    let sd = |i| axes.as_ref().map_or(0.0, |axes| covariance(axes, i, i).sqrt());
     coordinates.iter().all(|&i| (peak.point[i] - known.point[i]).abs() <= 3.0 * sd(i))
 }

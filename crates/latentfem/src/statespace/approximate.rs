@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::map::{Entry, IndexMap};
 use latentfem_fem::{Dynamics, Reading, Timeline};
 use latentfem_kalman::approximate::{self, Cloud, Crossing, Found, Kind, Method, Patches, Task};
 use latentfem_kalman::{self as kalman, Keep, Probe, Stop, Wanted};
-use latentfem_lang::Kinds;
+use latentfem_lang::{Kinds, Observation};
 use rayon::prelude::*;
 
 use super::care::Care;
 use super::explicit::Explicit;
 use super::flow::{Flow, Notes};
-use super::{Innovations, Moments, Origin, blame, holds, is_noisy, residuals};
+use super::{Innovations, Moments, Origin, blame, holds, in_order, is_noisy, residuals};
 use crate::error::{Error, Result};
 use crate::input::{Carried, Channel, Record, Study};
 use crate::options::Random;
@@ -67,24 +67,25 @@ impl Approximate {
             .map(|kinds| Vec::from_iter(channels.iter().map(|own| holds(problem, own, kinds))));
         let (mut sensors, mut members) = (IndexMap::new(), vec![]);
         for record in records {
-            let (mut own, mut sources) = (indexmap::IndexSet::new(), vec![]);
+            let (mut own, mut sources) = (vec![], Vec::with_capacity(record.values.len()));
+            // Each channel's place among those, and the time for which that holds.
+            let mut latest = vec![None; channels.len()];
             for (stop, channel, value) in record.readings() {
                 let (time, run) = (record.times[stop], record.run);
-                let key = (
-                    channel,
-                    varies[0][channel].then_some(time.to_bits()),
-                    varies[1][channel].then_some(run),
-                );
-                let entry = sensors.entry(key);
-                sources.push((own.insert_full(entry.index()).0 as u32, value.is_nan()));
-                if let indexmap::map::Entry::Vacant(entry) = entry {
-                    let (channel, all) = (channels[channel], &problem.observations);
-                    let (formula, place) = (
-                        &all[channel.observation].values[channel.value],
-                        &all[channel.observation].place,
-                    );
-                    entry.insert(space.reading(formula, place, (time, run, channel.site()))?);
+                let when = varies[0][channel].then_some(time.to_bits());
+                if latest[channel].is_none_or(|(_, known)| known != when) {
+                    let entry = sensors.entry((channel, when, varies[1][channel].then_some(run)));
+                    latest[channel] = Some((own.len() as u32, when));
+                    own.push(entry.index());
+                    if let Entry::Vacant(entry) = entry {
+                        let channel = channels[channel];
+                        let Observation { values, place, .. } =
+                            &problem.observations[channel.observation];
+                        let at = (time, run, channel.site());
+                        entry.insert(space.reading(&values[channel.value], place, at)?);
+                    }
                 }
+                sources.extend(latest[channel].map(|(place, _)| (place, value.is_nan())));
             }
             let stepping = resolution.stepping(study);
             let timeline =
@@ -95,7 +96,7 @@ impl Approximate {
                 stops: stops.map(|(&steps, &readings)| Stop { steps, readings }).collect(),
                 timeline,
                 times: record.times.clone(),
-                sensors: own.into_iter().collect(),
+                sensors: own,
                 sources,
                 readings: record.values.iter().map(|&y| if y.is_nan() { 0.0 } else { y }).collect(),
                 origin: Origin::of(record, space.size)?,
@@ -254,7 +255,6 @@ impl Approximate {
             approximate::stream(flow, &Task { guide, ..*task }, wanted, keep)
         };
         let (mut found, notes) = self.pass(unknowns, record, None, work)?;
-
         Ok(Moments {
             residuals: residuals(&found.innovations, &found.innovation_variances),
             end: self.ending(unknowns, record, &mut found),
@@ -292,9 +292,4 @@ impl Approximate {
             Err(_) => f64::INFINITY,
         })
     }
-}
-
-/// The first failure is the one reported, whichever thread met it.
-fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    results.collect::<Vec<_>>().into_iter().collect()
 }

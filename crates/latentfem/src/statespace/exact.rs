@@ -14,7 +14,7 @@ use latentfem_kalman::{
 use latentfem_lang::{Expr, Kinds, Tape};
 use rayon::prelude::*;
 
-use super::{Innovations, Moments, Origin, Score, blame, holds};
+use super::{Innovations, Moments, Origin, Score, blame, holds, in_order};
 use crate::error::{Fault, Result};
 use crate::input::{Carried, Channel, Record, Study};
 use crate::options::Random;
@@ -150,7 +150,7 @@ impl Exact {
             groups.values().flat_map(|group| group.chunks(RUNS_PER_TASK)).collect();
         let results =
             tasks.par_iter().map(|members| work(self.batch(unknowns, members)?).map_err(blame));
-        let results = results.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
+        let results = in_order(results)?;
         let mut by_record: HashMap<_, _> =
             tasks.concat().into_iter().zip(results.into_iter().flatten()).collect();
         Ok(records

@@ -1,25 +1,31 @@
 //! The state-space model of a set of records, as a function of the unknowns, under any filter.
 
+mod account;
 mod approximate;
 mod care;
 mod choice;
+mod cost;
 mod exact;
 mod explicit;
 mod flow;
 mod outlook;
+mod refusals;
 
 use std::sync::Arc;
 
+pub(crate) use account::scheme;
 use approximate::{Approximate, Course};
 pub(crate) use care::Aim;
 use care::Care;
-pub(crate) use choice::{Choice, expense, is_dear, is_linear, scheme};
+pub(crate) use choice::{Choice, is_linear};
+pub(crate) use cost::{expense, is_dear};
 use exact::Exact;
 use latentfem_fem::Space;
 use latentfem_kalman::approximate::Lost;
 use latentfem_kalman::{self as kalman, Keep, Probe, Wanted};
 use latentfem_lang::{Kinds, Problem};
 pub(crate) use outlook::Outlook;
+use rayon::prelude::*;
 
 use crate::error::{Error, Fault, Result};
 use crate::input::{Carried, Channel, Record, Study};
@@ -250,6 +256,11 @@ impl StateSpace {
     pub fn free_response(&self, unknowns: &[f64], start: &[f64]) -> Result<f64> {
         either!(self, own => own.free_response(unknowns, start))
     }
+}
+
+/// The first failure is the one reported, whichever thread met it.
+fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    results.collect::<Vec<_>>().into_iter().collect()
 }
 
 /// Some of the filter's failures are faults of the problem as it is stated.

@@ -157,6 +157,37 @@ fn a_model_with_stated_noise_is_fitted_as_written() {
 }
 
 #[test]
+fn a_loggers_code_is_no_reading_even_where_the_noise_is_stated() {
+    let (folder, mut rows, text) = (Folder::new(), log(3), text("", "noise(0.01)"));
+    rows[75][6] = f64::NAN;
+    let blank = fit_as(&folder, &rows, &text);
+    rows[75][6] = -999.0;
+    let fit = fit_as(&folder, &rows, &text);
+    assert!(warned(&fit, "sentinel")[0].contains("left out"));
+    assert_close(&interval(&fit, "D"), &interval(&blank, "D"), 1e-9);
+}
+
+#[test]
+fn the_band_holds_a_curve_that_a_lone_sensor_drifts_from() {
+    let text = "parameters.k = 'loguniform(0.001, 1)'
+        fields.T = { equation = 'T_t = -k*(T - 20) + noise()', initial = '80 + noise(10)' }
+        data.log = { file = 'log.csv', observe.T = 'T + noise()' }";
+    let truth = Vec::from_iter((0..200).map(|t| 20.0 + 60.0 * (-0.02 * f64::from(t)).exp()));
+    let held = |seed| {
+        let (mut normal, mut zero) = (normals(seed), 0.0);
+        let rows = truth.iter().zip(0..).map(|(value, t)| {
+            zero += 0.05 * normal();
+            [f64::from(t), value + zero + 0.1 * normal()]
+        });
+        let fit = Folder::new().table("log.csv", "t,T", Vec::from_iter(rows)).fit(text);
+        let bands = values(&fit, "T_mean").into_iter().zip(values(&fit, "T_sd"));
+        bands.zip(&truth).filter(|((mean, sd), truth)| (mean - *truth).abs() <= 1.96 * sd).count()
+    };
+    let share = (0..30).map(held).sum::<usize>() as f64 / (30 * truth.len()) as f64;
+    assert!(share > 0.85, "{share}");
+}
+
+#[test]
 fn an_equation_of_the_wrong_kind_does_not_fit() {
     let (mut rows, mut normal) = (log(4), normals(5));
     for row in &mut rows {
