@@ -189,7 +189,7 @@ impl Dynamics for Flow<'_> {
     fn sensor(&mut self, reading: usize, state: &[f64]) -> &Sensor {
         let (gauge, is_missing) = self.sources[reading];
         let (gauge, known) = &mut self.gauges[gauge as usize];
-        known.take_if(|_| !self.reads_linearly && !gauge.is_linear());
+        known.take_if(|_| !gauge.is_linear());
         let sensor = known.get_or_insert_with(|| {
             let (value, probe, variance) = gauge.read(state);
             let offset = value - probe.iter().map(|&(i, weight)| weight * state[i]).sum::<f64>();
