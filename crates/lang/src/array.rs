@@ -1,8 +1,8 @@
 //! Scalars, vectors and matrices of formulas.
 
-use crate::{Expr, Fault, Function, Kinds, Symbol};
+use crate::{Expr, Fault, Function, Kinds, Symbol, budget};
 
-pub(crate) const MOST_ITEMS: usize = 1 << 20;
+const MOST_ITEMS: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Array {
@@ -17,6 +17,15 @@ impl<T: Into<Expr>> From<T> for Array {
     }
 }
 
+/// Works out the entries one by one, for as long as they keep within the limits.
+fn entries(items: impl Iterator<Item = Expr>) -> Result<Vec<Expr>, Fault> {
+    items.map(admit).collect()
+}
+
+fn admit(item: Expr) -> Result<Expr, Fault> {
+    budget::spend(budget::ENTRY).and(item.check_limits()).map(|()| item)
+}
+
 impl Array {
     pub fn vector(items: Vec<Expr>) -> Self {
         Self { shape: vec![items.len()], items }
@@ -29,7 +38,7 @@ impl Array {
         if rows.saturating_mul(columns) > MOST_ITEMS {
             return Err(Fault::TooLarge("a million entries in an array"));
         }
-        let items = (0..rows * columns).map(|k| item(k / columns, k % columns)).collect();
+        let items = entries((0..rows * columns).map(|k| item(k / columns, k % columns)))?;
         Ok(Self { shape: vec![rows, columns], items })
     }
 
@@ -49,8 +58,8 @@ impl Array {
         (self.items.len() == 1).then(|| &self.items[0])
     }
 
-    pub fn map(&self, change: impl FnMut(&Expr) -> Expr) -> Self {
-        Self { shape: self.shape.clone(), items: self.items.iter().map(change).collect() }
+    pub fn map(&self, change: impl FnMut(&Expr) -> Expr) -> Result<Self, Fault> {
+        Ok(Self { shape: self.shape.clone(), items: entries(self.items.iter().map(change))? })
     }
 
     /// Repeats a scalar to fill a shape. Each copy of a noise is independent of the others.
@@ -67,14 +76,14 @@ impl Array {
                 _ => None,
             })
         };
-        Ok(Self { shape: shape.to_vec(), items: (0..shape.iter().product()).map(copy).collect() })
+        Ok(Self { shape: shape.to_vec(), items: entries((0..shape.iter().product()).map(copy))? })
     }
 
     pub fn zip(self, other: Self, join: impl Fn(Expr, Expr) -> Expr) -> Result<Self, Fault> {
         let extent = |array: &Self| (array.items.len(), array.shape.len());
         let shape = if extent(&other) > extent(&self) { &other.shape } else { &self.shape }.clone();
         let pairs = self.broadcast(&shape)?.items.into_iter().zip(other.broadcast(&shape)?.items);
-        Ok(Self { shape, items: pairs.map(|(a, b)| join(a, b)).collect() })
+        Ok(Self { shape, items: entries(pairs.map(|(a, b)| join(a, b)))? })
     }
 
     pub fn multiply(self, mut other: Self) -> Result<Self, Fault> {
@@ -87,9 +96,7 @@ impl Array {
             return Err(mismatch);
         }
         let (rows, columns) = (self.items.len() / inner, other.items.len() / inner);
-        if rows * inner * columns > 16 * MOST_ITEMS {
-            return Err(Fault::TooLarge("16 million products in a matrix product"));
-        }
+        budget::spend(self.items.len().saturating_mul(columns))?;
         let term = |i, j, k| &self.items[i * inner + k] * &other.items[k * columns + j];
         let product =
             Self::matrix([rows, columns], |i, j| (0..inner).map(|k| term(i, j, k)).sum())?;
@@ -113,17 +120,19 @@ impl Array {
             [rows, columns] if rows == columns => rows,
             _ => return Err(Fault::MustBe("a square matrix")),
         };
+        budget::spend(size.pow(3) / 6)?;
         let mut factor = vec![Expr::ZERO; size * size];
         for i in 0..size {
             for j in 0..=i {
                 let known: Expr =
                     (0..j).map(|k| &factor[i * size + k] * &factor[j * size + k]).sum();
                 let rest = &self.items[i * size + j] - known;
-                factor[i * size + j] = match &factor[j * size + j] {
+                let entry = match &factor[j * size + j] {
                     _ if i == j => rest.call(Function::Sqrt),
                     pivot if pivot.is_zero() => Expr::ZERO,
                     pivot => rest / pivot,
                 };
+                factor[i * size + j] = admit(entry)?;
             }
         }
         Ok(Self { shape: self.shape.clone(), items: factor })

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 use crate::expr::Op;
+use crate::walk::Shared;
 use crate::{Expr, Function, Kinds, Symbol};
 
 /// constant + Σ coefficient × symbol.
@@ -54,19 +55,25 @@ impl Op {
 impl Expr {
     /// The chain rule, given the derivative of each symbol.
     pub fn differentiate(&self, rate: &mut impl FnMut(Symbol) -> Expr) -> Expr {
+        self.chain_rule(rate, &mut Shared::default())
+    }
+
+    fn chain_rule(&self, rate: &mut impl FnMut(Symbol) -> Expr, shared: &mut Shared<Expr>) -> Expr {
         let Self::Node(node) = self else { return Self::ZERO };
-        if let Op::Symbol(symbol) = node.op {
-            return rate(symbol);
-        }
-        let [a, b] = &node.args;
-        let mut total = Self::ZERO;
-        for (index, arg) in node.args.iter().enumerate() {
-            let inner = arg.differentiate(rate);
-            if !inner.is_zero() {
-                total += node.op.partial(index, a.clone(), b.clone(), self.clone()) * inner;
+        shared.once(node, |shared| {
+            if let Op::Symbol(symbol) = node.op {
+                return rate(symbol);
             }
-        }
-        total
+            let [a, b] = &node.args;
+            let mut total = Self::ZERO;
+            for (index, arg) in node.args.iter().enumerate() {
+                let inner = arg.chain_rule(rate, shared);
+                if !inner.is_zero() {
+                    total += node.op.partial(index, a.clone(), b.clone(), self.clone()) * inner;
+                }
+            }
+            total
+        })
     }
 
     /// The partial derivative with respect to one symbol.
@@ -86,29 +93,35 @@ impl Expr {
     /// The same over a box, from the ends of its middle lines. Jumps in a field stay sharp.
     pub fn spread_over(&self, spans: &[(Symbol, [Expr; 2])]) -> Expr {
         let kind = spans.first().map_or(Kinds::NONE, |span| span.0.kind());
-        let node = match self {
-            Self::Node(node) if self.has(Kinds::JUMP) && self.has(kind) => node,
-            _ => return self.clone(),
+        let change = &mut |part: &Self| match part {
+            Self::Node(node) if part.has(kind) => {
+                let [argument, _] = &node.args;
+                let is_jump = matches!(node.op, Op::Call(Function::Step));
+                (is_jump && !argument.has(Kinds::FIELD))
+                    .then(|| argument.share_above_zero(spans).unwrap_or_else(|| part.clone()))
+            }
+            _ => Some(part.clone()),
         };
-        let [a, b] = &node.args;
-        if !matches!(node.op, Op::Call(Function::Step)) || a.has(Kinds::FIELD) {
-            return node.op.apply(a.spread_over(spans), b.spread_over(spans));
-        }
+        self.rewrite(Kinds::JUMP, change, &mut Shared::default())
+    }
+
+    /// `None` if it varies along none of the spans.
+    fn share_above_zero(&self, spans: &[(Symbol, [Expr; 2])]) -> Option<Expr> {
         let ends = |(along, [from, to]): &(Symbol, [Expr; 2])| {
             // Just inside, since the argument may itself jump at an end.
             let inset = (to - from) * 1e-9;
-            [from + &inset, to - inset].map(|end| a.at(*along, end))
+            [from + &inset, to - inset].map(|end| self.at(*along, end))
         };
-        let symbols = a.symbols();
+        let symbols = self.symbols();
         let crossed = spans.iter().filter(|span| symbols.contains(&span.0));
         let ends = Vec::from_iter(crossed.flat_map(ends));
         if ends.is_empty() {
-            return self.clone();
+            return None;
         }
         let above: Expr = ends.iter().map(|end| end.clone().max(0.0)).sum();
         let whole: Expr = ends.into_iter().map(|end| end.call(Function::Abs)).sum();
         // The addend makes step(0) one.
-        (above + 1e-150) / (whole + 1e-150)
+        Some((above + 1e-150) / (whole + 1e-150))
     }
 
     /// The formula as an affine function of the symbols of these kinds, if it is one.

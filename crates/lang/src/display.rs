@@ -4,6 +4,9 @@ use crate::expr::Op;
 use crate::parse::is_name;
 use crate::{Derivative, Expr, Function, Kernel, Problem, Symbol};
 
+/// Nobody reads a formula of more operations than this.
+const LARGEST_SHOWN: u32 = 10_000;
+
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Binding {
     Sum,
@@ -44,6 +47,7 @@ impl Problem {
         };
         let [a, b] = &node.args;
         match &node.op {
+            _ if node.size > LARGEST_SHOWN => (format!("({} operations)", node.size), Atom),
             Op::Symbol(symbol) => (self.symbol(*symbol), Atom),
             Op::Add => {
                 let (left, right) = (self.show(a), self.show(b));

@@ -86,13 +86,18 @@ impl Fault {
 /// The remedy for a misspelt name: the nearest one, and those that exist.
 pub fn choices<S: AsRef<str>>(name: &str, known: &[S]) -> String {
     const MOST_LISTED: usize = 40;
+    const LONGEST_COMPARED: usize = 100;
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
     if known.is_empty() {
         return "none is defined".into();
     }
     let distance =
         |other: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    let near = |other: &&str| distance(other) * 3 <= name.len().max(other.len());
+    // The distance takes the product of the lengths, in time and in memory.
+    let near = |other: &&str| {
+        let length = name.len().max(other.len());
+        length <= LONGEST_COMPARED && distance(other) * 3 <= length
+    };
     let nearest = known.iter().copied().filter(near).min_by_key(distance);
     let guess = nearest.map_or(String::new(), |near| format!("did you mean `{near}`? "));
     let more = if known.len() > MOST_LISTED { ", ..." } else { "" };

@@ -4,7 +4,7 @@
 use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 use std::sync::Arc;
 
-use crate::{Kinds, Point, Series, Symbol};
+use crate::{Fault, Kinds, Series, Symbol, budget};
 
 #[derive(Clone, Debug)]
 pub enum Expr {
@@ -18,8 +18,8 @@ pub struct Node {
     pub(crate) args: [Expr; 2],
     kinds: Kinds,
     depth: u32,
-    /// Operations in the formula written out in full, which is what a traversal costs.
-    size: u32,
+    /// Operations in the formula written out in full, parts that are used twice counting twice.
+    pub(crate) size: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -126,11 +126,12 @@ impl Op {
             (Self::Div, Number(0.0), _) => Expr::ZERO,
             (Self::Mul, Number(1.0), x) | (Self::Mul | Self::Div | Self::Pow, x, Number(1.0)) => x,
             (Self::Pow, _, Number(0.0)) => Expr::ONE,
-            (_, a, b) => self.node(a, b),
+            (_, a, b) => Expr::Node(self.node(a, b).into()),
         }
     }
 
-    fn node(&self, a: Expr, b: Expr) -> Expr {
+    fn node(&self, a: Expr, b: Expr) -> Node {
+        budget::note(budget::OPERATION);
         let own = match self {
             Self::Symbol(symbol) => symbol.kind(),
             Self::Call(Function::Step) => Kinds::JUMP,
@@ -144,7 +145,7 @@ impl Op {
                 node.size = node.size.saturating_add(arg.size);
             }
         }
-        Expr::Node(Arc::new(node))
+        node
     }
 }
 
@@ -175,11 +176,27 @@ impl Expr {
         matches!(self, Self::Node(node) if node.kinds.meets(kinds))
     }
 
-    pub(crate) fn depth_and_size(&self) -> (u32, u32) {
+    pub(crate) fn size(&self) -> usize {
         match self {
-            Self::Number(_) => (0, 0),
-            Self::Node(node) => (node.depth, node.size),
+            Self::Number(_) => 0,
+            Self::Node(node) => node.size as usize,
         }
+    }
+
+    /// Refuses a formula whose walk could overflow the stack or take long.
+    pub(crate) fn check_limits(&self) -> Result<(), Fault> {
+        match self {
+            Self::Node(node) if node.depth > 1000 || node.size > 1_000_000 => {
+                Err(Fault::TooLarge("a million operations in a formula, a thousand deep"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A symbol that counts, against the limits, as the formulas that it stands for.
+    pub(crate) fn standing_for(symbol: Symbol, [a, b]: [Self; 2]) -> Self {
+        let Node { depth, size, .. } = Op::Add.node(a, b);
+        Self::Node(Node { depth, size, ..Op::Symbol(symbol).node(Self::ZERO, Self::ZERO) }.into())
     }
 
     pub fn call(self, function: Function) -> Self {
@@ -203,123 +220,6 @@ impl Expr {
         let run = if series.runs() > 1 { Symbol::Run.into() } else { Self::ZERO };
         Op::Lookup(series).apply(place, run)
     }
-
-    /// Replaces the symbols of these kinds for which `value` gives a formula.
-    pub fn substitute(&self, kinds: Kinds, value: &mut impl FnMut(Symbol) -> Option<Self>) -> Self {
-        match self {
-            Self::Node(node) if self.has(kinds) => match node.op {
-                Op::Symbol(symbol) => value(symbol).unwrap_or_else(|| self.clone()),
-                _ => {
-                    let [a, b] = &node.args;
-                    node.op.apply(a.substitute(kinds, value), b.substitute(kinds, value))
-                }
-            },
-            _ => self.clone(),
-        }
-    }
-
-    /// Replaces the values of series at the present time for which `value` gives a formula.
-    pub fn substitute_inputs(&self, value: &mut impl FnMut(&Arc<Series>) -> Option<Self>) -> Self {
-        let Self::Node(node) = self else { return self.clone() };
-        let [a, b] = &node.args;
-        match &node.op {
-            Op::Lookup(series) if a.symbol() == Some(Symbol::Time) => {
-                value(series).unwrap_or_else(|| self.clone())
-            }
-            _ if !self.has(Kinds::TIME) || self.symbol().is_some() => self.clone(),
-            op => op.apply(a.substitute_inputs(value), b.substitute_inputs(value)),
-        }
-    }
-
-    /// The formula with its noise at zero.
-    pub fn quiet(&self) -> Self {
-        self.substitute(Kinds::NOISE, &mut |_| Some(Self::ZERO))
-    }
-
-    /// Gives one symbol a value.
-    pub fn at(&self, symbol: Symbol, value: impl Into<Self>) -> Self {
-        let value = value.into();
-        self.substitute(symbol.kind(), &mut |found| (found == symbol).then(|| value.clone()))
-    }
-
-    /// Gives the axes their values.
-    pub fn at_point(&self, point: Point) -> Self {
-        self.substitute(Kinds::SPACE, &mut |symbol| match symbol {
-            Symbol::Axis(axis) => Some(point[axis].into()),
-            _ => None,
-        })
-    }
-
-    /// Gives the unknowns their values.
-    pub fn given(&self, unknowns: &[f64]) -> Self {
-        self.substitute(Kinds::UNKNOWN, &mut |symbol| match symbol {
-            Symbol::Unknown(index) => Some(unknowns[index].into()),
-            _ => None,
-        })
-    }
-
-    /// The value with each symbol as given, and with every function replaced by an arbitrary smooth
-    /// one. Formulas that agree here, at arbitrary values, agree everywhere.
-    pub fn fingerprint(&self, value: &impl Fn(Symbol) -> f64) -> f64 {
-        let node = match self {
-            Self::Number(number) => return *number,
-            Self::Node(node) => node,
-        };
-        let [a, b] = node.args.each_ref().map(|arg| arg.fingerprint(value));
-        let scrambled = |salt: f64| 2.0 + (salt + a.asinh() + 0.7 * b.asinh()).sin();
-        match &node.op {
-            Op::Symbol(symbol) => value(*symbol),
-            Op::Add | Op::Mul | Op::Div => node.op.at(a, b),
-            Op::Pow if b.fract() == 0.0 => a.powf(b),
-            Op::Pow => scrambled(0.1),
-            Op::Max => scrambled(0.2),
-            Op::Call(function) => scrambled(f64::from(*function as u8) + 0.3),
-            Op::Lookup(series) => scrambled(series.digest()),
-            Op::Slope(series) => scrambled(series.digest() + 0.5),
-        }
-    }
-
-    fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Node)) {
-        if let Self::Node(node) = self {
-            visitor(node);
-            node.args.iter().for_each(|arg| arg.visit(visitor));
-        }
-    }
-
-    /// Every symbol in the formula, sorted, each once.
-    pub fn symbols(&self) -> Vec<Symbol> {
-        let mut symbols = std::collections::BTreeSet::new();
-        self.visit(&mut |node| {
-            if let Op::Symbol(symbol) = node.op {
-                symbols.insert(symbol);
-            }
-        });
-        symbols.into_iter().collect()
-    }
-
-    /// The series that the formula looks up at a place that moves with time.
-    pub fn series_in_time(&self) -> Vec<&Arc<Series>> {
-        let mut found = vec![];
-        self.visit(&mut |node| {
-            if let Op::Lookup(series) | Op::Slope(series) = &node.op
-                && node.args[0].has(Kinds::TIME)
-            {
-                found.push(series);
-            }
-        });
-        found
-    }
-
-    /// The arguments of `step`: the formula jumps where one of them is zero.
-    pub fn jumps(&self) -> Vec<&Self> {
-        let mut arguments = vec![];
-        self.visit(&mut |node| {
-            if let Op::Call(Function::Step) = node.op {
-                arguments.push(&node.args[0]);
-            }
-        });
-        arguments
-    }
 }
 
 impl Default for Expr {
@@ -342,7 +242,7 @@ impl From<&Expr> for Expr {
 
 impl From<Symbol> for Expr {
     fn from(symbol: Symbol) -> Self {
-        Op::Symbol(symbol).node(Self::ZERO, Self::ZERO)
+        Self::Node(Op::Symbol(symbol).node(Self::ZERO, Self::ZERO).into())
     }
 }
 

@@ -7,8 +7,10 @@
 
 mod array;
 mod batch;
+mod budget;
 mod calculus;
 mod display;
+mod document;
 mod error;
 mod expr;
 mod lower;
@@ -21,6 +23,7 @@ mod standard;
 mod symbol;
 mod tape;
 mod typeset;
+mod walk;
 
 pub use batch::Batch;
 pub use calculus::Affine;

@@ -121,11 +121,11 @@ impl<'a> Parser<'a> {
     }
 
     fn sum(&mut self) -> Parsed {
-        self.chain(&[("+", '+'), ("-", '-'), ("−", '-')], Self::product)
+        self.chain(&[("+", '+'), ("-", '-'), ("−", '-'), ("–", '-')], Self::product)
     }
 
     fn product(&mut self) -> Parsed {
-        self.chain(&[("*", '*'), ("/", '/'), ("@", '@')], Self::signed)
+        self.chain(&[("*", '*'), ("×", '*'), ("·", '*'), ("/", '/'), ("@", '@')], Self::signed)
     }
 
     fn signed(&mut self) -> Parsed {
@@ -135,7 +135,7 @@ impl<'a> Parser<'a> {
         self.depth += 1;
         self.rest();
         let start = self.at;
-        let parsed = if self.eat("-") || self.eat("−") {
+        let parsed = if ["-", "−", "–"].iter().any(|sign| self.eat(sign)) {
             let inner = self.signed()?;
             self.since(start, Form::Negative(Box::new(inner)))
         } else if self.eat("+") {

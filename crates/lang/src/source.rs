@@ -3,12 +3,10 @@
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use crate::schema::ProblemFile;
-use crate::{Error, Fault, Place};
+use crate::{Error, Fault, Place, document};
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -30,9 +28,7 @@ impl Source {
 
     /// The file's tables with the settings applied.
     pub fn table(&self) -> Result<Table, Error> {
-        let mut table: Table = self.text.parse().map_err(|error: toml::de::Error| {
-            Fault::Toml(error.message().into()).at(&Place { key: vec![], span: error.span() })
-        })?;
+        let mut table = document::parse(&self.text)?;
         for setting in &self.settings {
             let (key, value) = parse_setting(setting)?;
             let (last, parents) = key.split_last().expect("a key has a part");
@@ -102,7 +98,7 @@ impl Source {
 
 fn parse_setting(setting: &str) -> Result<(Vec<String>, Value), Error> {
     // The first `=` that ends a valid key: a quoted key may hold one too.
-    let split = setting.match_indices('=').find_map(|(at, _)| {
+    let split = setting.match_indices('=').take(64).find_map(|(at, _)| {
         Some((format!("{} = 0", &setting[..at]).parse::<Table>().ok()?, setting[at + 1..].trim()))
     });
     let malformed = || Fault::Setting(setting.into()).at(&Place::default());
@@ -110,29 +106,5 @@ fn parse_setting(setting: &str) -> Result<(Vec<String>, Value), Error> {
     let levels =
         std::iter::successors(nested.iter().next(), |(_, inner)| inner.as_table()?.iter().next());
     let key = levels.map(|(part, _)| part.clone()).collect();
-    Ok((key, value.parse().unwrap_or_else(|_| value.into())))
-}
-
-impl ProblemFile {
-    pub fn from_table(table: Table) -> Result<Self, Error> {
-        serde_path_to_error::deserialize(table).map_err(|error| {
-            let key = error.path().iter().filter_map(|segment| match segment {
-                Segment::Map { key } => Some(key.clone()),
-                _ => None,
-            });
-            let place = Place { key: key.collect(), span: None };
-            let message = error.inner().message();
-            // Serde quotes the name that it found, then those that it knows.
-            let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-            let fault = match (message.split(" `").next(), &quoted[..]) {
-                (Some("unknown field"), [name, known @ ..]) => Fault::unknown("key", name, known),
-                (Some("unknown variant"), [name, known @ ..]) => {
-                    Fault::unknown("value", name, known)
-                }
-                (Some("missing field"), [name]) => Fault::Schema(format!("add the key `{name}`")),
-                _ => Fault::Schema(message.into()),
-            };
-            fault.at(&place)
-        })
-    }
+    Ok((key, document::value(value)?))
 }

@@ -46,7 +46,7 @@ fn log_gamma_quantiles(shape: f64) -> Arc<Series> {
         let log = shape.ln() + place * place * if place < 0.0 { low } else { high };
         let standard = match gamma.cdf(log.exp()) {
             below if below < 0.5 => normal_quantile(below),
-            _ => -normal_quantile(gamma.sf(log.exp())),
+            _ => -normal_quantile(gamma.sf(log.exp()).max(0.0)),
         };
         (standard, log)
     });

@@ -45,7 +45,7 @@ pub struct Derivative {
 impl Derivative {
     /// The order in space, over all axes.
     pub fn order(self) -> u8 {
-        self.space.iter().sum()
+        self.space.into_iter().fold(0, u8::saturating_add)
     }
 }
 

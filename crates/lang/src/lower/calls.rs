@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Lowering, Role};
 use crate::array::Array;
 use crate::parse::{Call, Form, Syntax};
-use crate::{Error, Expr, Fault, Function, Kinds, Series, Symbol};
+use crate::{Error, Expr, Fault, Function, Kinds, Series, Symbol, budget};
 
 /// The functions besides [`Function::ALL`], with how each is called.
 const USAGES: [(&str, &str); 23] = [
@@ -86,17 +86,15 @@ impl Lowering<'_> {
         use Function::{Cosh, Floor, Log, Step};
         let function = Function::ALL.iter().find(|entry| entry.0 == name);
         match (name, values) {
-            (_, [x]) if let Some(&(_, function)) = function => {
-                Ok(x.map(|x| x.clone().call(function)))
-            }
-            ("ln", [x]) => Ok(x.map(|x| x.clone().call(Log))),
-            ("log10", [x]) => Ok(x.map(|x| x.clone().call(Log) / std::f64::consts::LN_10)),
-            ("sech", [x]) => Ok(x.map(|x| Expr::ONE / x.clone().call(Cosh))),
-            ("sign", [x]) => Ok(x.map(|x| x.clone().call(Step) - (-x.clone()).call(Step))),
+            (_, [x]) if let Some(&(_, function)) = function => x.map(|x| x.clone().call(function)),
+            ("ln", [x]) => x.map(|x| x.clone().call(Log)),
+            ("log10", [x]) => x.map(|x| x.clone().call(Log) / std::f64::consts::LN_10),
+            ("sech", [x]) => x.map(|x| Expr::ONE / x.clone().call(Cosh)),
+            ("sign", [x]) => x.map(|x| x.clone().call(Step) - (-x.clone()).call(Step)),
             ("min", [a, b]) => a.clone().zip(b.clone(), Expr::min),
             ("max", [a, b]) => a.clone().zip(b.clone(), Expr::max),
             ("mod", [a, b]) => a.clone().zip(b.clone(), |a, b| &a - (&a / &b).call(Floor) * b),
-            ("interp", [x, xs, ys]) => interpolate(x, xs, ys).ok_or_else(|| self.usage(name)),
+            ("interp", [x, xs, ys]) => interpolate(x, xs, ys).ok_or_else(|| self.usage(name))?,
             ("lap", [u]) => self.sum_over_axes(|lowering, axis| {
                 let slope = lowering.derive(u, Symbol::Axis(axis))?;
                 lowering.derive(&slope, Symbol::Axis(axis))
@@ -125,7 +123,7 @@ impl Lowering<'_> {
         self.problem.discrete = true;
         let ahead = field.items.iter().map(|item| match item.symbol()? {
             Symbol::Field(mut derivative) => {
-                derivative.time += 1;
+                derivative.time = derivative.time.checked_add(1)?;
                 Some(Symbol::Field(derivative).into())
             }
             _ => None,
@@ -153,14 +151,15 @@ impl Lowering<'_> {
         }
         self.problem.sites.push(site);
         let site = Some(self.problem.sites.len() - 1);
-        Ok(field.map(|item| {
+        let placed = field.map(|item| {
             item.substitute(Kinds::FIELD, &mut |symbol| match symbol {
                 Symbol::Field(derivative) => {
                     Some(Symbol::Field(crate::Derivative { site, ..derivative }).into())
                 }
                 _ => None,
             })
-        }))
+        });
+        placed.map_err(|fault| self.fail(syntax, fault))
     }
 }
 
@@ -176,7 +175,7 @@ fn filled(name: &str, sizes: &[usize]) -> Option<Result<Array, Fault>> {
     })
 }
 
-fn interpolate(x: &Array, xs: &Array, ys: &Array) -> Option<Array> {
+fn interpolate(x: &Array, xs: &Array, ys: &Array) -> Option<Result<Array, Fault>> {
     let numbers = |array: &Array| array.items.iter().map(Expr::number).collect::<Option<Vec<_>>>();
     let places = numbers(xs).filter(|places| places.is_sorted_by(|a, b| a < b))?;
     if xs.shape.len() != 1 || xs.shape != ys.shape {
@@ -194,6 +193,7 @@ fn interpolate(x: &Array, xs: &Array, ys: &Array) -> Option<Array> {
     };
     let hats = (0..places.len()).map(hat).collect::<Option<Vec<_>>>()?;
     Some(x.map(|x| {
+        budget::note(hats.len() * budget::ENTRY);
         hats.iter().zip(&ys.items).map(|(hat, y)| y * Expr::lookup(hat.clone(), x.clone())).sum()
     }))
 }

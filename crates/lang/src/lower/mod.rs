@@ -11,22 +11,27 @@ use crate::array::Array;
 use crate::schema::{FieldTable, ProblemFile, Text, Texts};
 use crate::{
     Axis, Boundary, Component, Error, Expr, Fault, Field, Formula, Kinds, Observation, Place,
-    Problem, Quantity, parse,
+    Problem, Quantity, budget, parse,
 };
 
 /// Gives the formula that `table.column` stands for.
 pub type Columns<'a> = &'a mut dyn FnMut(&str, &str) -> Result<Expr, Fault>;
 
 const LARGEST_FIELD: usize = 1024;
+const MOST_FIELDS: usize = 2000;
+/// In bytes. Each unknown and each formula keeps a copy of its key.
+const LONGEST_NAME: usize = 500;
 
 /// Parses the formulas and resolves their names.
 pub fn lower(file: &ProblemFile, columns: Columns) -> Result<Problem, Error> {
+    budget::open();
     let mut lowering = Lowering {
         file,
         columns,
         problem: Problem::default(),
         parameters: HashMap::new(),
         open: vec![],
+        depth: 0,
         learned: vec![],
         context: Context { place: Place::default(), role: Role::Parameter },
         uses_time_derivatives: false,
@@ -67,6 +72,8 @@ struct Lowering<'a> {
     parameters: HashMap<String, Array>,
     /// The parameters being worked out, innermost last.
     open: Vec<String>,
+    /// How many values are being worked out, one within another.
+    depth: usize,
     /// The sources of the current formula's `noise()` terms, whose levels are unknown.
     learned: Vec<usize>,
     context: Context,
@@ -87,6 +94,11 @@ enum Role {
     Initial,
     Boundary,
     Observation,
+}
+
+fn check_length(name: &str, place: &Place) -> Result<(), Error> {
+    let fits = name.len() <= LONGEST_NAME;
+    if fits { Ok(()) } else { Err(Fault::TooLarge("500 bytes in a name").at(place)) }
 }
 
 impl Lowering<'_> {
@@ -136,6 +148,7 @@ impl Lowering<'_> {
             .chain(file.fields.keys().map(|name| ("fields", name, "a field")));
         for (table, name, what) in names {
             let place = Place::of(&[table, name]);
+            check_length(name, &place)?;
             if !parse::is_name(name) {
                 return Err(Fault::BadName(name.clone()).at(&place));
             }
@@ -153,6 +166,11 @@ impl Lowering<'_> {
         if size > Some(LARGEST_FIELD) {
             return Err(Fault::TooLarge("1024 components in a field").at(&place));
         }
+        if self.problem.fields.len() == MOST_FIELDS {
+            return Err(Fault::TooLarge("2,000 fields and random variables").at(&place));
+        }
+        budget::spend(size.unwrap_or(1) * 8 * budget::OPERATION)
+            .map_err(|fault| fault.at(&place))?;
         let (name, first) = (place.key[1].clone(), self.problem.components.len());
         let components = first..first + size.unwrap_or(1);
         self.problem.components.extend((0..components.len()).map(|index| Component {
@@ -198,10 +216,13 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    fn find_axis(&self, name: &str) -> Option<usize> {
+        self.problem.axes.iter().position(|axis| axis.name == name)
+    }
+
     fn axis(&self, name: &str) -> Result<usize, Fault> {
         let names: Vec<&str> = self.problem.axes.iter().map(|axis| &axis.name[..]).collect();
-        let found = names.iter().position(|&axis| axis == name);
-        found.ok_or_else(|| Fault::unknown("axis of [domain]", name, &names))
+        self.find_axis(name).ok_or_else(|| Fault::unknown("axis of [domain]", name, &names))
     }
 
     fn field(&mut self, index: usize, table: &FieldTable) -> Result<(), Error> {
@@ -284,6 +305,7 @@ impl Lowering<'_> {
 
     fn observation(&mut self, table: &str, column: &str, Text(text): &Text) -> Result<(), Error> {
         let place = Place::of(&["data", table, "observe", column]);
+        [table, column].iter().try_for_each(|name| check_length(name, &place))?;
         self.enter(place.clone(), Role::Observation);
         let syntax = parse::formula(text, &place)?;
         let (value, decoded) = match &syntax.form {
@@ -311,7 +333,9 @@ impl Lowering<'_> {
         if let Some(shape) = shape {
             value = value.broadcast(shape).map_err(|fault| fault.at(&place))?;
         }
-        let value = self.learn_noise_levels(&value, owner);
+        let value = budget::spend(value.items.len() * 4 * budget::OPERATION)
+            .and_then(|()| self.learn_noise_levels(&value, owner))
+            .map_err(|fault| fault.at(&place))?;
         let misplaced = |what, remedy| Err(Fault::Misplaced { what, remedy }.at(&place));
         if self.context.role != Role::Boundary && value.items.iter().any(|x| x.has(Kinds::NORMAL)) {
             return misplaced("the normal", "it belongs in a boundary condition");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Lowering, Role};
 use crate::array::Array;
 use crate::parse::{Call, Syntax};
-use crate::{Error, Expr, Fault, Kernel, Kinds, Prior, Symbol, Unknown};
+use crate::{Error, Expr, Fault, Kernel, Kinds, Prior, Symbol, Unknown, budget};
 
 const USAGE: &str = "noise(), noise(sd), noise(sd, length=L) or noise(sd, length=L, matern=1.5)";
 
@@ -100,9 +100,13 @@ impl Lowering<'_> {
     }
 
     /// Multiplies each element of each `noise()` by an unknown level of its own.
-    pub(super) fn learn_noise_levels(&mut self, value: &Array, owner: &str) -> Array {
+    pub(super) fn learn_noise_levels(
+        &mut self,
+        value: &Array,
+        owner: &str,
+    ) -> Result<Array, Fault> {
         let learned = std::mem::take(&mut self.learned);
-        let name = |source: usize| match learned.iter().position(|&other| other == source) {
+        let name = |source: usize| match learned.binary_search(&source).ok() {
             Some(0) => Some(format!("{owner}.noise")),
             position => position.map(|position| format!("{owner}.noise{}", position + 1)),
         };
@@ -118,7 +122,7 @@ impl Lowering<'_> {
             self.problem.noises[source] = kernel;
         }
         let mut levels = HashMap::new();
-        value.map(|item| {
+        let value = value.map(|item| {
             item.substitute(Kinds::NOISE, &mut |symbol| {
                 let Symbol::Noise { source, element } = symbol else { return None };
                 let index = element.map_or(String::new(), |element| format!("[{element}]"));
@@ -128,10 +132,17 @@ impl Lowering<'_> {
                     });
                 Some(&*level * symbol)
             })
-        })
+        })?;
+        self.room_for_unknowns(0).map(|()| value)
+    }
+
+    pub(super) fn room_for_unknowns(&self, more: usize) -> Result<(), Fault> {
+        let fits = self.problem.unknowns.len() + more <= 100_000;
+        if fits { Ok(()) } else { Err(Fault::TooLarge("100,000 unknowns")) }
     }
 
     pub(super) fn add_unknown(&mut self, name: String, prior: Prior) -> Expr {
+        budget::note(8 * budget::OPERATION);
         self.problem.unknowns.push(Unknown { name, prior, place: self.context.place.clone() });
         Symbol::Unknown(self.problem.unknowns.len() - 1).into()
     }

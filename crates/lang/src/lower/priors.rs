@@ -3,10 +3,12 @@
 use super::Lowering;
 use crate::array::Array;
 use crate::parse::{Form, Syntax};
-use crate::{Argument, Error, Expr, Fault, Formula, Kernel, Place, Prior, fourier_modes};
+use crate::{Argument, Error, Expr, Fault, Formula, Kernel, Place, Prior, budget, fourier_modes};
 
-const MOST_UNKNOWNS: usize = 100_000;
 const MOST_MODES: usize = 200;
+/// What it costs to choose a function's modes, and to tabulate a distribution's quantiles.
+const MODES_COST: usize = 500_000;
+const QUANTILES_COST: usize = 50_000;
 
 pub(super) struct Distribution {
     shape: Vec<usize>,
@@ -22,7 +24,7 @@ fn prior(name: &str, arguments: &[f64]) -> Option<Prior> {
         ("loguniform", &[low, high]) if 0.0 < low && low < high => {
             Some(Prior::LogUniform { low, high })
         }
-        ("gamma", &[shape, rate]) if shape > 0.0 && rate > 0.0 => {
+        ("gamma", &[shape, rate]) if (1e-6..=1e6).contains(&shape) && rate > 0.0 => {
             Some(Prior::Gamma { shape, rate })
         }
         ("learn", &[start]) => Some(Prior::Learn { start }),
@@ -41,7 +43,9 @@ impl Lowering<'_> {
             }
             "uniform" => "uniform(low, high) of known numbers, with low below high",
             "loguniform" => "loguniform(low, high) of known numbers, with 0 < low < high",
-            "gamma" => "gamma(shape, rate) of known numbers above zero",
+            "gamma" => {
+                "gamma(shape, rate) of known numbers above zero, with shape from 1e-6 to 1e6"
+            }
             "learn" => "learn(start), with a known start",
             _ => return Ok(None),
         };
@@ -93,9 +97,8 @@ impl Lowering<'_> {
 
     pub(super) fn unknown(&mut self, name: &str, given: Distribution) -> Result<Array, Error> {
         let Distribution { shape, priors, function } = given;
-        if self.problem.unknowns.len() + priors.len() > MOST_UNKNOWNS {
-            return Err(Fault::TooLarge("100,000 unknowns").at(&self.context.place));
-        }
+        let room = self.room_for_unknowns(priors.len());
+        room.map_err(|fault| fault.at(&self.context.place))?;
         if let Some((arguments, length)) = function {
             return Ok(priors[0]
                 .of_standard(self.unknown_function(name, &arguments, length)?)
@@ -119,6 +122,7 @@ impl Lowering<'_> {
         of: &[Argument],
         length: f64,
     ) -> Result<Expr, Error> {
+        budget::spend(MODES_COST).map_err(|fault| fault.at(&self.context.place))?;
         let rough = || Fault::MustBe("smoother: raise `length`").at(&self.context.place);
         let modes = fourier_modes(of, (length, None), 1e-5, MOST_MODES).ok_or_else(rough)?;
         let standard = Prior::Normal { mean: 0.0, sd: 1.0 };
@@ -145,6 +149,9 @@ impl Lowering<'_> {
             for (index, prior) in priors.into_iter().enumerate() {
                 if matches!(prior, Prior::Learn { .. }) {
                     return Err(unsuited());
+                }
+                if matches!(prior, Prior::Gamma { .. }) {
+                    budget::spend(QUANTILES_COST).map_err(|fault| fault.at(&place))?;
                 }
                 let expr = prior.of_standard(lowering.unit_noise(Kernel::Uniform));
                 let start = Formula { expr, place: place.clone() };

@@ -5,11 +5,10 @@ use std::f64::consts::PI;
 use super::{Lowering, Role};
 use crate::array::Array;
 use crate::parse::{self, Form, Syntax};
-use crate::{Derivative, Error, Expr, Fault, Flux, Kinds, Place, Symbol};
+use crate::{Derivative, Error, Expr, Fault, Flux, Kinds, Place, Symbol, budget};
 
-const DEEPEST: u32 = 1000;
-const LARGEST: u32 = 1_000_000;
-const LONGEST_CHAIN_OF_ABBREVIATIONS: usize = 32;
+/// Of operators and calls, through abbreviations too. It bounds the stack.
+const DEEPEST: usize = 300;
 const HIGHEST_DERIVATIVE: usize = 4;
 
 impl Lowering<'_> {
@@ -18,6 +17,10 @@ impl Lowering<'_> {
     }
 
     pub(super) fn value(&mut self, syntax: &Syntax) -> Result<Array, Error> {
+        if self.depth == DEEPEST {
+            return Err(self.fail(syntax, Fault::TooLarge("300 levels through abbreviations")));
+        }
+        self.depth += 1;
         let value = match &syntax.form {
             Form::Number(value) => Ok((*value).into()),
             Form::Name(name) if self.file.parameters.contains_key(name) => {
@@ -31,7 +34,7 @@ impl Lowering<'_> {
                 self.region(name)
             }
             Form::Column(table, column) => (self.columns)(table, column).map(Into::into),
-            Form::Negative(inner) => Ok(self.value(inner)?.map(|item| -item.clone())),
+            Form::Negative(inner) => self.value(inner)?.map(|item| -item.clone()),
             Form::Chain(first, rest) => Ok(self.chain(first, rest)?),
             Form::Call(call) => Ok(self.call(call, syntax)?),
             Form::List(items) => {
@@ -48,7 +51,8 @@ impl Lowering<'_> {
                 Ok(array)
             }
         };
-        value.and_then(within_limits).map_err(|fault| self.fail(syntax, fault))
+        self.depth -= 1;
+        value.and_then(checked).map_err(|fault| self.fail(syntax, fault))
     }
 
     pub(super) fn scalar(&mut self, syntax: &Syntax) -> Result<Expr, Error> {
@@ -82,7 +86,7 @@ impl Lowering<'_> {
                 _ => total.multiply(value),
             };
             let place = || self.context.place.within(first.span.start..operand.span.end);
-            total = result.and_then(within_limits).map_err(|fault| fault.at(&place()))?;
+            total = result.and_then(checked).map_err(|fault| fault.at(&place()))?;
         }
         Ok(total)
     }
@@ -105,14 +109,12 @@ impl Lowering<'_> {
         meaning: impl FnOnce(&mut Self, &Syntax) -> Result<Array, Error>,
     ) -> Result<Array, Error> {
         if let Some(value) = self.parameters.get(name) {
+            budget::note(value.items.len() * budget::ENTRY);
             return Ok(value.clone());
         }
         let place = Place::of(&[table, name]);
         if self.open.iter().any(|open| open == name) {
             return Err(Fault::Circular(name.into()).at(&place));
-        }
-        if self.open.len() == LONGEST_CHAIN_OF_ABBREVIATIONS {
-            return Err(Fault::TooLarge("32 abbreviations within each other").at(&place));
         }
         let syntax = parse::formula(text, &place)?;
         self.open.push(name.into());
@@ -138,7 +140,7 @@ impl Lowering<'_> {
         match name {
             "t" => return Ok(Symbol::Time.into()),
             "pi" | "π" => return Ok(PI.into()),
-            _ if let Ok(axis) = self.axis(name) => return Ok(Symbol::Axis(axis).into()),
+            _ if let Some(axis) = self.find_axis(name) => return Ok(Symbol::Axis(axis).into()),
             _ if let Some(field) = self.field_value(name) => return Ok(field),
             "n" if !self.problem.axes.is_empty() => {
                 let axes = 0..self.problem.axes.len();
@@ -165,7 +167,7 @@ impl Lowering<'_> {
                 't' => self.derive(&value, Symbol::Time)?,
                 'n' if !self.problem.axes.is_empty() => self.sum_over_axes(|lowering, axis| {
                     let slope = lowering.derive(&value, Symbol::Axis(axis))?;
-                    Ok(slope.map(|slope| slope * Symbol::Normal(axis)))
+                    slope.map(|slope| slope * Symbol::Normal(axis))
                 })?,
                 _ => self.derive(&value, Symbol::Axis(self.axis(&letter.to_string())?))?,
             };
@@ -192,7 +194,8 @@ impl Lowering<'_> {
             return Err(Fault::Misplaced { what: "noise", remedy });
         }
         self.uses_time_derivatives |= along == Symbol::Time;
-        Ok(value.map(|item| self.derive_scalar(item, along)))
+        budget::spend(value.items.iter().map(Expr::size).fold(0, usize::saturating_add))?;
+        value.map(|item| self.derive_scalar(item, along))
     }
 
     fn derive_scalar(&mut self, expr: &Expr, along: Symbol) -> Expr {
@@ -217,8 +220,9 @@ impl Lowering<'_> {
 
     fn flux(&mut self, axis: usize, written: Expr) -> Expr {
         let inside = self.problem.expand(&written);
+        let forms = [self.problem.total_derivative(&inside, Symbol::Axis(axis)), written.clone()];
         self.problem.fluxes.push(Flux { axis, inside, written });
-        Symbol::Flux(self.problem.fluxes.len() - 1).into()
+        Expr::standing_for(Symbol::Flux(self.problem.fluxes.len() - 1), forms)
     }
 
     fn region(&self, name: &str) -> Result<Array, Fault> {
@@ -228,15 +232,10 @@ impl Lowering<'_> {
     }
 }
 
-fn within_limits(value: Array) -> Result<Array, Fault> {
-    for item in &value.items {
-        let (depth, size) = item.depth_and_size();
-        if depth > DEEPEST || size > LARGEST {
-            return Err(Fault::TooLarge("a million operations in a formula, a thousand deep"));
-        }
-        if item.number().is_some_and(|number| !number.is_finite()) {
-            return Err(Fault::NotFinite);
-        }
+fn checked(value: Array) -> Result<Array, Fault> {
+    if value.items.iter().filter_map(Expr::number).any(|number| !number.is_finite()) {
+        return Err(Fault::NotFinite);
     }
-    Ok(value)
+    budget::spend(1)?;
+    value.items.iter().try_for_each(Expr::check_limits).map(|()| value)
 }

@@ -1,10 +1,10 @@
 //! A syntax tree as MathML, with the brackets that its meaning needs.
 
-use super::Typesetter;
 use super::markup::{
     COMMA, THIN_SPACE, abridged, bracketed, fenced, infix, is_plain, name, number, pair, tight,
     token, words,
 };
+use super::{LARGEST, Typesetter};
 use crate::parse::{Call, Form, Syntax};
 
 /// How firmly a piece holds together.
@@ -76,12 +76,12 @@ impl Typesetter<'_> {
         let (alone, mut grip) = (rest[0].0 == '/', Grip::Product);
         let mut markup = self.held(first, if alone { Grip::Sum } else { Grip::Product });
         let mut rest = rest.iter().peekable();
-        while let Some((operator, operand)) = rest.next() {
+        // What is longer is never shown, and each fraction copies all that went before.
+        while let Some((operator, operand)) = rest.next().filter(|_| markup.len() <= LARGEST) {
             if *operator == '/' {
-                let mut below = self.whole(operand);
-                if rest.peek().is_some_and(|next| next.0 == '/') {
-                    below = self.held(operand, Grip::Product);
-                }
+                let is_first = rest.peek().is_some_and(|next| next.0 == '/');
+                let mut below =
+                    self.held(operand, if is_first { Grip::Product } else { Grip::Sum });
                 while let Some((_, operand)) = rest.next_if(|next| next.0 == '/') {
                     below += &self.factor('*', operand);
                 }

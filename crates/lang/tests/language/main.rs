@@ -1,6 +1,8 @@
 //! The language, from text to formulas and messages.
 
 mod calculus;
+mod exercise;
+mod limits;
 mod messages;
 mod standard;
 mod syntax;

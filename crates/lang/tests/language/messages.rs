@@ -77,3 +77,19 @@ fn choices_that_hold_commas_are_told_apart() {
     let listed = latentfem_lang::choices("depth", &["Time, GMT", "RH"]);
     assert_eq!(listed, "the choices are `Time, GMT`, `RH`");
 }
+
+#[test]
+fn what_pasting_left_in_a_file_is_named() {
+    for (text, cause) in [
+        ("[fields.u]\nequation = “u_t = 0”\n", "curly quotes"),
+        ("[parameters]\r\nk\u{a0}= 1\r\n", "no-break"),
+        ("```toml\n[parameters]\n```\n", "remove the lines of ```"),
+        ("[parameters]\rk = 1\r", "lone carriage return"),
+        ("[data.log]\nfile = \"C:\\Users\\a.csv\"\n", "single quotes"),
+        ("[data.log]\nfile = \"data\\log.csv\"\n", "single quotes"),
+        ("[parameters]\r\nk = 1\r\nk = '“' # “\r\n", "duplicate key"),
+    ] {
+        let message = explain(&Source::new("p.toml", text));
+        assert!(message.contains(cause), "{message}");
+    }
+}

@@ -10,6 +10,7 @@ fn formulas_mean_what_they_mean_on_paper() {
         ("2**-1", 0.5),
         ("8/4/2", 1.0),
         ("1 − 2 - 3", -4.0),
+        ("–1\u{a0}– 2×3·4", -25.0),
         ("1e-1 + .5 + 2.E1", 20.6),
         ("mod(-1, 3)", 2.0),
         ("step(0) + step(-1e-9) + sign(0)", 1.0),
@@ -61,13 +62,4 @@ fn any_text_is_read_or_refused_at_a_place_within_it() {
         assert!(source.explain(&error.place, "").contains("p.toml:"), "{text}");
     }
     assert!(accepted > 500, "{accepted}");
-}
-
-#[test]
-fn formulas_past_the_limits_are_refused() {
-    let nested = "(".repeat(10_000) + "1" + &")".repeat(10_000);
-    for text in [nested, "x+".repeat(5000) + "x", "sum(eye(100000))".into()] {
-        let error = read(&holding(&text)).unwrap_err().to_string();
-        assert!(error.contains("past the limit"), "{error}");
-    }
 }
