@@ -101,6 +101,8 @@ pub enum MeshFault {
     Version(String),
     #[error("its section ${0} is damaged or cut short; save the mesh again")]
     Damaged(String),
+    #[error("it is past the limit of {0}")]
+    TooLarge(&'static str),
     #[error("the mesh is partitioned; save it whole")]
     Partitioned,
     #[error(

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod frames;
+mod idx;
 mod sizes;
 mod tables;
 mod times;

@@ -1,6 +1,7 @@
 //! Gmsh's MSH files, versions 2.2 and 4.1, as text or binary.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::str::FromStr;
 
 use latentfem_lang::Point;
@@ -9,6 +10,10 @@ use super::Shape;
 use crate::error::MeshFault;
 
 type Result<T> = std::result::Result<T, MeshFault>;
+
+/// Each element takes the names of its groups, so these bound what a byte of the file can cost.
+const LONGEST_NAME: usize = 256;
+const MOST_GROUPS: usize = 256;
 
 /// What a file lists.
 #[derive(Default)]
@@ -24,7 +29,7 @@ pub(super) struct Element {
     pub order: usize,
     /// The corners, then those inside each edge in turn, then any others.
     pub nodes: Vec<usize>,
-    pub groups: Vec<i32>,
+    pub groups: Rc<[i32]>,
 }
 
 /// The shape, order and number of nodes of a type of element.
@@ -42,13 +47,16 @@ fn kind(code: i32) -> Result<(Shape, usize, usize)> {
         3 => (Quadrilateral, 1, 4),
         16 => (Quadrilateral, 2, 8),
         10 => (Quadrilateral, 2, 9),
+        39 => (Quadrilateral, 3, 12),
         36 => (Quadrilateral, 3, 16),
         4 => (Tetrahedron, 1, 4),
         11 => (Tetrahedron, 2, 10),
+        137 => (Tetrahedron, 3, 16),
         29 => (Tetrahedron, 3, 20),
         5 => (Hexahedron, 1, 8),
         17 => (Hexahedron, 2, 20),
         12 => (Hexahedron, 2, 27),
+        99 => (Hexahedron, 3, 32),
         92 => (Hexahedron, 3, 64),
         _ => return Err(MeshFault::Element(code)),
     })
@@ -62,7 +70,7 @@ struct Reader<'a> {
     swapped: bool,
     listing: Listing,
     /// The physical groups of each entity, by dimension and tag.
-    entities: HashMap<(i32, i32), Vec<i32>>,
+    entities: HashMap<(i32, i32), Rc<[i32]>>,
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Listing> {
@@ -72,7 +80,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Listing> {
         Reader { rest, section: String::new(), binary: None, swapped: false, listing, entities };
     let mut modern = None;
     while !reader.rest.trim_ascii_start().is_empty() {
-        reader.section = reader.line().strip_prefix('$').ok_or(MeshFault::NotGmsh)?.into();
+        let line = reader.line();
+        let name = line.strip_prefix('$').filter(|name| name.len() <= LONGEST_NAME);
+        reader.section = name.ok_or(MeshFault::NotGmsh)?.into();
         match (reader.section.as_str(), modern) {
             ("MeshFormat", _) => modern = Some(reader.format()?),
             ("Comments", _) => {}
@@ -108,7 +118,7 @@ impl Reader<'_> {
     fn close(&mut self) -> Result<()> {
         let mark = format!("$End{}", self.section);
         // What is left of a section that was read shows that its counts were wrong.
-        let is_read = ["Nodes", "Elements"].contains(&self.section.as_str());
+        let is_read = ["Nodes", "ParametricNodes", "Elements"].contains(&self.section.as_str());
         let found = self.rest.windows(mark.len()).position(|window| window == mark.as_bytes());
         let end = found.filter(|&end| !is_read || self.rest[..end].trim_ascii().is_empty());
         self.rest = &self.rest[end.ok_or_else(|| self.damaged())? + mark.len()..];
@@ -160,8 +170,12 @@ impl Reader<'_> {
 
     fn node(&mut self, tag: usize) -> Result<()> {
         let point = [self.real()?, self.real()?, self.real()?];
-        self.listing.nodes.insert(tag, point);
-        if point.iter().all(|x| x.abs() < 1e100) { Ok(()) } else { Err(self.damaged()) }
+        let is_unique = self.listing.nodes.insert(tag, point).is_none_or(|other| other == point);
+        if is_unique && point.iter().all(|x| x.abs() < 1e100) {
+            Ok(())
+        } else {
+            Err(self.damaged())
+        }
     }
 
     /// Whether it is version 4.1.
@@ -184,7 +198,10 @@ impl Reader<'_> {
     fn names(&mut self) -> Result<()> {
         for _ in 0..self.heading()? {
             let key = (self.word()?, self.word()?);
-            let name = self.line().trim_matches('"').into();
+            let name = self.line().trim_matches('"').to_owned();
+            if name.len() > LONGEST_NAME {
+                return Err(MeshFault::TooLarge("256 bytes in a group's name"));
+            }
             self.listing.names.insert(key, name);
         }
         Ok(())
@@ -197,7 +214,10 @@ impl Reader<'_> {
                 self.list(if dimension == 0 { 3 } else { 6 }, Self::real)?;
                 let groups = self.size()?;
                 let groups = self.list(groups, Self::int)?;
-                self.entities.insert((dimension, tag), groups);
+                if groups.len() > MOST_GROUPS {
+                    return Err(MeshFault::TooLarge("256 physical groups for one entity"));
+                }
+                self.entities.insert((dimension, tag), groups.into());
                 let bounding = if dimension == 0 { 0 } else { self.size()? };
                 self.list(bounding, Self::int)?;
             }
@@ -227,7 +247,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn element(&mut self, code: i32, groups: Vec<i32>) -> Result<()> {
+    fn element(&mut self, code: i32, groups: Rc<[i32]>) -> Result<()> {
         let (shape, order, count) = kind(code)?;
         let nodes = self.list(count, Self::size)?;
         self.listing.elements.push(Element { shape, order, nodes, groups });

@@ -46,6 +46,24 @@ impl Element {
 }
 
 impl Mesh {
+    /// Whether every number stands for something that is there, as a saved mesh's should.
+    pub fn is_whole(&self) -> bool {
+        let Some(first) = self.cells.first() else { return false };
+        let are_points = |own: &[u32]| own.iter().all(|&n| (n as usize) < self.points.len());
+        let is_cell = |cell: &Cell| {
+            cell.shape.dimension() == first.shape.dimension()
+                && are_points(cell.corners())
+                && (cell.zone as usize) < self.zones.len()
+        };
+        let is_facet = |facet: &Facet| {
+            self.cells.get(facet.cell).is_some_and(|cell| facet.wall < cell.shape.walls().count())
+                && facet.piece < self.pieces.len()
+        };
+        self.cells.iter().all(is_cell)
+            && self.facets.iter().all(is_facet)
+            && self.bends.iter().all(|bend| are_points(&bend.0))
+    }
+
     /// Reads the bytes of a Gmsh file. Its elements of the highest dimension become the cells.
     pub fn from_gmsh(bytes: &[u8]) -> Result<Self> {
         let listing = &gmsh::read(bytes)?;

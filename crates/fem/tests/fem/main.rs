@@ -1,6 +1,7 @@
 //! The elements and the stepper, against exact solutions and finite differences.
 
 mod files;
+mod gmsh;
 mod meshes;
 mod orders;
 mod steps;
