@@ -12,7 +12,6 @@ use crate::Options;
 use crate::error::{Error, Result};
 use crate::input::Study;
 use crate::output::Staging;
-use crate::saved::cause;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
@@ -70,5 +69,13 @@ impl<'a> Checkpoint<'a> {
         // Large networks are saved less often, to keep this under a fiftieth of the time.
         self.due = Instant::now() + INTERVAL.max(50 * began.elapsed());
         Ok(())
+    }
+}
+
+/// The disk's own error, which the encoder's message leaves out.
+fn cause(error: rmp_serde::encode::Error) -> std::io::Error {
+    match error {
+        rmp_serde::encode::Error::InvalidValueWrite(error) => error.into(),
+        other => std::io::Error::other(other),
     }
 }

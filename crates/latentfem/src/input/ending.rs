@@ -61,6 +61,10 @@ impl Ending {
         Self { recent, ends: ends.into_iter().map(Into::into).collect(), latest, failed }
     }
 
+    pub fn carried(&self) -> impl Iterator<Item = &Carried> {
+        self.ends.iter().flat_map(|own| own.iter())
+    }
+
     /// Adds what is still needed of the rows that came before this run's own.
     pub fn follow(&mut self, earlier: &Self) {
         self.recent.records.iter_mut().for_each(|own| *own = last_rows(&earlier.leading(own)));

@@ -1,13 +1,17 @@
 //! A fitted run, as `predict` and `update` take it up again.
 
+mod seal;
+mod whole;
+
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{BufWriter, Cursor, Read, Seek, Write};
+use std::io::{Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 use latentfem_pinn::Solution;
+use seal::{Seal, Sum};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +47,8 @@ pub struct SavedRun {
     readings: Option<Mutex<Box<dyn Source>>>,
     #[serde(skip)]
     folder: PathBuf,
+    #[serde(skip)]
+    seal: Option<Seal>,
 }
 
 trait Source: Read + Seek + Send {}
@@ -51,14 +57,6 @@ impl<T: Read + Seek + Send> Source for T {}
 
 fn held(source: impl Source + 'static) -> Mutex<Box<dyn Source>> {
     Mutex::new(Box::new(source))
-}
-
-/// The disk's own error, which the encoder's message leaves out.
-pub(crate) fn cause(error: rmp_serde::encode::Error) -> std::io::Error {
-    match error {
-        rmp_serde::encode::Error::InvalidValueWrite(error) => error.into(),
-        other => std::io::Error::other(other),
-    }
 }
 
 /// Refuses a summary of a format that this program does not know.
@@ -72,17 +70,19 @@ pub(crate) fn check_format(folder: &Path, summary: &[u8]) -> Result<()> {
     }
 }
 
-fn unpack<T: DeserializeOwned>(folder: &Path, name: &str, bytes: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(bytes).map_err(Error::not_a_run(folder, name))
+fn verify(folder: &Path, name: &str, bytes: &[u8], sum: Option<Sum>) -> Result<()> {
+    let is_broken = sum.is_some_and(|sum| sum != Sum::of(bytes));
+    if is_broken { Err(Error::not_a_run(folder, name)(seal::BROKEN)) } else { Ok(()) }
 }
 
-fn pack(store: Store, name: &str, value: &impl Serialize) -> Result<()> {
-    store.write(name, |file| {
-        // Small writes through a trait object are slow.
-        let mut file = BufWriter::new(file);
-        rmp_serde::encode::write_named(&mut file, value).map_err(cause)?;
-        file.flush()
-    })
+fn unpack<T: DeserializeOwned>(folder: &Path, name: &str, bytes: &[u8]) -> Result<T> {
+    let mut input = rmp_serde::Deserializer::from_read_ref(bytes);
+    input.set_max_depth(64);
+    T::deserialize(&mut input).map_err(Error::not_a_run(folder, name))
+}
+
+fn pack(value: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(value).expect("a run is plain data")
 }
 
 impl SavedRun {
@@ -108,6 +108,7 @@ impl SavedRun {
             evidence: study.evidence.into(),
             readings: None,
             folder: PathBuf::new(),
+            seal: None,
         }
     }
 
@@ -141,25 +142,38 @@ impl SavedRun {
 
     fn assemble<'a>(folder: &Path, fetch: impl Fn(&str) -> Result<Cow<'a, [u8]>>) -> Result<Self> {
         check_format(folder, &fetch(SUMMARY)?)?;
-        let mut run = Self { folder: folder.into(), ..unpack(folder, STATE, &fetch(STATE)?)? };
+        let file = fetch(STATE)?;
+        let (state, seal) = Seal::split(&file);
+        verify(folder, STATE, state, seal.map(|seal| seal.state))?;
+        let mut run = Self { folder: folder.into(), seal, ..unpack(folder, STATE, state)? };
+        if seal.is_none() && !run.is_whole() {
+            return Err(Error::not_a_run(folder, STATE)(whole::UNFIT));
+        }
         if let Some(trained) = &mut run.trained {
-            trained.load(&fetch(WEIGHTS)?).map_err(Error::not_a_run(folder, WEIGHTS))?;
+            let weights = fetch(WEIGHTS)?;
+            verify(folder, WEIGHTS, &weights, seal.map(|seal| seal.weights))?;
+            trained.load(&weights).map_err(Error::not_a_run(folder, WEIGHTS))?;
         }
         Ok(run)
     }
 
     pub(crate) fn write(&self, store: Store) -> Result<()> {
-        if let Some(trained) = &self.trained {
-            let weights = trained.weights()?;
-            store.write(WEIGHTS, |file| file.write_all(&weights))?;
-        }
-        if let Some(networks) = &self.networks {
-            let nets = networks.nets.iter().map(|net| (&net.mlp, net.weights()));
-            let weights = latentfem_nn::save_perceptrons(nets)?;
-            store.write(WEIGHTS, |file| file.write_all(&weights))?;
-        }
-        pack(store, READINGS, self.evidence()?)?;
-        pack(store, STATE, self)
+        let put = |name, bytes: &[u8]| {
+            store.write(name, |file| file.write_all(bytes)).map(|()| Sum::of(bytes))
+        };
+        let weights = match (&self.trained, &self.networks) {
+            (Some(trained), _) => put(WEIGHTS, &trained.weights()?)?,
+            (_, Some(networks)) => {
+                let nets = networks.nets.iter().map(|net| (&net.mlp, net.weights()));
+                put(WEIGHTS, &latentfem_nn::save_perceptrons(nets)?)?
+            }
+            _ => Sum::of(&[]),
+        };
+        let (readings, state) = (put(READINGS, &pack(self.evidence()?))?, pack(self));
+        let seal = Seal { state: Sum::of(&state), readings, weights };
+        store.write(STATE, |file| {
+            [state, seal.bytes()].iter().try_for_each(|part| file.write_all(part))
+        })
     }
 
     pub(crate) fn evidence(&self) -> Result<&Evidence> {
@@ -171,7 +185,11 @@ impl SavedRun {
         let (mut file, mut bytes) = (file.lock().unwrap_or_else(PoisonError::into_inner), vec![]);
         let read = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
         read.map_err(Error::not_a_run(&self.folder, READINGS))?;
-        let evidence = unpack(&self.folder, READINGS, &bytes)?;
+        verify(&self.folder, READINGS, &bytes, self.seal.map(|seal| seal.readings))?;
+        let evidence = Some(unpack(&self.folder, READINGS, &bytes)?);
+        let evidence = evidence.filter(|own| self.seal.is_some() || self.fits(own));
+        let evidence =
+            evidence.ok_or(whole::UNFIT).map_err(Error::not_a_run(&self.folder, READINGS))?;
         Ok(self.evidence.get_or_init(|| evidence))
     }
 
