@@ -128,8 +128,9 @@ pub enum Fault {
     #[error("{value} lies outside [{low}, {high}]; keep within the domain")]
     OutsideDomain { value: f64, low: f64, high: f64 },
     #[error(
-        "this needs about {needed:.1} GB of memory and {available:.1} GB is free; raise method.dt, \
-         ask for fewer results or draws, or on a mesh lower method.cells"
+        "this needs about {} GB of memory and {available:.1} GB is free; raise method.dt, \
+         ask for fewer results or draws, or on a mesh lower method.cells",
+        latentfem_report::number(*.needed, 3)
     )]
     Memory { needed: f64, available: f64 },
     #[error(

@@ -228,6 +228,12 @@ impl Resolution {
     }
 }
 
+/// The bytes that `ulimit -v` allows, on Linux.
+fn address_space() -> Option<u64> {
+    let limits = std::fs::read_to_string("/proc/self/limits").ok()?;
+    limits.split_once("Max address space")?.1.split_whitespace().next()?.parse().ok()
+}
+
 /// Refuses work that would not fit in the memory that is free.
 pub(crate) fn check_memory(needed: f64) -> Result<()> {
     const ALWAYS_THERE: f64 = 2e8;
@@ -237,7 +243,7 @@ pub(crate) fn check_memory(needed: f64) -> Result<()> {
     let Ok(mut machine) = sysinfo::System::new() else { return Ok(()) };
     machine.refresh_memory();
     let limit = machine.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    match machine.available_memory().min(limit) as f64 {
+    match machine.available_memory().min(limit).min(address_space().unwrap_or(u64::MAX)) as f64 {
         available if 0.0 < available && available < needed => {
             Err(Fault::Memory { needed: needed / 1e9, available: available / 1e9 }
                 .at_key(&["method", "cells"]))
