@@ -9,7 +9,7 @@ use clap::builder::PossibleValue;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::progress::tell;
+use crate::progress::{printable, tell};
 use crate::{Destination, Device, Error, Interrupt, Options, Outcome, Problem, examples};
 
 /// Physical fields, constants and forecasts, with intervals, from an equation and your data.
@@ -122,7 +122,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
 /// A closed pipe is no reason to fail.
 fn print(text: &str) -> Result<(), Error> {
     let mut stdout = std::io::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(printable(text).as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.map_err(Error::writing(Path::new("the standard output"))),
     }

@@ -25,7 +25,16 @@ pub(crate) struct Stage {
 
 /// A line on stderr. If that is closed or its disk is full, the work goes on.
 pub(crate) fn tell(line: &str) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = std::io::stderr().write_all((printable(line) + "\n").as_bytes());
+}
+
+/// With control characters spelt out, so that a name in the data cannot command the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let shown = |sign: char| match sign.is_control() && !matches!(sign, '\n' | '\t') {
+        true => sign.escape_default().to_string(),
+        false => sign.into(),
+    };
+    text.chars().map(shown).collect()
 }
 
 fn bar(name: &str, length: Option<usize>) -> ProgressBar {

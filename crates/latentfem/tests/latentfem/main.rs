@@ -13,6 +13,7 @@ mod inputs;
 mod linearisation;
 mod long;
 mod meshes;
+mod names;
 mod neural;
 mod parameters;
 mod refusals;
