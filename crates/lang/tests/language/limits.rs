@@ -56,6 +56,7 @@ fn what_is_past_a_limit_is_refused() {
 }
 
 #[test]
+#[cfg_attr(debug_assertions, ignore = "unoptimised frames are several times larger")]
 fn the_deepest_formulas_fit_a_small_stack() {
     let deepest = || {
         for source in [

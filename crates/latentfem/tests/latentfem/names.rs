@@ -2,8 +2,9 @@
 
 use crate::support::Folder;
 
-const NAMES: [&str; 9] =
-    ["<script>", "</style>", "\"'&", "=1+1", "@x", "+x", "-x", "../x", "\u{1b}[2Jbell\u{7}"];
+const NAMES: [&str; 8] = ["<script>", "</style>", "\"'&", "=1+1", "@x", "+x", "-x", "../x"];
+/// As a key of TOML. It ends in the code that clears a terminal.
+const TABLE: &str = r#"data."=<script>\u001b[2J""#;
 
 #[test]
 fn a_column_a_table_a_run_or_a_file_may_have_any_name() {
@@ -13,15 +14,14 @@ fn a_column_a_table_a_run_or_a_file_may_have_any_name() {
     for (run, time) in quoted[..4].iter().flat_map(|run| (0..3).map(move |time| (run, time))) {
         log += &format!("{run},{time}{}\n", ",1.5".repeat(NAMES.len()));
     }
-    let mut problem = "fields.u = { equation = 'u_t = noise(1)', initial = 'noise(9)' }\n\
-                       [data.'=<script>']\nfile = '-&=1+1.csv'\n"
-        .to_owned();
+    let mut problem = "fields.u = { equation = 'u_t = noise(1)', initial = 'noise(9)' }".to_owned();
+    problem += &format!("\n[{TABLE}]\nfile = '-&=1+1.csv'\n");
     for name in NAMES {
         problem += &format!("observe.{} = 'u + noise(1)'\n", serde_json::json!(name));
     }
     folder.write("-&=1+1.csv", log).write("@&p.toml", problem);
 
-    let wrong = "check @&p.toml --set data.'=<script>'.observe.absent=u";
+    let wrong = &format!("check @&p.toml --set {TABLE}.observe.absent=u");
     for arguments in ["check @&p.toml", "fit @&p.toml --out run", wrong] {
         let exit = folder.run(arguments);
         let said = exit.stdout + &exit.stderr;
