@@ -89,11 +89,15 @@ impl Band {
         Weights { data: &self.values[place.min(self.values.len())..], row: 0, term }
     }
 
+    /// Whether looking for its zeros can pay.
+    pub fn is_wide(&self) -> bool {
+        self.breadth() >= 16
+    }
+
     /// Lets products pass over the zeros of a wide band, such as a plane's. Call it once filled.
     pub fn list_entries(&mut self) {
-        const WIDE: usize = 16;
         let count = || self.values.iter().filter(|&&value| value != 0.0).count();
-        if self.breadth() < WIDE || 3 * count() > self.size * self.size.min(self.breadth()) {
+        if !self.is_wide() || 3 * count() > self.size * self.size.min(self.breadth()) {
             return;
         }
         let [mut rows, mut columns] = [(); 2].map(|()| vec![Probe::new(); self.size]);

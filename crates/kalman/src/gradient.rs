@@ -192,14 +192,16 @@ impl<'a> Sums<'a> {
     ) {
         let (band, size) = (&mut self.band, self.problem.model.size);
         band.reset(size, self.problem.reach(blend));
-        // Only the places that are marked need a slope.
-        let entries = blend.iter().flat_map(|term| &self.problem.model.operators[term.0]);
-        entries.for_each(|&(i, j, _)| *band.entry(i, j) = 1.0);
+        let is_marked = band.is_wide();
+        if is_marked {
+            let entries = blend.iter().flat_map(|term| &self.problem.model.operators[term.0]);
+            entries.for_each(|&(i, j, _)| *band.entry(i, j) = 1.0);
+        }
         let vague = hindsight.zip(frame.root);
         vectorized!(simd => for i in 0..size {
             let (square, lambda) = adjoint.row(i).split_at(self.problem.square);
             for j in band.columns(i) {
-                if band.get(i, j) == 0.0 {
+                if is_marked && band.get(i, j) == 0.0 {
                     continue;
                 }
                 let mut sum = lanewise(simd, square, frame.state.row(j));
