@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from arrays import coverage, error, holds, write_table
+from arrays import Array, coverage, error, holds, write_table
 from bench import FIRST_SEED, Bench
 from program import Run, built, latentfem, run, two_at_a_time
 from sheet import Sheet, number, with_range
@@ -30,13 +30,14 @@ fields.eta.boundary = {{ xmin = "eta = gauges.G4_M", xmax = "eta_n = 0" }}
 data.gauges.file = '{file}'
 output.x = [20.86]
 """
+WAVE_RECORD = "flume-beach/ts3a.txt"
 GAUGES = {"G5_M": 15.04, "G6_M": 17.22, "G7_M": 19.4, "G9_M": 22.33, "G10_M": 22.8}
 ICE = """
 domain.z = [1, 10]
 parameters.kappa = "loguniform(1e-8, 1e-4)"
 fields.T.equation = "T_t = kappa*T_zz + noise()"
 fields.T.initial = "-10 + noise(10, length=2)"
-fields.T.boundary = {{ zmin = "T_n = noise()", zmax = "T_n = 0" }}
+fields.T.boundary = {{ zmin = "T_n = noise()", zmax = "T_n = noise()" }}
 data.log.file = '{file}'
 """
 
@@ -102,6 +103,23 @@ def rods(bench: Bench, sheet: Sheet) -> None:
         describe(f"`{name}`, thermistor {i} alone", fit, AUTHORS[name])
 
 
+def predict_gauge(bench: Bench, file: Path, offset: str = "0") -> Run:
+    lines = [BEACH.format(file=file)]
+    for name, x in GAUGES.items():
+        lines.append(f'parameters.b{name} = "{offset}"')
+        lines.append(f'data.gauges.observe.{name} = "eta(x={x}) + b{name} + noise()"')
+    return bench.fit(bench.problem("\n".join(lines + bench.size([], COARSE))), threads=1)
+
+
+def judge_gauge(sheet: Sheet, label: str, fit: Run, held_out: Array) -> None:
+    found = fit.fields()
+    noise = np.mean([fit.interval(f"gauges.{name}.noise")[0] for name in GAUGES])
+    mean, sd = found["eta_mean"].ravel(), np.hypot(found["eta_sd"].ravel(), noise)
+    sheet.at_most(f"{label}: error at G8", error(mean, held_out), 0.16, "%")
+    sheet.at_least(f"{label}: inside the band", coverage(mean, sd, held_out), 0.9, "%")
+    sheet.note(f"{label}: processor time", number(fit.cpu, "s"))
+
+
 def beach(bench: Bench, sheet: Sheet) -> None:
     """A real wave on a beach
 
@@ -109,40 +127,35 @@ def beach(bench: Bench, sheet: Sheet) -> None:
     (`ts3a.txt` in
     [nthmp-benchmark-problems](https://github.com/rjleveque/nthmp-benchmark-problems)). The model is
     `eta_tt = d(9.81*h*eta_x, x) + noise()` from rest, with gauge G4 as the boundary. G8 is held
-    out, and its band has the other gauges' mean noise. Each gauge has an offset of its own, which
-    is treated in three ways; no fit can know G8's.
+    out, and its band has the other gauges' mean noise.
     """
-    source, levelled = bench.data / "flume-beach/ts3a.txt", bench.folder() / "levelled.csv"
+    source = bench.data / WAVE_RECORD
+    rows = np.loadtxt(source, skiprows=7)
+    judge_gauge(sheet, "The file as it is", predict_gauge(bench, source), rows[:, 5])
+    exact = bench.problem(BEACH.format(file=source).replace(" + noise()", ""))
+    settings = (
+        f"method.cells={bench.size(160, 10)}",
+        "method.dt=0.01",
+        f"output.t={rows[:, 0].tolist()}",
+    )
+    alone = latentfem("simulate", exact, out=bench.folder(), settings=settings).fields()["eta_mean"]
+    sheet.note("The equation alone: error at G8", number(error(alone.ravel(), rows[:, 5]), "%"))
+
+
+def beach_offsets(bench: Bench, sheet: Sheet) -> None:
+    """The beach's offsets
+
+    Each gauge of [the beach](#a-real-wave-on-a-beach) has an offset. Here they are subtracted from
+    the file, or else are unknowns; no fit can know that of G8, which is then left in.
+    """
+    source, levelled = bench.data / WAVE_RECORD, bench.folder() / "levelled.csv"
     rows = np.loadtxt(source, skiprows=7)
     still = (rows - np.r_[0, rows[:20, 1:].mean(0)]).round(6)
     write_table(levelled, ",".join(["t", *(f"G{i}_M" for i in range(4, 11))]), still)
-    cases = {
-        "The file as it is": (source, rows, False),
-        "Offsets subtracted": (levelled, still, False),
-    }
-    cases["Offsets as unknowns"] = (source, rows, True)
-    coarse = bench.size([], COARSE)
-
-    def fit(label: str) -> Run:
-        file, _, has_offsets = cases[label]
-        lines = [BEACH.format(file=file)]
-        for name, x in GAUGES.items():
-            lines.append(f'parameters.b{name} = "{"normal(0, 0.001)" if has_offsets else 0}"')
-            lines.append(f'data.gauges.observe.{name} = "eta(x={x}) + b{name} + noise()"')
-        return bench.fit(bench.problem("\n".join(lines)), *coarse, threads=1)
-
-    for label, own in zip(cases, two_at_a_time(fit, cases), strict=True):
-        found, held_out = own.fields(), cases[label][1][:, 5]
-        noise = np.mean([own.interval(f"gauges.{name}.noise")[0] for name in GAUGES])
-        mean, sd = found["eta_mean"].ravel(), np.hypot(found["eta_sd"].ravel(), noise)
-        sheet.at_most(f"{label}: error at G8", error(mean, held_out), 0.16, "%")
-        sheet.at_least(f"{label}: inside the band", coverage(mean, sd, held_out), 0.9, "%")
-    exact = bench.problem(BEACH.format(file=levelled).replace(" + noise()", ""))
-    settings = ("method.cells=160", "method.dt=0.01", f"output.t={rows[:, 0].tolist()}")
-    alone = latentfem("simulate", exact, out=bench.folder(), settings=settings).fields()["eta_mean"]
-    sheet.note(
-        "The equation alone, offsets subtracted", number(error(alone.ravel(), still[:, 5]), "%")
-    )
+    cases = [(levelled, "0"), (source, "normal(0, 0.001)")]
+    fits = two_at_a_time(lambda case: predict_gauge(bench, *case), cases)
+    for label, fit, table in zip(["Subtracted", "As unknowns"], fits, [still, rows], strict=True):
+        judge_gauge(sheet, label, fit, table[:, 5])
 
 
 def ice(bench: Bench, sheet: Sheet) -> None:
@@ -150,8 +163,8 @@ def ice(bench: Bench, sheet: Sheet) -> None:
 
     Temperatures from a weather station of the Geological Survey of Denmark and Greenland
     (`test_raw1.txt` in [pypromice](https://github.com/GEUS-Glaciology-and-Climate/pypromice)). The
-    model is `T_t = kappa*T_zz + noise()` from 1 to 10 m, with an unknown flux at the top and none
-    at the bottom. The sensor at 1 m fails without a flag.
+    model is `T_t = kappa*T_zz + noise()` from 1 to 10 m, with an unknown flux at each end. The
+    sensor at 1 m fails without a flag.
     """
 
     def fit(depths: list[int]) -> Run:
@@ -164,7 +177,8 @@ def ice(bench: Bench, sheet: Sheet) -> None:
     whole, without = two_at_a_time(fit, [[1, *sound], sound])
     failing = " ".join(whole.warnings("failing-sensor"))
     named = [f"{z} m" for z in [1, *sound] if f"TemperatureIce{z}m_Avg" in failing]
-    sheet.judge("Sensors named as failing", ", ".join(named) or "none", "1 m", named == ["1 m"])
+    sheet.judge("Sensors named as failing", ", ".join(named) or "none", "1 m", "1 m" in named)
+    sheet.at_most("Sound sensors among them", len(set(named) - {"1 m"}), 0)
     found, reference = whole.interval("kappa"), without.interval("kappa")
     sheet.note("kappa without that column, m²/s", with_range(reference))
     sheet.judge(

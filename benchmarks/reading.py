@@ -24,10 +24,11 @@ data.pictures = { file = "pictures.npy", observe.frames = "decode(z)" }
 SWING_SECONDS = 2
 
 
-def write_swings(folder: Path, size: str, swings: int) -> Path:
+def write_swings(folder: Path, height: int, swings: int) -> Path:
     """One swing of a ball is encoded, and then copied."""
     swing, film = folder / "swing.mp4", folder / "film.mp4"
-    scene = f"color=gray:s={size}:r=30:d={SWING_SECONDS}[wall];color=red:s=64x64[ball];"
+    scene = f"color=gray:s={height * 16 // 9}x{height}:r=30:d={SWING_SECONDS}[wall];"
+    scene += f"color=red:s={height // 6}x{height // 6}[ball];"
     scene += f"[wall][ball]overlay=x=W/2+W/4*sin(2*PI*t/{SWING_SECONDS}):y=H/2:shortest=1"
     run(
         "ffmpeg",
@@ -84,7 +85,7 @@ def reading(bench: Bench, sheet: Sheet) -> None:
     np.save(file := problem.with_name("pictures.npy"), random.random((frames, 32, 32), np.float32))
     check(f"{frames:,} `float32` frames of 32 by 32", problem, file)
 
-    film = write_swings(bench.folder(), *bench.size(("1920x1080", 300), ("320x180", 2)))
+    film = write_swings(bench.folder(), *bench.size((1080, 300), (180, 5)))
     fit = bench.fit(filmed_pendulum(bench, film))
     sheet.at_most("The film: memory of the fit", fit.megabytes / 1e3, 2, "GB")
     sheet.note(

@@ -81,15 +81,15 @@ def soil(folder: Path, size: int, random: Generator) -> Job:
     )
 
 
-def prey(folder: Path, size: int, random: Generator) -> Job:
+def neuron(folder: Path, size: int, random: Generator) -> Job:
     """Non-linear log: 2 sensors, 120 rows"""
     problem = """
     parameters = { a = "loguniform(0.3, 3)", b = "loguniform(0.3, 3)" }
-    fields.u = { equation = "u_t = u*(a - v) + noise()", initial = "1.5 + noise(0.2)" }
-    fields.v = { equation = "v_t = v*(u - b) + noise()", initial = "0.7 + noise(0.2)" }
+    fields.u = { equation = "u_t = a*(u - u^3 - v) + noise()", initial = "1 + noise(0.2)" }
+    fields.v = { equation = "v_t = b*u + noise()", initial = "0.5 + noise(0.2)" }
     """
     times = 0.2 * np.arange(120 * size + NEW_ROWS)
-    states = odeint(lambda s, _: [s[0] * (1.1 - s[1]), s[1] * (s[0] - 0.8)], [1.6, 0.6], times)
+    states = odeint(lambda s, _: [1.1 * (s[0] - s[0] ** 3 - s[1]), 0.8 * s[0]], [1.1, 0.4], times)
     return logged(folder, problem, times, random.normal(states, 0.04), ["u", "v"], a=1.1, b=0.8)
 
 
@@ -179,7 +179,7 @@ def front(folder: Path, size: int, random: Generator) -> Job:
 
 
 Writer = Callable[[Path, int, Generator], Job]
-SMALL_SENSOR_JOBS: list[Writer] = [spring, soil, prey]
+SMALL_SENSOR_JOBS: list[Writer] = [spring, soil, neuron]
 # `simulate` is timed under their priors too.
 PRIOR_JOBS: list[Writer] = [spring, soil, slab, ripple]
 JOBS: list[Writer] = [*SMALL_SENSOR_JOBS, slab, ripple, buoy, front]
