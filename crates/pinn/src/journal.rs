@@ -68,7 +68,7 @@ mod tests {
     use super::*;
     use crate::{Reading, Task};
 
-    /// Stops a training after every seventh step, and carries on with another number of threads.
+    /// Stops a training after ever longer stretches, and carries on with other numbers of threads.
     fn assert_resumes(text: &str, readings: &[Reading]) {
         let file = ProblemFile::from_table(Source::new("p.toml", text).table().unwrap()).unwrap();
         let problem = &lower(&file, &mut |_, _| unreachable!("there are no inputs")).unwrap();
@@ -97,7 +97,7 @@ mod tests {
         };
         let (whole, journal) =
             (train(&mut Journal::default(), usize::MAX, 1), &mut Journal::default());
-        assert_eq!((0..).find_map(|part| train(journal, 7, 1 + part % 3)), whole);
+        assert_eq!((0..).find_map(|part| train(journal, 3 << part, 1 + part % 3)), whole);
         assert!(journal.descents.len() > 2 || journal.contest.is_some());
     }
 
