@@ -10,9 +10,8 @@ from program import HERE, Failed, Process, TooSlow, built, run
 from sheet import LINEAR, Sheet, number
 from survey_jobs import JOBS, PRIOR_JOBS, SMALL_SENSOR_JOBS, Job, Writer
 
-LONGEST, SHORT = 60, 10
+LONGEST, SHORT = 60, 4
 COMMAND_LINE = "Command line"
-INTERFACES = (COMMAND_LINE, "Rust", "Python")
 PROBLEM_FILES = {"simulate": "stated.toml", "predict": "empty.toml", "update": "new.toml"}
 # A process, or why there is none.
 Cost = Process | str
@@ -67,16 +66,28 @@ def compare(
     bench: Bench, command: str, small: Prepared, large: Prepared
 ) -> tuple[dict[str, str], list[Cost]]:
     """A row's cells, and its costs: first the command line's on two threads, small and large."""
-    counts = bench.size((1, 2), (2,))
-    costs = {own: [measure(*small, command, own, count) for count in counts] for own in INTERFACES}
+
+    def on_threads(job: Prepared, interface: str) -> list[Cost]:
+        two = measure(*job, command, interface, 2)
+        return (
+            [measure(*job, command, interface, 1), two]
+            if is_short(two) and not bench.is_quick
+            else [two]
+        )
+
+    costs = {COMMAND_LINE: on_threads(small, COMMAND_LINE)}
     usual = costs[COMMAND_LINE][-1]
-    larger = usual if bench.is_quick else measure(*large, command, COMMAND_LINE, 2)
-    is_short = isinstance(larger, Process) and larger.wall < SHORT and not bench.is_quick
-    costs["Large"] = [measure(*large, command, COMMAND_LINE, 1), larger] if is_short else [larger]
+    costs |= {own: on_threads(small, own) if is_short(usual) else [] for own in ("Rust", "Python")}
+    costs["Large"] = [usual] if bench.is_quick else on_threads(large, COMMAND_LINE)
+    larger = costs["Large"][-1]
     cells = {name: ", ".join(map(shown, own)) for name, own in costs.items()}
     cells["Growth"] = number(ratio, "x", 2) if (ratio := growth(usual, larger)) else ""
     cells["MB: small, large"] = ", ".join(shown(cost, "megabytes") for cost in (usual, larger))
     return cells, [usual, larger, *itertools.chain(*costs.values())]
+
+
+def is_short(cost: Cost) -> bool:
+    return isinstance(cost, Process) and cost.wall < SHORT
 
 
 def growth(small: Cost, large: Cost) -> float | None:
@@ -94,8 +105,9 @@ def survey(bench: Bench, sheet: Sheet) -> None:
     two. Python's include its start and its imports. The jobs, in `benchmarks/survey_jobs.py`, are
     not built-in examples; their networks train for a stated length, so that the work follows the
     size. A large job has ten times the rows, nodes, clips, frames or points. It goes through the
-    command line, and on one thread only if it is short. `simulate` is given the true constants
-    unless a row says otherwise, and `update` takes neither video nor networks.
+    command line alone, and a run of over 4 s is made just once, there and on two threads.
+    `simulate` is given the true constants unless a row says otherwise, and `update` takes neither
+    video nor networks.
     """
     have_run = []
     for write in JOBS:
