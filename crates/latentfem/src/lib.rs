@@ -27,8 +27,6 @@ mod device;
 mod error;
 pub mod examples;
 mod fit;
-#[cfg(test)]
-mod gradients;
 mod guard;
 mod infer;
 mod input;

@@ -60,7 +60,7 @@ impl Suspects {
                 }
                 Kind::Discordant => (
                     "failing-sensor",
-                    "is failing or misplaced: it contradicts the other sensors".into(),
+                    "contradicts the other sensors: it is failing or misplaced, or the model is wrong near it".into(),
                 ),
             };
             let action = match (left_out, is_input) {

@@ -8,6 +8,8 @@ mod cost;
 mod exact;
 mod explicit;
 mod flow;
+#[cfg(test)]
+mod gradients;
 mod outlook;
 mod refusals;
 
