@@ -23,9 +23,15 @@ def command(*words):
     return subprocess.run(["latentfem", *map(str, words)], capture_output=True, text=True)
 
 
+def undated(result):
+    """The predictions, without the column of dates that timestamps add."""
+    rows = [row.split(b",") for row in result.files.get("predictions.csv", b"").splitlines()]
+    return [row[:-1] for row in rows] if rows and rows[0][-1] == b"time" else rows
+
+
 def assert_same(one, other):
     assert one.files["fields.npz"] == other.files["fields.npz"]
-    assert one.files.get("predictions.csv") == other.files.get("predictions.csv")
+    assert undated(one) == undated(other)
     assert one.files.get("weights.safetensors") == other.files.get("weights.safetensors")
     for key in ("parameters", "log_likelihood", "warnings"):
         assert one.summary[key] == other.summary[key]

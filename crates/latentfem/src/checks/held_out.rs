@@ -35,6 +35,8 @@ pub(crate) struct Miss {
     pub systematic: f64,
     /// How much the expected values vary.
     pub expected_variation: f64,
+    /// The error that the model expects of itself.
+    pub expected_error: f64,
 }
 
 fn smooth(
@@ -164,6 +166,7 @@ impl Trace {
             error: square.sqrt(),
             systematic: (square - white * white).max(0.0).sqrt(),
             expected_variation: variance(self.0.iter().map(|guess| guess.mean)).sqrt(),
+            expected_error: rms(self.0.iter().map(|guess| guess.sd)),
         })
     }
 }

@@ -83,6 +83,11 @@ impl Sample {
     pub fn is_cheap(&self, study: &Study) -> bool {
         expense(study, self.resolution, &self.records) <= 4.0 * PASS
     }
+
+    /// Whether even its few rows take longer than a pass should.
+    pub fn is_dear(&self, study: &Study) -> bool {
+        expense(study, self.resolution, &self.records) > PASS
+    }
 }
 
 /// Thinned records, with the longest step that follows the inputs and is accurate on them.

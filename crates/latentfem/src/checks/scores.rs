@@ -15,7 +15,8 @@ use crate::input::{Record, Study};
 use crate::linalg::{quantile, variance};
 use crate::statespace::StateSpace;
 
-const FOLDS: usize = 8;
+/// The groups of sensors that are hidden in turn: usually, and where a pass is dear.
+const FOLDS: [usize; 2] = [8, 3];
 /// A lone sensor has each of its middle fifths hidden in turn.
 const MIDDLE_FIFTHS: usize = 3;
 /// The share of a record that is held out at its end, and that starts the equation alone.
@@ -66,7 +67,8 @@ impl HeldOut {
         let (records, resolution) = (&sample.records[..], sample.resolution);
         let channels = &study.evidence.channels;
         let is_lone = channels.len() == 1;
-        let folds = if is_lone { MIDDLE_FIFTHS } else { channels.len().min(FOLDS) };
+        let most = FOLDS[usize::from(sample.is_dear(study))];
+        let folds = if is_lone { MIDDLE_FIFTHS } else { channels.len().min(most) };
         let fold = |fold: usize| {
             let hidden = |record: &Record, stop, channel: usize| match record.times.len() {
                 _ if fold < folds && !is_lone => channel % folds == fold,

@@ -22,7 +22,7 @@ impl Trial {
     }
 
     /// A sensor is discordant if a fit without it misses it by far more than it misses the others,
-    /// and than a small flaw in the model would explain.
+    /// than it expects to, and than a small flaw in the model would explain.
     pub(super) fn discordant(&self) -> Result<Option<usize>> {
         let evidence = &self.study.evidence;
         let sound = evidence.additions.is_empty() && self.whiteness()?.is_adequate();
@@ -56,9 +56,11 @@ impl Trial {
         else {
             return Ok(None);
         };
-        if !misses.iter().any(|(other, miss)| {
-            *other == sensor && miss.systematic > 0.3 * miss.expected_variation
-        }) {
+        let is_missed = |misses: &[(usize, Miss)], share: f64| {
+            let mut own = misses.iter().filter(|pair| pair.0 == sensor).map(|pair| &pair.1);
+            own.any(|miss| miss.systematic > share * miss.expected_variation)
+        };
+        if !is_missed(&misses, 0.3) {
             return Ok(None);
         }
         let without = |record: &Record| record.hiding(|_, channel| channel == sensor).present();
@@ -66,9 +68,11 @@ impl Trial {
         let mut others = self.on(Evidence { records, ..evidence.clone() }, self.resolution)?;
         others.climb()?;
         let Ok(misses) = others.misses(&evidence.records, Some(sensor)) else { return Ok(None) };
-        let gross = |(other, miss): &(usize, Miss)| {
-            *other == sensor && miss.systematic > 0.5 * miss.expected_variation
-        };
-        Ok((contrast(&misses, sensor) > 5.0 && misses.iter().any(gross)).then_some(sensor))
+        // Far from the others, a sound sensor is missed too, but within a wide band.
+        let is_surprise = misses
+            .iter()
+            .any(|(own, miss)| *own == sensor && miss.systematic > miss.expected_error);
+        Ok((contrast(&misses, sensor) > 5.0 && is_missed(&misses, 0.5) && is_surprise)
+            .then_some(sensor))
     }
 }

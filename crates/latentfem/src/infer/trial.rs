@@ -8,7 +8,7 @@ use latentfem_lang::Prior;
 use super::objective::{Axes, Objective, covariance};
 use super::roles::{Role, constants, physical, roles};
 use super::search::Peak;
-use super::{Coordinates, Transform, levels, spread_of_readings};
+use super::{Coordinates, FIRST_CELLS, Transform, levels, spread_of_readings};
 use crate::Options;
 use crate::checks::Whiteness;
 use crate::error::Result;
@@ -129,8 +129,24 @@ impl Trial {
     }
 
     /// Climbs from the present point, if the model holds there, and from the best of a scan of
-    /// the priors.
+    /// the priors. A line that refinement has cut finely is searched on fewer cells.
     pub fn search(&mut self, options: &Options) -> Result<()> {
+        let cells = 2 * FIRST_CELLS;
+        if self.resolution.cells <= cells || self.study.method().cells.is_some() || self.is_dear() {
+            return self.search_here(options);
+        }
+        let mut coarse =
+            self.on(self.study.evidence.clone(), Resolution { cells, ..self.resolution })?;
+        coarse.search_here(options)?;
+        let found = self.objective().at(self.point_of(&coarse.named(&coarse.peak.point)))?;
+        if found.value > self.peak.value {
+            self.peak = found;
+        }
+        self.rivals = coarse.rivals;
+        self.climb()
+    }
+
+    fn search_here(&mut self, options: &Options) -> Result<()> {
         let (objective, physical) = (self.objective(), physical(&self.study, &self.coordinates));
         let present = Some(self.peak.clone()).filter(|peak| peak.value.is_finite());
         let mut peaks: Vec<(Peak, Option<Axes>)> = vec![];

@@ -34,6 +34,14 @@ pub(super) struct HeldOut {
     pub coverage: f64,
 }
 
+impl HeldOut {
+    /// Whether the forecast gains under a tenth of what the networks could over a still picture.
+    pub fn is_poor(&self) -> bool {
+        let still = self.persistence.min(self.mean_frame);
+        self.forecast >= still - 0.1 * (still - self.reconstruction).max(0.0)
+    }
+}
+
 /// The latent means, and their sds with the readings' noise, at some of a record's stops.
 pub(super) struct Path {
     pub means: Vec<f64>,

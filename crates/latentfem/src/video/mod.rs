@@ -252,13 +252,9 @@ impl Trained {
             let message = "the clips are too short to hold frames out, so nothing checks the fit; film for longer";
             warnings.push(Warning::new("short-footage", message));
         }
-        if let Some(held_out) = self
-            .held_out
-            .as_ref()
-            .filter(|check| check.forecast >= check.persistence.min(check.mean_frame))
-        {
+        if let Some(held_out) = self.held_out.as_ref().filter(|check| check.is_poor()) {
             let message = format!(
-                "the forecast of {} held-out frames is no better than a still picture, so the equation may not describe this video; check the priors' ranges and the frames' times, or crop to the motion",
+                "the forecast of {} held-out frames is hardly better than a still picture, so the equation may not describe this video; check the priors' ranges and the frames' times, or crop to the motion",
                 held_out.frames
             );
             warnings.push(Warning::new("poor-forecast", message));

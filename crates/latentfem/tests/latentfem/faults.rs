@@ -116,6 +116,34 @@ fn a_sensor_that_fails_is_named_in_whichever_way_it_fails() {
 }
 
 #[test]
+fn a_sound_sensor_far_from_the_others_is_not_blamed_for_being_hard_to_predict() {
+    let (depths, mut normal) = ([2, 3, 4, 5, 6, 7, 10], normals(5));
+    let row = |row: u8| {
+        let t = f64::from(row) * 0.2 / 365.0;
+        let readings = depths.map(|depth| {
+            let z = f64::from(depth);
+            let own = 0.1 * (-1f64).powi(depth) + 0.02 * f64::from(z < 8.0) * (100.0 * t + z).sin();
+            14.0 * (-z / 3.5).exp() * (TAU * t + 1.2 - z / 3.5).sin() + own + 0.005 * normal()
+        });
+        [&[t][..], &readings].concat()
+    };
+    let sensors = depths.map(|z| format!("data.log.observe.s{z} = 'T(z={z}) + noise()'\n"));
+    let text = "domain.z = [1, 10]
+        parameters.D = 'loguniform(1, 1000)'
+        fields.T.equation = 'T_t = D*T_zz + noise()'
+        fields.T.initial = 'noise(10, length=2)'
+        fields.T.boundary.all = 'T_n = noise()'
+        method.cells = 18
+        data.log.file = 'log.csv'\n";
+    let (folder, rows) = (Folder::new(), Vec::from_iter((0..150).map(row)));
+    folder.table("log.csv", "t,s2,s3,s4,s5,s6,s7,s10", rows);
+    let fit = folder.fit(&(text.to_owned() + &sensors.concat()));
+    assert_eq!(warned(&fit, "failing-sensor"), [""; 0]);
+    let [low, _, high] = interval(&fit, "D");
+    assert!((low..high).contains(&(3.5 * 3.5 * TAU / 2.0)), "{low} {high}");
+}
+
+#[test]
 fn a_quick_start_is_not_taken_for_spikes() {
     let (folder, mut normal) = (Folder::new(), normals(7));
     let row = |t: f64| [t, (-0.02 * t).exp() + 0.5 * (-0.2 * t).exp() + 1e-4 * normal()];
