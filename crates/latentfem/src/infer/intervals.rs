@@ -1,13 +1,16 @@
 //! From a mode to estimates and intervals.
 
-use super::objective::{Axes, Objective, covariance};
+use rayon::prelude::*;
+
+use super::objective::{Axes, Objective, covariance, newton_step};
 use super::posterior::RULED_OUT;
 use super::refine::Remainder;
 use super::roles::{Role, physical, roles};
-use super::search::{Peak, TOLERANCE};
+use super::search::{CLOSE, Peak, TOLERANCE};
 use super::widen::{stretch, student};
 use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial, Z95};
 use crate::error::Result;
+use crate::linalg::{dot, moved};
 use crate::options::Purpose;
 use crate::{Options, Warning};
 
@@ -62,23 +65,27 @@ impl Trial {
         Ok(Shape { axes, wide, gradient })
     }
 
-    /// The mode under the priors as they were stated, wherever the data decide.
-    fn estimate(&self, axes: &Axes) -> Result<Vec<f64>> {
+    /// The mode under the priors as they were stated, wherever the data decide. `gradient` is that
+    /// at the peak.
+    fn estimate(&self, axes: &Axes, gradient: &[f64]) -> Vec<f64> {
         let point = &self.peak.point;
         let decided = (0..point.len()).filter(|&i| match self.coordinates.free[i].1 {
             Transform::Logistic { .. } if point[i].abs() > 3.0 => true,
             _ => covariance(axes, i, i) < 0.7,
         });
         let coordinates = &self.coordinates.untilted(decided);
-        let objective = Objective { coordinates, ..self.objective() };
+        let likelihood = moved(gradient, &self.coordinates.prior_gradient(point), -1.0);
+        let gradient = moved(&likelihood, &coordinates.prior_gradient(point), 1.0);
+        let step = newton_step(axes, &gradient);
         let is_quick = point.len() <= 8 && self.work(self.resolution) <= LITTLE_WORK;
+        if !is_quick && dot(&step, &gradient) < CLOSE {
+            return coordinates.values(&moved(point, &step, 1.0));
+        }
         let (steps, tolerance) = if is_quick { (40, 1e-4) } else { (6, TOLERANCE) };
-        let start = Peak {
-            point: point.clone(),
-            value: self.log_likelihood() + coordinates.log_prior(point),
-        };
-        let peak = objective.polish(start, Some(axes.clone()), steps, tolerance);
-        Ok(coordinates.values(&peak.point))
+        let value = self.log_likelihood() + coordinates.log_prior(point);
+        let (objective, start) =
+            (Objective { coordinates, ..self.objective() }, Peak { point: point.clone(), value });
+        coordinates.values(&objective.polish(start, Some(axes.clone()), steps, tolerance).point)
     }
 
     /// Climbs the rival modes, moves to the highest, and keeps those that the data cannot rule out.
@@ -107,7 +114,7 @@ impl Trial {
         }
         // A rival may have taken the peak's place.
         let known = remainder.shape.filter(|_| self.rivals.is_empty());
-        let Shape { axes, mut wide, .. } = known.map_or_else(|| self.shape(), Ok)?;
+        let Shape { axes, mut wide, gradient } = known.map_or_else(|| self.shape(), Ok)?;
         wide.extend(remainder.shifts);
         self.allow_for_few_readings(&axes, &mut wide);
         let physical = physical(&self.study, coordinates);
@@ -120,7 +127,7 @@ impl Trial {
             let Posterior { intervals, sample, .. } = lossy.rearranged(&own, &posterior);
             (posterior.intervals, posterior.sample) = (intervals, sample);
         }
-        posterior.estimate = self.estimate(&axes)?;
+        posterior.estimate = self.estimate(&axes, &gradient);
         self.bound_unseen_levels(&axes, &mut posterior);
         posterior.include(&posterior.estimate.clone());
         // Only where the data say little is the density far from a Gaussian.
@@ -129,10 +136,10 @@ impl Trial {
             (Transform::Level { .. }, variance) => has_time && (0.04..1.0).contains(&variance),
             (_, variance) => variance > 0.01 && physical.len() <= 12,
         };
-        for i in (0..point.len()).filter(skewed) {
-            for end in
-                self.objective().reach(point, self.peak.value, &axes, i).into_iter().flatten()
-            {
+        let reach = |i| (i, self.objective().reach(point, self.peak.value, &axes, i));
+        let skewed = Vec::from_iter((0..point.len()).filter(skewed));
+        for (i, ends) in skewed.into_par_iter().map(reach).collect::<Vec<_>>() {
+            for end in ends.into_iter().flatten() {
                 let mut values = posterior.estimate.clone();
                 let (index, transform) = coordinates.free[i];
                 values[index] = transform.value(end).0;

@@ -156,8 +156,9 @@ impl Trial {
         self.look(&twin, has_slope).map(Some)
     }
 
-    /// What halving would change in each of these directions, and the resolution that calls for.
-    fn survey(&self, directions: &[Direction]) -> Result<(Remainder, Resolution)> {
+    /// What halving would change in each of these directions, the resolution that calls for, and
+    /// where the mode should lie there.
+    fn survey(&self, directions: &[Direction]) -> Result<(Remainder, Resolution, Vec<f64>)> {
         // A model that is itself wrong need not be solved closely, except for its constants.
         let adequate = self.coordinates.len() == 0 || self.whiteness()?.is_adequate();
         let physical = if adequate { physical } else { constants }(&self.study, &self.coordinates);
@@ -189,17 +190,21 @@ impl Trial {
         let scatter = twin.as_ref().map_or(vec![], |twin| changes(twin).1);
         let (mut next, mut remainder) =
             (self.resolution, Remainder { shape, ..Default::default() });
+        let mut mode = self.peak.point.clone();
         for (direction, share, look) in others {
             let (shift, all) = changes(&look);
             let pairs = all.into_iter().zip(scatter.iter().chain(std::iter::repeat(&0.0)));
             let error = pairs.map(|(own, &twin)| beyond(share * own, twin)).fold(0.0, f64::max);
             remainder.error = remainder.error.max(error);
             let shift = Vec::from_iter(shift.into_iter().map(|entry| share * entry));
-            remainder.shifts.extend((dot(&shift, &shift) > 0.0).then_some(shift));
             let finer = self.finer(next, direction).filter(|&finer| self.affords(finer));
-            next = finer.filter(|_| error > ALLOWED).unwrap_or(next);
+            if let Some(finer) = finer.filter(|_| error > ALLOWED) {
+                next = finer;
+                mode.iter_mut().zip(&shift).for_each(|(entry, shift)| *entry += shift);
+            }
+            remainder.shifts.extend((dot(&shift, &shift) > 0.0).then_some(shift));
         }
-        Ok((remainder, next))
+        Ok((remainder, next, mode))
     }
 
     /// The mode on a finer mesh. The `shape` on this one, if known, leads there in a few passes.
@@ -225,13 +230,14 @@ impl Trial {
             return Ok(Remainder::default());
         }
         loop {
-            let (remainder, next) = self.survey(&directions)?;
+            let (remainder, next, mode) = self.survey(&directions)?;
             if next == self.resolution {
                 return Ok(remainder);
             }
             (self.space, self.resolution) = (self.space_at(next)?, next);
-            self.settle(self.peak.point.clone());
-            self.follow(remainder.shape.filter(|_| remainder.error <= 2.0))?;
+            let shape = remainder.shape.filter(|_| remainder.error <= 2.0);
+            self.settle(if shape.is_some() { mode } else { self.peak.point.clone() });
+            self.follow(shape)?;
         }
     }
 }

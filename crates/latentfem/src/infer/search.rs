@@ -18,7 +18,7 @@ pub(crate) const MOST_FOR_CURVATURE: usize = 300;
 /// The search ends this many standard deviations from the mode.
 pub(super) const TOLERANCE: f64 = 0.1;
 /// A gain in log density that is not worth measuring the curvature again for.
-const CLOSE: f64 = 0.5;
+pub(super) const CLOSE: f64 = 0.5;
 /// How far a logarithm may move in one step.
 const LONGEST_STEP: f64 = 2.0;
 
