@@ -70,7 +70,7 @@ impl Table {
             values.iter().any(|value| is_off(value * 1e4, 1e-3))
                 && !values.iter().any(|value| is_off(value * DAY, 0.05))
         };
-        let has_no_unit = header.chars().all(char::is_alphabetic);
+        let has_no_unit = header != "t" && header.chars().all(char::is_alphabetic);
         let formats = if all_within(SERIALS) && is_dated {
             return self.of_serials(column, values);
         } else if all_within(SERIALS) && (header == "timestamp" || has_no_unit && counts_days()) {
@@ -88,9 +88,11 @@ impl Table {
         self.of_wall_clock(column, days.into_iter().map(seconds).collect())
     }
 
-    /// Timestamps that state no zone.
+    /// Timestamps that state no zone, though their header may.
     fn of_wall_clock(&self, column: usize, mut times: Vec<f64>) -> Result<Times> {
-        if let Some(zone) = &self.zone {
+        if let Some(offset) = stamp::zone_in(&self.headers[column]) {
+            times.iter_mut().for_each(|time| *time -= offset);
+        } else if let Some(zone) = &self.zone {
             clocks::to_utc(&mut times, zone)
                 .map_err(|row| Error::SkippedTime(self.cell(row, column)))?;
         } else if let Some(row) = clocks::change(&times) {

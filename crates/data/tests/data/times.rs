@@ -55,6 +55,7 @@ fn the_parts_of_a_time_may_lie_apart() {
         "stamp y\n2024-03-25 14:30:00 1\n",
         "\"Time, GMT+01:00\",y\n2024-03-25 15:30,1\n",
         "Date,y\n45376.6041666667,1\n",
+        "Date GMT+01:00,y\n45376.6458333333,1\n",
     ];
     for file in files {
         assert_eq!(stamps(&read(file).unwrap()).unwrap(), [MOMENT], "{file:?}");
@@ -129,7 +130,11 @@ fn clocks_without_dates_keep_their_order() {
 fn day_counts_under_a_bare_header_are_asked_about() {
     let times = |file: &str| read(file).unwrap().times(0);
     assert_refused(times("time,y\n45362.9166666667,1\n45363.125,2\n"), &["line 2", "\"excel\""]);
-    for file in ["time,y\n45362.9,1\n45363,2\n", "time (d),y\n45362.9166666667,1\n45363,2\n"] {
+    for file in [
+        "time,y\n45362.9,1\n45363,2\n",
+        "t,y\n45362.9666666667,1\n45363,2\n",
+        "time (d),y\n45362.9166666667,1\n45363,2\n",
+    ] {
         assert!(matches!(times(file), Ok(Times::Numbers(times)) if times[1] == 45363.0));
     }
 }

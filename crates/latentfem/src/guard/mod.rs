@@ -167,9 +167,13 @@ fn fit_guarded(
     if let Some(plain) = plain {
         return trial.beside(plain, clean, options);
     }
-    let trial = trial.shared_with_drift(options)?;
+    let shared = trial.shared_with_drift(options)?;
+    let (is_shared, trial) = (shared.is_some(), shared.unwrap_or(trial));
     let clean = clean.adding(&trial.study.evidence.additions)?;
-    let inference = Ladder::new(&clean).ascend(trial, true, options)?;
+    let mut inference = Ladder::new(&clean).ascend(trial, true, options)?;
+    if is_shared {
+        lone::open_levels(clean.problem(), &mut inference.posterior);
+    }
     Ok((inputs::with_noisy_boundaries(clean, &inference)?, inference))
 }
 

@@ -225,6 +225,8 @@ fn rows_by_name(names: Vec<String>, wanted: &[String]) -> IndexMap<String, Vec<u
         .into_iter()
         .enumerate()
         .for_each(|(row, name)| written.entry(name).or_default().push(row));
+    // `Ts` and `T_s` may well be two sensors.
+    let plain = |name: &str| Vec::from_iter(name.split('_').map(plain));
     let meant: IndexMap<_, _> = wanted.iter().map(|name| (plain(name), name)).collect();
     let mut sensors = IndexMap::<_, Vec<_>>::new();
     for (name, rows) in written {

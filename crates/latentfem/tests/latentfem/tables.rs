@@ -86,6 +86,14 @@ fn a_sensors_name_may_change_its_case() {
 }
 
 #[test]
+fn a_sensor_whose_name_has_an_underscore_more_is_another() {
+    let rows = |m, a, b| format!("{0},a,{a}\n{0},a_,99\n{0},b,{1}\n", 60 * m, cell(b));
+    let data =
+        format!("[data.d]\nfile = 'd.csv'\nlong = {{ names = 'id', values = 'v' }}\n{SENSORS}");
+    assert_same_fit(Folder::new().write("d.csv", lines("t,id,v\n", rows)), &data);
+}
+
+#[test]
 fn a_matrix_over_times_and_places_either_way_round() {
     let (folder, readings) = (Folder::new(), readings());
     let by_time = Vec::from_iter(readings.iter().flat_map(|&(_, a, b)| [a, b.unwrap_or(f64::NAN)]));
