@@ -5,13 +5,13 @@ mod whole;
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{Cursor, Read, Seek};
+use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 use latentfem_pinn::Solution;
-use seal::{Seal, Sum};
+use seal::{Seal, Sum, Summing};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -81,8 +81,14 @@ fn unpack<T: DeserializeOwned>(folder: &Path, name: &str, bytes: &[u8]) -> Resul
     T::deserialize(&mut input).map_err(Error::not_a_run(folder, name))
 }
 
-fn pack(value: &impl Serialize) -> Vec<u8> {
-    rmp_serde::to_vec_named(value).expect("a run is plain data")
+/// Straight into the file, since the readings may be most of the memory in use.
+fn pack(value: &impl Serialize, file: impl Write) -> io::Result<Sum> {
+    let mut file = BufWriter::with_capacity(1 << 16, Summing::new(file));
+    rmp_serde::encode::write_named(&mut file, value).map_err(|error| match error {
+        rmp_serde::encode::Error::InvalidValueWrite(cause) => cause.into(),
+        other => io::Error::other(other),
+    })?;
+    Ok(file.into_inner()?.sum())
 }
 
 impl SavedRun {
@@ -169,10 +175,11 @@ impl SavedRun {
             }
             _ => Sum::of(&[]),
         };
-        let (readings, state) = (put(READINGS, &pack(self.evidence()?))?, pack(self));
-        let seal = Seal { state: Sum::of(&state), readings, weights };
+        let (evidence, mut readings) = (self.evidence()?, Sum::of(&[]));
+        store.write(READINGS, |file| pack(evidence, file).map(|sum| readings = sum))?;
         store.write(STATE, |file| {
-            [state, seal.bytes()].iter().try_for_each(|part| file.write_all(part))
+            let state = pack(self, &mut *file)?;
+            file.write_all(&Seal { state, readings, weights }.bytes())
         })
     }
 

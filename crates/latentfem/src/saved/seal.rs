@@ -2,6 +2,8 @@
 //!
 //! They follow the state in its file, as one more MessagePack value. The earliest runs have none.
 
+use std::io::{self, Write};
+
 /// The head of a binary value of 17 bytes, and the first five of those.
 const MARK: &[u8] = b"\xc4\x11crc32";
 
@@ -21,6 +23,29 @@ pub(super) struct Sum([u8; 4]);
 impl Sum {
     pub fn of(bytes: &[u8]) -> Self {
         Self(crc32fast::hash(bytes).to_le_bytes())
+    }
+}
+
+/// Sums what is written through it.
+pub(super) struct Summing<W>(W, crc32fast::Hasher);
+
+impl<W> Summing<W> {
+    pub fn new(file: W) -> Self {
+        Self(file, crc32fast::Hasher::new())
+    }
+
+    pub fn sum(self) -> Sum {
+        Sum(self.1.finalize().to_le_bytes())
+    }
+}
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&count| self.1.update(&bytes[..count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
