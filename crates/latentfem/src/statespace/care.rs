@@ -58,9 +58,18 @@ impl Care {
             Aim::Likelihood => (512, 1.0),
             _ => (if Explicit::suits(study) { 8192 } else { 2048 }, 0.1),
         };
+        let members = (numbers / size).clamp(MEMBERS[0], MEMBERS[1]);
+        // A few members give each state's spread, but not the covariances that a reading needs.
+        let is_ample = members >= 2 * size;
+        let crossed = |record: &Record| {
+            let (mut gaps, forecast) = stops(record);
+            gaps.retain(|_| is_ample);
+            gaps.extend((aim != Aim::Likelihood && !forecast.is_empty()).then_some(forecast));
+            gaps
+        };
         Self {
-            stops: records.iter().filter(|_| is_sampled).map(|own| stops(own, aim)).collect(),
-            members: (numbers / size).clamp(MEMBERS[0], MEMBERS[1]),
+            stops: records.iter().filter(|_| is_sampled).map(crossed).collect(),
+            members,
             bend,
             shadows,
             guided: is_guided.then(|| (4000 / size).clamp(GUIDED[0], GUIDED[1])),
@@ -73,8 +82,9 @@ impl Care {
     }
 }
 
-/// The stops that lead from one reading to the next, where some have none or the wait is long.
-fn stops(record: &Record, aim: Aim) -> Vec<Range<usize>> {
+/// The stops that lead from one reading to the next, where some have none or the wait is long,
+/// and those after the last reading.
+fn stops(record: &Record) -> (Vec<Range<usize>>, Range<usize>) {
     let usual = usual_interval(std::slice::from_ref(record)).unwrap_or(f64::INFINITY);
     let is_read = |stop: usize| record.values[record.at(stop)].iter().any(|value| !value.is_nan());
     let (mut gaps, mut first, mut since) = (vec![], 0, record.start);
@@ -83,7 +93,5 @@ fn stops(record: &Record, aim: Aim) -> Vec<Range<usize>> {
         gaps.extend((stop > first || time - since > LONG * usual).then_some(first..stop + 1));
         (first, since) = (stop + 1, time);
     }
-    let forecast = first..record.times.len();
-    gaps.extend((aim != Aim::Likelihood && !forecast.is_empty()).then_some(forecast));
-    gaps
+    (gaps, first..record.times.len())
 }
