@@ -79,8 +79,8 @@ class Page:
             "Ended in an error": [
                 title for title, text in self.texts.items() if INCOMPLETE in text
             ],
-            f"Not measured at commit {self.code}": [
-                title for title, text in self.texts.items() if f"at commit {self.code}," not in text
+            "Not measured by this command": [
+                title for title, text in self.texts.items() if " at commit " not in text
             ],
         }.items():
             parts += [f"{fault}: {', '.join(map(link, titles))}."] if titles else []

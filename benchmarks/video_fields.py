@@ -45,7 +45,8 @@ def waves(
     turn = np.exp(0.5j * constants["b"] * k**3 * dt)
 
     def rate(modes: Array) -> Array:
-        return -0.5j * constants["a"] * k * np.fft.rfft(np.fft.irfft(modes) ** 2)
+        # Shorter waves hold nothing, and would resonate with the step.
+        return -0.5j * constants["a"] * k * (k < 35) * np.fft.rfft(np.fft.irfft(modes) ** 2)
 
     for step in range(50 * FRAMES):
         if step % 50 == 0:

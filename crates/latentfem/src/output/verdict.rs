@@ -23,7 +23,7 @@ const FORECAST_ERRORS: [f64; 2] = [0.75, 1.5];
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
 /// What each warning means for the result. Any other calls for care.
-const CONCERNS: [(&str, Trust, &str); 30] = [
+const CONCERNS: [(&str, Trust, &str); 32] = [
     ("model-does-not-fit", Trust::Distrust, "the model does not fit the readings"),
     ("poor-forecast", Trust::Distrust, "the model does not predict the footage"),
     ("noise-absorbs-physics", Trust::Distrust, "the noise is doing the equation's work"),
@@ -45,6 +45,8 @@ const CONCERNS: [(&str, Trust, &str); 30] = [
     ("several-modes", Trust::Caution, "another answer fits as well"),
     ("unanchored", Trust::Caution, "the video does not fix the field's sign and scale"),
     ("failing-sensor", Trust::Caution, "a sensor is failing"),
+    ("few-sensors", Trust::Caution, "the sensors are too few to check each other"),
+    ("late-readings", Trust::Caution, "some readings came too late to be used"),
     // The evidence speaks of these, or they do not bear on the result.
     ("unchecked", Trust::Unchecked, ""),
     ("short-footage", Trust::Unchecked, ""),
