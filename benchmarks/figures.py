@@ -58,7 +58,7 @@ MINUTES: dict[Section, float] = {
     measured.flume: 1,
     measured.cells: 0.5,
     scale.scale: 1.7,
-    video_fields.filmed_fields: 3,
+    video_fields.filmed_fields: 4.5,
     from_python.python: 1.3,
     reading.reading: 1.3,
     elements.pinned: 0,

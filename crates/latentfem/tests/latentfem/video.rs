@@ -96,7 +96,7 @@ fn assert_near(outcome: &Outcome, name: &str, truth: f64) {
 #[test]
 fn solitons_give_the_constants_of_their_equation() {
     let folder = Folder::new();
-    let fitted = example(&folder, "kdv-video", &["method.video.epochs=150"]);
+    let fitted = example(&folder, "kdv-video", &["method.video.epochs=150", "method.cells=24"]);
     for (name, truth) in [("a", 6.0), ("b", 0.025)] {
         assert_near(&fitted, name, truth);
     }
