@@ -173,13 +173,13 @@ impl Request<'_> {
         let (probes, readings) = (self.wanted.probes, self.readings(stop));
         let Results { estimates, keep, row } = results;
         row.clear();
-        for run in 0..self.problem.runs.len() {
+        for (run, means) in estimates.reading_means.iter_mut().enumerate() {
             let mean =
                 |probe: &Probe| probe.iter().map(|&(i, h)| h * state.row(i)[run]).sum::<f64>();
             row.extend(probes.iter().map(mean));
             for reading in readings.clone() {
                 let sensor = self.problem.sensor(reading);
-                estimates.reading_means[run][reading] = mean(&sensor.probe) + sensor.offset;
+                means[reading] = mean(&sensor.probe) + sensor.offset;
             }
         }
         let (of_probes, of_readings) = variances.split_at(probes.len().min(variances.len()));

@@ -140,12 +140,10 @@ impl Draws<'_> {
     ) -> Vec<T> {
         let (nets, mut found) = (&self.solution.nets, vec![]);
         let mut members = vec![vec![]; nets.len()];
+        let time = |net: &Net, index: usize| points.coordinates[net.frame.axes][index];
         for index in 0..points.len() {
-            let is_past = |net: &Net| {
-                net.frame
-                    .time()
-                    .is_some_and(|own| own.high < points.coordinates[net.frame.axes][index])
-            };
+            let is_past =
+                |net: &Net| net.frame.time().is_some_and(|own| own.high < time(net, index));
             members[nets.partition_point(is_past).min(nets.len() - 1)].push(index);
         }
         for (net, members) in nets.iter().zip(members).filter(|(_, members)| !members.is_empty()) {

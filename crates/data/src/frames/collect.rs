@@ -33,7 +33,7 @@ pub(super) fn collect(
                 Event::Picture(picture) => collector.add(file, &picture, picture.size, false),
                 Event::Scaled(picture, source) => collector.add(file, &picture, source, true),
                 Event::Times(times) => {
-                    collector.times = Some(times).filter(|_| reel.sources.len() == 1);
+                    collector.times = (reel.sources.len() == 1).then_some(times);
                     Ok(())
                 }
                 Event::EndOfRun(run) => {

@@ -35,7 +35,7 @@ fn slope_error(
     let gradient = widen(&gradient[range]);
     let found = dot(&gradient, &direction);
     let tolerance = 2e-4 * dot(&gradient, &gradient).sqrt() + 1e-7 * ahead.abs() + 1e-5;
-    Some((found, expected)).filter(|_| found.is_nan() || (found - expected).abs() > tolerance)
+    (found.is_nan() || (found - expected).abs() > tolerance).then_some((found, expected))
 }
 
 fn check_encoder(mut case: Case, trace: &mut Trace) {
