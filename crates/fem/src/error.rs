@@ -195,7 +195,7 @@ impl Cause {
 }
 
 impl Fault {
-    pub fn at(self, place: &Place) -> Box<Error> {
+    pub(crate) fn at(self, place: &Place) -> Box<Error> {
         Box::new(Error { place: place.clone(), fault: self })
     }
 }

@@ -28,7 +28,7 @@ pub struct System {
     pub problem: Problem,
     pub element: Element,
     /// The mesh, unless the domain is a box.
-    pub file: Option<Arc<Mesh>>,
+    pub(crate) file: Option<Arc<Mesh>>,
     /// That mesh, or a box of a few cells.
     pub(crate) coarsest: Arc<Mesh>,
     /// One for each component that is not `[random]`; those come last.

@@ -191,7 +191,7 @@ impl Expr {
 }
 
 impl Affine {
-    pub fn map(&self, change: impl Fn(&Expr) -> Expr) -> Self {
+    fn map(&self, change: impl Fn(&Expr) -> Expr) -> Self {
         let terms = self.terms.iter().map(|(symbol, term)| (*symbol, change(term)));
         let terms = terms.filter(|(_, term)| !term.is_zero()).collect();
         Self { constant: change(&self.constant), terms }
@@ -201,7 +201,7 @@ impl Affine {
         self.terms.iter().map(|(symbol, term)| term * *symbol).sum::<Expr>() + &self.constant
     }
 
-    pub fn plus(mut self, other: Self) -> Self {
+    fn plus(mut self, other: Self) -> Self {
         self.constant += other.constant;
         for (symbol, term) in other.terms {
             let sum = self.terms.remove(&symbol).unwrap_or_default() + term;

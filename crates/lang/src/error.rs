@@ -18,7 +18,7 @@ impl Place {
         Self { key: [&self.key[..], &[part.to_string()]].concat(), span: None }
     }
 
-    pub fn within(&self, span: Range<usize>) -> Self {
+    pub(crate) fn within(&self, span: Range<usize>) -> Self {
         Self { key: self.key.clone(), span: Some(span) }
     }
 }
@@ -74,7 +74,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn at(self, place: &Place) -> Error {
+    pub(crate) fn at(self, place: &Place) -> Error {
         Error { place: place.clone(), fault: Box::new(self) }
     }
 

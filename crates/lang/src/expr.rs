@@ -211,7 +211,7 @@ impl Expr {
         Op::Max.apply(self, other.into())
     }
 
-    pub fn min(self, other: impl Into<Self>) -> Self {
+    pub(crate) fn min(self, other: impl Into<Self>) -> Self {
         -(-self).max(-other.into())
     }
 

@@ -11,7 +11,7 @@ pub type Point = [f64; 3];
 pub struct Problem {
     pub axes: Vec<Axis>,
     /// The names of the mesh's regions.
-    pub regions: Vec<String>,
+    pub(crate) regions: Vec<String>,
     /// `domain.t`.
     pub span: Option<[f64; 2]>,
     /// Whether the equations use `next` in place of time derivatives.

@@ -54,7 +54,7 @@ impl Derivative {
 pub struct Kinds(u8);
 
 impl Kinds {
-    pub const NONE: Self = Self(0);
+    pub(crate) const NONE: Self = Self(0);
     pub const SPACE: Self = Self(1);
     pub const TIME: Self = Self(2);
     pub const RUN: Self = Self(4);
@@ -66,7 +66,7 @@ impl Kinds {
     /// No symbol, but a call of `step`.
     pub const JUMP: Self = Self(128);
 
-    pub fn meets(self, other: Self) -> bool {
+    pub(crate) fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 

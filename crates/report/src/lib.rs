@@ -30,7 +30,6 @@ pub use clock::Clock;
 pub use content::*;
 pub use detail::spread;
 pub use number::number;
-pub use page::LARGEST_PAGE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

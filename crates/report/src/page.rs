@@ -8,12 +8,12 @@ use crate::{Answer, Block, Clock, Equations, Error, Level, MathMl, Notice, Page,
 use crate::{chart, map, player};
 
 /// No page has this many bytes.
-pub const LARGEST_PAGE: usize = 9_000_000;
+const LARGEST_PAGE: usize = 9_000_000;
 /// The characters of one text, at full detail.
 const LONGEST_TEXT: usize = 1 << 15;
 
 impl Page {
-    /// The whole page as one HTML document, in less detail if it would reach [`LARGEST_PAGE`].
+    /// The whole page as one HTML document, in less detail if it would reach 9 MB.
     pub fn render(&self) -> Result<String, Error> {
         let mut detail = Detail::default();
         // This ends, because after 16 halvings no text and no list is left.
