@@ -102,7 +102,7 @@ fn without_padding(name: &str) -> String {
     let mut letters = name.chars().peekable();
     let digit = |c: char| c.is_ascii_digit();
     while let Some(letter) = letters.next() {
-        let in_number = plain.strip_suffix('.').unwrap_or(&plain).ends_with(digit);
+        let in_number = plain.trim_suffix('.').ends_with(digit);
         if letter != '0' || in_number || !letters.peek().is_some_and(|&next| digit(next)) {
             plain.push(letter);
         }

@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let stepping = Stepping { scheme: Scheme::CrankNicolson, dt: 0.05, damped_start: false };
     let mut stepper = dynamics.bind(&[], 0);
     let (mut state, mut root) = stepper.start(0.0, 0)?;
-    let mut block = Vec::from_iter((0..state.len() * COLUMNS).map(|i| (i % 7) as f64));
+    let mut block = Vec::from_fn(state.len() * COLUMNS, |i| (i % 7) as f64);
     lap();
     for tick in &dynamics.space().timeline(0.0, &[0.3], stepping, false).ticks {
         stepper.linearise(tick, &mut state, &mut block, COLUMNS)?;

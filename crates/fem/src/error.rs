@@ -137,7 +137,7 @@ fn show(point: &Point) -> String {
 
 /// A step that could not be taken, however it was cut.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the solve failed{}: {cause}; {}", .time.map_or(String::new(), |t| format!(" at t = {}", t as f32)), .cause.remedy(*.has_mesh))]
+#[error("the solve failed{}: {cause}; {}", .time.map_or_default(|t| format!(" at t = {}", t as f32)), .cause.remedy(*.has_mesh))]
 pub struct Failure {
     /// None in a steady problem.
     pub time: Option<f64>,

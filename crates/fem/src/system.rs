@@ -80,7 +80,7 @@ impl System {
             |expr: &Expr| problem.expand(expr).affine(Kinds::FIELD | Kinds::NOISE).is_some();
         let is_affine = problem.laws().all(|law| is_affine(&law.expr));
         let start = |(component, &order)| Start::of(&problem, component, order, !is_affine);
-        let jumps = Vec::from_iter((0..problem.axes.len()).map(|axis| jumps(&problem, axis)));
+        let jumps = Vec::from_fn(problem.axes.len(), |axis| jumps(&problem, axis));
         let coarsest = || Mesh::grid(&problem.axes, 4, &jumps).into();
         let mut system = Self {
             starts: orders.iter().enumerate().map(start).collect::<Result<_>>()?,

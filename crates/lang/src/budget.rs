@@ -24,5 +24,5 @@ pub(crate) fn note(cost: usize) {
 
 pub(crate) fn spend(cost: usize) -> Result<(), Fault> {
     note(cost);
-    if SPENT.get() > MOST { Err(Fault::TooLarge("8 million operations in all")) } else { Ok(()) }
+    (SPENT.get() <= MOST).ok_or(Fault::TooLarge("8 million operations in all"))
 }

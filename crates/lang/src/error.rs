@@ -99,7 +99,7 @@ pub fn choices<S: AsRef<str>>(name: &str, known: &[S]) -> String {
         length <= LONGEST_COMPARED && distance(other) * 3 <= length
     };
     let nearest = known.iter().copied().filter(near).min_by_key(distance);
-    let guess = nearest.map_or(String::new(), |near| format!("did you mean `{near}`? "));
+    let guess = nearest.map_or_default(|near| format!("did you mean `{near}`? "));
     let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
     // A logger's headers may hold commas of their own.
     let quote = if known.iter().any(|name| name.contains(',')) { "`" } else { "" };

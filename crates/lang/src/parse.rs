@@ -97,12 +97,12 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, token: &str, wanted: &'static str) -> Result<(), Error> {
-        if self.eat(token) { Ok(()) } else { Err(self.fail(Fault::Expected(wanted))) }
+        self.eat(token).ok_or_else(|| self.fail(Fault::Expected(wanted)))
     }
 
     fn finish(&mut self) -> Result<(), Error> {
         let wanted = "an operator or the end (write 2*x for 2x, and 0.5 for 0,5)";
-        if self.rest().is_empty() { Ok(()) } else { Err(self.fail(Fault::Expected(wanted))) }
+        self.rest().is_empty().ok_or_else(|| self.fail(Fault::Expected(wanted)))
     }
 
     fn since(&self, start: usize, form: Form) -> Syntax {

@@ -26,7 +26,7 @@ const OPTIONS: [(&str, &str); 4] = [
 pub fn explained(problem: &Problem, error: Error) -> PyErr {
     let reword = |message: String, (option, own)| message.replace(option, own);
     let message = OPTIONS.into_iter().fold(problem.explain(&error), reword);
-    let message = message.strip_prefix("error: ").unwrap_or(&message).to_owned();
+    let message = message.trim_prefix("error: ").to_owned();
     match error.exit_status() {
         2 => InputError::new_err(message),
         _ => ComputationError::new_err(message),

@@ -23,5 +23,5 @@ impl Detail {
 /// At most `most` indices below `count`, evenly spaced from the first to the last.
 pub fn spread(count: usize, most: usize) -> Vec<usize> {
     let kept = count.min(most);
-    (0..kept).map(|index| index * (count - 1) / (kept - 1).max(1)).collect()
+    Vec::from_fn(kept, |index| index * (count - 1) / (kept - 1).max(1))
 }

@@ -10,7 +10,7 @@ impl Table {
         let rows = detail.first(&self.rows);
         let width = rows.iter().chain([&self.header]).map(|row| detail.first(row).len());
         let width = width.max().unwrap_or_default();
-        let numeric: Vec<bool> = (0..width).map(|column| self.is_numeric(column)).collect();
+        let numeric = Vec::from_fn(width, |column| self.is_numeric(column));
         let cells = |row: &Vec<String>| -> Value {
             let text = |column: usize| row.get(column).map_or("", String::as_str);
             (0..width).map(|i| context! { text => text(i), numeric => numeric[i] }).collect()

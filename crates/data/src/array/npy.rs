@@ -29,7 +29,7 @@ pub(super) fn array(
     // Before version 3 the header is in Latin-1.
     let header: String = match start[6] {
         1 | 2 => header.iter().map(|&byte| char::from(byte)).collect(),
-        _ => String::from_utf8_lossy(&header).into_owned(),
+        _ => String::from_utf8_lossy_owned(header),
     };
 
     let value = |key| header.split_once(key).map(|(_, rest)| rest.trim_start());

@@ -81,7 +81,7 @@ fn parse(cell: &str, mark: u8) -> Option<f64> {
 
 /// Parses after dropping thousands separators and replacing other marks, signs and exponents.
 fn respell(cell: &str, mark: char) -> Option<f64> {
-    let unsigned = cell.strip_prefix(['-', '−', '+']).unwrap_or(cell);
+    let unsigned = cell.trim_prefix(['-', '−', '+']);
     let is_grouping =
         |c| c != mark && matches!(c, '.' | ',' | ' ' | '\'' | '’' | '\u{a0}' | '\u{202f}');
     let end = unsigned.find(|c: char| !c.is_ascii_digit() && !is_grouping(c));

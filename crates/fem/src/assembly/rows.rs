@@ -126,7 +126,7 @@ impl Rows {
             }
         };
         let mut rows = Self {
-            classes: (0..space.size).map(class).collect(),
+            classes: Vec::from_fn(space.size, class),
             displaced: vec![false; space.size],
             folds: HashMap::new(),
             links: vec![],

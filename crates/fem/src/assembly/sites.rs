@@ -87,8 +87,7 @@ impl Sites {
 /// The sites' weights in each node's coefficient.
 fn shares(space: &Space) -> Vec<Probe> {
     let basis = &space.basis;
-    let mut shares =
-        Vec::from_iter((0..basis.count()).map(|node| vec![(node / basis.stride, 1.0)]));
+    let mut shares = Vec::from_fn(basis.count(), |node| vec![(node / basis.stride, 1.0)]);
     for cell in (0..basis.mesh.cells.len()).filter(|_| basis.stride == 2) {
         for end in 0..2 {
             let slope = basis.slope(cell, basis.mesh.points[cell + end][0]).into_iter();

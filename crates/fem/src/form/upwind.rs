@@ -75,7 +75,7 @@ impl Transport {
 /// Unless it is `asked` for, this leaves alone a smooth linear wave on a ring, which has no layer to
 /// ring at, and a steady equation with no diffusion, whose sign does not show its direction.
 pub(crate) fn stabilise(system: &mut System, asked: bool) {
-    let all = Vec::from_iter((0..system.equations.len()).map(|own| Transport::new(system, own)));
+    let all = Vec::from_fn(system.equations.len(), |own| Transport::new(system, own));
     let axes = &system.problem.axes;
     let is_smooth = !system.each_start().any(|start| start.2.formula.has(Kinds::JUMP));
     let is_plain = axes.len() == 1 && axes[0].periodic && system.is_affine && is_smooth;
@@ -98,7 +98,7 @@ pub(crate) fn stabilise(system: &mut System, asked: bool) {
                 pairs().filter_map(|(i, j)| Some(speed(i, axis, j)? * speed(j, axis, i)?));
             products.sum::<Expr>().call(Function::Abs)
         };
-        let squares = Vec::from_iter((0..axes.len()).map(square));
+        let squares = Vec::from_fn(axes.len(), square);
         if is_spared && !asked || squares.iter().all(Expr::is_zero) {
             continue;
         }

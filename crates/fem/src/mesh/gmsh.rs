@@ -74,7 +74,7 @@ struct Reader<'a> {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Listing> {
-    let rest = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    let rest = bytes.trim_prefix(b"\xef\xbb\xbf");
     let (listing, entities) = Default::default();
     let mut reader =
         Reader { rest, section: String::new(), binary: None, swapped: false, listing, entities };

@@ -36,7 +36,7 @@ impl Welded {
             let wraps = (0..3).filter(|&axis| periodic[axis] && ranks[axis][point] > 0).count();
             (axes.map(|axis| level(axis, point)), wraps as u32, point as u32)
         };
-        let mut keys = Vec::from_iter((0..given.len()).map(keyed));
+        let mut keys = Vec::from_fn(given.len(), keyed);
         keys.sort_unstable();
         let mut welded = Self { points: vec![], numbers: vec![0; given.len()] };
         for same in keys.chunk_by(|a, b| a.0 == b.0) {

@@ -166,7 +166,7 @@ impl Modes {
     pub fn sketch(&self, count: usize, width: usize, salt: usize) -> Self {
         let (modes, hasher) = (self.shares.len(), BuildHasherDefault::<DefaultHasher>::default());
         let sign = |at: usize| if hasher.hash_one((salt, at)) % 2 == 0 { 1.0 } else { -1.0 };
-        let weights = Vec::from_iter((0..modes * width).map(|at| sign(at) / (width as f64).sqrt()));
+        let weights = Vec::from_fn(modes * width, |at| sign(at) / (width as f64).sqrt());
         let sites = if self.is_local { modes } else { self.values.len() / modes };
         let (mut values, mut own) = (vec![0.0; sites * width], vec![0.0; modes]);
         for (site, sums) in values.chunks_mut(width).enumerate() {

@@ -80,7 +80,7 @@ impl<'a> Solver<'a> {
         let largest = |row| {
             values[pattern.row(row)].iter().fold(f64::MIN_POSITIVE, |most, own| own.abs().max(most))
         };
-        self.scales = (0..nodal).map(|row| largest(row).recip()).collect();
+        self.scales = Vec::from_fn(nodal, |row| largest(row).recip());
         if self.pivoted.take().is_none() || !like {
             self.fronts.resize(order.root.storage, 0.0);
             order.root.factor(

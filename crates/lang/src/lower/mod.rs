@@ -97,8 +97,7 @@ enum Role {
 }
 
 fn check_length(name: &str, place: &Place) -> Result<(), Error> {
-    let fits = name.len() <= LONGEST_NAME;
-    if fits { Ok(()) } else { Err(Fault::TooLarge("500 bytes in a name").at(place)) }
+    (name.len() <= LONGEST_NAME).ok_or_else(|| Fault::TooLarge("500 bytes in a name").at(place))
 }
 
 impl Lowering<'_> {

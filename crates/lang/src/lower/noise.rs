@@ -125,7 +125,7 @@ impl Lowering<'_> {
         let value = value.map(|item| {
             item.substitute(Kinds::NOISE, &mut |symbol| {
                 let Symbol::Noise { source, element } = symbol else { return None };
-                let index = element.map_or(String::new(), |element| format!("[{element}]"));
+                let index = element.map_or_default(|element| format!("[{element}]"));
                 let level =
                     levels.entry(name(source)? + &index).or_insert_with_key(|name: &String| {
                         self.add_unknown(name.clone(), Prior::NoiseLevel)
@@ -138,7 +138,7 @@ impl Lowering<'_> {
 
     pub(super) fn room_for_unknowns(&self, more: usize) -> Result<(), Fault> {
         let fits = self.problem.unknowns.len() + more <= 100_000;
-        if fits { Ok(()) } else { Err(Fault::TooLarge("100,000 unknowns")) }
+        fits.ok_or(Fault::TooLarge("100,000 unknowns"))
     }
 
     pub(super) fn add_unknown(&mut self, name: String, prior: Prior) -> Expr {

@@ -106,7 +106,7 @@ fn malformed_frames_are_hidden_and_none_is_an_error() {
     let decoded = decode(&Animation { frames, seconds_per_frame: f64::NAN });
     assert_colour(decoded[0].buffer(), (2, 1), [203, 213, 228]);
     assert_colour(decoded[1].buffer(), (2, 1), [255; 3]);
-    assert!(matches!(Animation::default().gif(), Err(Error::NoFrames)));
+    std::assert_matches!(Animation::default().gif(), Err(Error::NoFrames));
 }
 
 #[test]
