@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::staging::clear_abandoned;
 use super::{RUN_FILES, Staging, Store, handover};
 use crate::SavedRun;
 use crate::error::{Error, Result};
@@ -43,7 +44,12 @@ impl Destination {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Error::writing(given)(error),
             _ => Error::reading(given)(error),
         })?;
-        Ok(Self { path, staging, replace, turn: None })
+        let destination = Self { path, staging, replace, turn: None };
+        // A fit that was killed may have staged further up, before its checkpoint made the folders.
+        if destination.checkpoint().exists() {
+            destination.staging.near().ancestors().skip(1).for_each(clear_abandoned);
+        }
+        Ok(destination)
     }
 
     /// Opens the run that the new one will follow. If that is also the run to be replaced, others

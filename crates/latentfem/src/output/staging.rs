@@ -1,5 +1,5 @@
 //! A hidden folder for files that are not yet whole. One that a killed process left is cleared
-//! when the next is made near it.
+//! when the next is made beside it.
 //!
 //! Its owner holds a lock on a file in it, which the system releases however the process ends.
 
@@ -18,7 +18,7 @@ pub(crate) struct Staging {
 
 impl Staging {
     pub fn new(near: &Path) -> io::Result<Self> {
-        near.ancestors().for_each(clear_abandoned);
+        clear_abandoned(near);
         loop {
             let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(near)?.keep();
             match claim(&folder) {
@@ -65,7 +65,7 @@ fn clear(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn clear_abandoned(parent: &Path) {
+pub(super) fn clear_abandoned(parent: &Path) {
     let is_staging = |entry: &fs::DirEntry| {
         entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.file_type().is_ok_and(|kind| kind.is_dir())

@@ -91,6 +91,23 @@ fn a_command_leaves_alone_the_files_that_a_living_rival_has_staged() {
 }
 
 #[test]
+fn what_a_killed_fit_staged_is_cleared_beside_the_run_and_above_its_checkpoint() {
+    let folder = Folder::new();
+    let left = [".latentfem-staging-a", "runs/.latentfem-staging-b"];
+    for name in left {
+        std::fs::create_dir_all(folder.path(name).join("contents")).unwrap();
+        folder.write(&format!("{name}/owner"), "");
+    }
+    let remaining = || {
+        latentfem::Destination::new(folder.path("runs/one"), false).unwrap();
+        left.map(|name| folder.path(name).exists())
+    };
+    assert_eq!(remaining(), [true, false]);
+    folder.write("runs/one.checkpoint", "");
+    assert_eq!(remaining(), [false, false]);
+}
+
+#[test]
 fn predictions_give_each_reading_its_date_and_keep_names_as_text() {
     let (folder, rows) = (Folder::new(), 0..1500);
     let date = |row| format!("2026-05-01 00:{:02}:{:02}", row / 60, row % 60);
