@@ -24,7 +24,8 @@ pub enum Error {
     NoRows { file: PathBuf },
     #[error(
         "{file}, line {line}: {found} values where the table has {expected} columns. Mend the \
-         line: write NaN for a missing value, and put quotes around one that holds the separator"
+         line: write NaN for a missing value, put quotes around one that holds the separator, or \
+         put # before a line that holds no readings"
     )]
     Ragged { file: PathBuf, line: usize, found: usize, expected: usize },
     #[error(

@@ -15,6 +15,6 @@ pub use array::{NpzWriter, read_npz, write_npy};
 pub use error::{Cell, Error};
 pub use files::{locate, read_text, sha256};
 pub use frames::{Clip, FrameOptions, Frames, read_frames};
-pub use names::plain;
+pub use names::{is_illegible, plain};
 pub use origin::{Arrays, Data};
 pub use table::{Table, TableOptions, Times, date, read_table, seconds_of};

@@ -34,3 +34,8 @@ pub(crate) fn check_frames(path: &Path, count: usize) -> Result<()> {
 pub(crate) fn is_mostly_padding(cells: u64, written: usize) -> bool {
     cells > 100 * written as u64 + (1 << 23)
 }
+
+/// The cells, blank or not, of a workbook whose sheets are all held from corner to corner.
+pub(crate) fn most_laid_out(written: usize) -> usize {
+    10 * written + (1 << 22)
+}

@@ -21,7 +21,7 @@ pub(crate) fn composed(name: &str) -> String {
 }
 
 /// Whether some of it was not UTF-8.
-pub(crate) fn is_illegible(name: &str) -> bool {
+pub fn is_illegible(name: &str) -> bool {
     name.contains(char::REPLACEMENT_CHARACTER)
 }
 
@@ -34,10 +34,13 @@ pub(crate) fn find(wanted: &str, names: &[String]) -> Option<usize> {
     })
 }
 
-fn could_be(name: &str, other: &str) -> bool {
-    if !is_illegible(name) && !is_illegible(other) {
-        return plain(name) == plain(other);
-    }
-    plain(&name.replace(|c: char| !c.is_ascii(), "?"))
-        == plain(&other.replace(|c: char| !c.is_ascii(), "?"))
+fn could_be(name: &str, wanted: &str) -> bool {
+    plain(name) == if is_illegible(name) { plain(&without_signs(wanted)) } else { plain(wanted) }
+}
+
+/// A name as it reads once the signs of its unit are lost. Any other lost character may be just
+/// what sets two names apart.
+fn without_signs(name: &str) -> String {
+    let (label, unit) = name.split_at(name.find(['(', '[']).unwrap_or(name.len()));
+    label.replace('°', "\u{fffd}") + &unit.replace(['°', 'µ', 'μ', '²', '³'], "\u{fffd}")
 }

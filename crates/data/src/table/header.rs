@@ -33,11 +33,11 @@ const UNITS: &[&str] = &[
 /// "t", "t (s)", "Time [s]", "elapsed_ms"; but not "T", "t_air" or "lifetime".
 pub(super) fn reads_as_time(header: &str) -> bool {
     let lower = header.to_lowercase();
-    let words: Vec<&str> =
-        lower.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).collect();
+    let parts = |c: char| !c.is_alphanumeric() && c != char::REPLACEMENT_CHARACTER;
+    let words: Vec<&str> = lower.split(parts).filter(|w| !w.is_empty()).collect();
     match words[..] {
         ["t"] => header.contains('t'),
-        ["t", unit] => TIME_UNITS.contains(&unit),
+        ["t", unit] => TIME_UNITS.contains(&&*unit.replace(char::REPLACEMENT_CHARACTER, "µ")),
         _ => words.iter().take(2).any(|word| TIME_WORDS.contains(word)),
     }
 }

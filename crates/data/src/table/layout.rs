@@ -6,6 +6,7 @@ use super::header;
 use super::number::{self, is_missing, is_number};
 use super::record::Record;
 use super::stamp::Stamp;
+use super::worded::Worded;
 
 /// The data must start within this many rows.
 pub(super) const SAMPLE_ROWS: usize = 2000;
@@ -44,23 +45,23 @@ pub(super) struct Layout {
     /// How well this reading of the file explains it, for choosing among separators.
     pub score: f64,
     /// Whether each column holds values, as opposed to labels or nothing.
-    valued: Vec<bool>,
+    pub valued: Vec<bool>,
     /// No column orders the rows, so each row's position is its time.
     positional: bool,
 }
 
 /// A row of the sample that is neither empty nor a comment.
-struct Row<'a> {
+pub(super) struct Row<'a> {
     index: usize,
-    record: &'a Record,
-    contents: Vec<Content>,
+    pub record: &'a Record,
+    pub contents: Vec<Content>,
     /// The square of its number of values, so that data outweigh many lines of settings.
     weight: isize,
 }
 
 impl Layout {
     /// `None` if the sample holds no table.
-    pub fn find(sample: &[Record], spaced: bool) -> Option<Self> {
+    pub fn find(sample: &[Record], spaced: bool, wanted: &[String]) -> Option<Self> {
         let filled = sample.iter().enumerate().filter(|(_, r)| !r.comment && r.extent() > 0);
         let rows: Vec<Row> = filled
             .map(|(index, record)| {
@@ -74,9 +75,15 @@ impl Layout {
         let run = runs.max_by_key(|run| run.iter().map(|row| row.weight).sum::<isize>())?;
         let mut layout = Self { spaced, ..Self::of_columns(run) };
 
-        let data = &rows[layout.first_row(&rows, run[0].index)?..];
-        layout.start = data[0].index;
-        layout.header = header::choose(&sample[..layout.start], &layout).cloned();
+        let (above, sure) = rows.split_at(layout.first_row(&rows, run[0].index)?);
+        let worded = Worded::new(&layout, sure, wanted);
+        let data = |headed| {
+            let more = above.iter().rev().take_while(|row| worded.is_data(row, headed)).count();
+            &rows[above.len() - more..]
+        };
+        let header_of = |data: &[Row]| header::choose(&sample[..data[0].index], &layout);
+        let data = data(header_of(data(false)).is_some());
+        (layout.start, layout.header) = (data[0].index, header_of(data).cloned());
         // A line or two of words and numbers are titles.
         if layout.header.is_none() && run.len() <= 2 && run[0].contents.contains(&Content::Text) {
             return None;

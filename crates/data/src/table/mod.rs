@@ -8,11 +8,13 @@ mod header;
 mod layout;
 mod netcdf;
 mod number;
+mod ods;
 mod record;
 mod sections;
 mod stamp;
 mod text;
 mod times;
+mod worded;
 mod workbook;
 
 use std::borrow::Cow;
@@ -84,8 +86,8 @@ pub(crate) fn read(
         Some(arrays) => arrays::read(path, arrays, &options.wanted)?,
         None => match files::head(path, 8)? {
             head if netcdf::is_netcdf(&head) => netcdf::read(path, &options.wanted)?,
-            head if workbook::is_workbook(&head) => workbook::read(path, options.sheet.as_deref())?,
-            _ => text::read(path, options.decimal)?,
+            head if workbook::is_workbook(&head) => workbook::read(path, options)?,
+            _ => text::read(path, options)?,
         },
     };
     if table.rows == 0 {
@@ -151,12 +153,17 @@ impl Table {
 
     /// A column's cells as names.
     pub fn labels(&self, column: usize) -> Result<Vec<String>> {
-        let text = self.spelled(column);
+        let labels = self.lossy_labels(column);
         // Two names that have lost their letters could not be told apart.
-        match cells(&text).position(names::is_illegible) {
+        match labels.iter().position(|label| names::is_illegible(label)) {
             Some(row) => Err(Error::Illegible(self.cell(row, column))),
-            None => Ok(cells(&text).map(names::composed).collect()),
+            None => Ok(labels),
         }
+    }
+
+    /// The same where only some names are needed, so that the others may be illegible.
+    pub fn lossy_labels(&self, column: usize) -> Vec<String> {
+        cells(&self.spelled(column)).map(names::composed).collect()
     }
 
     /// A column's cells as text, each followed by a line feed.

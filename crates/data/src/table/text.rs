@@ -3,11 +3,11 @@
 use std::io::{BufRead, Read};
 use std::path::Path;
 
-use super::Table;
 use super::body::Body;
 use super::layout::{Layout, SAMPLE_ROWS};
 use super::number::Mark;
 use super::record::{Record, Records, Separator};
+use super::{Table, TableOptions};
 use crate::error::{Error, InFile, Result};
 use crate::files;
 use crate::limits::LONGEST_LINE;
@@ -26,7 +26,7 @@ const SEPARATORS: [Separator; 7] = [
     Separator::Gaps,
 ];
 
-pub(super) fn read(path: &Path, decimal: Option<char>) -> Result<Table> {
+pub(super) fn read(path: &Path, options: &TableOptions) -> Result<Table> {
     let mut reader = files::decoded(path)?;
     let mut head = Vec::new();
     reader.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head).or_damaged(path)?;
@@ -40,8 +40,8 @@ pub(super) fn read(path: &Path, decimal: Option<char>) -> Result<Table> {
     for separator in SEPARATORS {
         let sample = sample(path, &head, separator)?;
         let spaced = !matches!(separator, Separator::Byte(_));
-        let Some(mut layout) = Layout::find(&sample, spaced) else { continue };
-        if decimal == Some(',') && separator == Separator::Byte(b',') {
+        let Some(mut layout) = Layout::find(&sample, spaced, &options.wanted) else { continue };
+        if options.decimal == Some(',') && separator == Separator::Byte(b',') {
             layout.score -= 0.5;
         }
         if best.as_ref().is_none_or(|best| layout.score > best.2.score + 1e-9) {

@@ -1,17 +1,17 @@
 //! Workbooks: xlsx, xlsb, xls and ods.
 
 use std::collections::HashSet;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 
-use calamine::{Data, DataRef, Reader, SheetType, Sheets};
+use calamine::{Data, DataRef, Reader, SheetType, Sheets, Xls, XlsError, XlsOptions};
 
-use super::Table;
 use super::body::Body;
 use super::layout::{Layout, SAMPLE_ROWS};
 use super::number::Mark;
 use super::record::Record;
 use super::stamp::DAY;
+use super::{Table, TableOptions, ods};
 use crate::error::{Error, InFile, Result};
 use crate::{files, limits, names};
 
@@ -19,24 +19,24 @@ type Book<'a> = Sheets<Cursor<&'a [u8]>>;
 /// The cells that are not blank, each at its row and column.
 type Cells = Vec<((u32, u32), Data)>;
 
+const COMPOUND: &[u8] = b"\xd0\xcf\x11\xe0";
+const FAR_CELLS: &str = "Delete the cells far from the table";
+
 /// Whether the file is a zip archive or a compound document, whatever its extension says.
 pub(super) fn is_workbook(head: &[u8]) -> bool {
-    head.starts_with(b"PK\x03\x04") || head.starts_with(b"\xd0\xcf\x11\xe0")
+    head.starts_with(b"PK\x03\x04") || head.starts_with(COMPOUND)
 }
 
 /// Reads the named sheet, or else the only one that holds a table.
-pub(super) fn read(path: &Path, wanted: Option<&str>) -> Result<Table> {
+pub(super) fn read(path: &Path, options: &TableOptions) -> Result<Table> {
     let bytes = files::head(path, u64::MAX)?;
-    check_inflation(path, &bytes)?;
-    let mut book = calamine::open_workbook_auto_from_rs(Cursor::new(&bytes[..])).map_err(|_| {
-        let what = "an archive that is no workbook, or is damaged, locked or too large,";
-        Error::unsupported(path, what, "Unzip it, or save it again with no password")
-    })?;
+    let mut book = open(path, &bytes)?;
     let grids = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let (grids, sheets) = (Vec::from_iter(grids.map(|own| own.name.clone())), book.sheet_names());
-    let mut read = |name: &String| table(path, name, cells(path, &mut book, name)?);
+    let mut read =
+        |name: &String| table(path, name, cells(path, &mut book, name)?, &options.wanted);
     let no_rows = || Error::NoRows { file: path.into() };
-    if let Some(wanted) = wanted {
+    if let Some(wanted) = &options.sheet {
         let index =
             names::find(wanted, &sheets).or_else(|| wanted.parse::<usize>().ok()?.checked_sub(1));
         let Some(name) = index.and_then(|index| sheets.get(index)) else {
@@ -61,8 +61,35 @@ pub(super) fn read(path: &Path, wanted: Option<&str>) -> Result<Table> {
     tables.pop().ok_or_else(no_rows)?.1
 }
 
+fn open<'a>(path: &Path, bytes: &'a [u8]) -> Result<Book<'a>> {
+    let unreadable = || {
+        let what = "an archive that is no workbook, or is damaged, locked or too large,";
+        Error::unsupported(path, what, "Unzip it, or save it again with no password")
+    };
+    if !bytes.starts_with(COMPOUND) {
+        check_archive(path, bytes)?;
+        return calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(|_| unreadable());
+    }
+    let mut options = XlsOptions::default();
+    // A filled cell takes about ten bytes.
+    options.max_cells = limits::most_laid_out(bytes.len() / 10);
+    Xls::new_with_options(Cursor::new(bytes), options).map(Sheets::Xls).map_err(|error| match error
+    {
+        XlsError::CellLimitExceeded { requested, .. } => {
+            let what = format!("a nearly blank workbook, which spans {requested} cells,");
+            Error::unsupported(path, what, FAR_CELLS)
+        }
+        _ => unreadable(),
+    })
+}
+
+fn nearly_blank(path: &Path, sheet: &str, row: u64, column: u64) -> Error {
+    let what = format!("the nearly blank sheet `{sheet}`, out to row {row} and column {column},");
+    Error::unsupported(path, what, FAR_CELLS)
+}
+
 /// Counts what an archive unpacks to, since the sizes that it states need not be true.
-fn check_inflation(path: &Path, bytes: &[u8]) -> Result<()> {
+fn check_archive(path: &Path, bytes: &[u8]) -> Result<()> {
     let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(bytes)) else { return Ok(()) };
     let mut room = (200 * bytes.len() as u64).max(1 << 27);
     for entry in 0..archive.len() {
@@ -73,7 +100,9 @@ fn check_inflation(path: &Path, bytes: &[u8]) -> Result<()> {
             return Err(Error::unsupported(path, what, "Export the table as CSV"));
         }
     }
-    Ok(())
+    let content = archive.by_name("content.xml").ok().map(BufReader::new);
+    let far = content.and_then(ods::far_cell);
+    far.map_or(Ok(()), |(sheet, row, column)| Err(nearly_blank(path, &sheet, row, column)))
 }
 
 /// A range holds every blank between its corners, so cells are streamed where the format allows.
@@ -107,7 +136,7 @@ fn cells(path: &Path, book: &mut Book, name: &str) -> Result<Cells> {
     }
 }
 
-fn table(path: &Path, name: &str, mut cells: Cells) -> Result<Option<Table>> {
+fn table(path: &Path, name: &str, mut cells: Cells, wanted: &[String]) -> Result<Option<Table>> {
     cells.sort_by_key(|cell| cell.0);
     cells.dedup_by_key(|cell| cell.0);
     let places = || cells.iter().map(|cell| cell.0);
@@ -118,9 +147,7 @@ fn table(path: &Path, name: &str, mut cells: Cells) -> Result<Option<Table>> {
     let span = (u64::from(bottom - top) + 1).saturating_mul(u64::from(right - left) + 1);
     if limits::is_mostly_padding(span, cells.len()) {
         let [row, column] = [bottom, right].map(|last| u64::from(last) + 1);
-        let what =
-            format!("the nearly blank sheet `{name}`, out to row {row} and column {column},");
-        return Err(Error::unsupported(path, what, "Delete the cells far from the table"));
+        return Err(nearly_blank(path, name, row, column));
     }
     // Times of day that run on past midnight look like the first days of the calendar.
     let is_date = |cell: &Data| matches!(cell, Data::DateTime(time) if time.as_f64() > 366.0);
@@ -135,7 +162,7 @@ fn table(path: &Path, name: &str, mut cells: Cells) -> Result<Option<Table>> {
         Record::from_cells(row as usize + 1, texts)
     });
     let sample: Vec<Record> = records.by_ref().take(SAMPLE_ROWS).collect();
-    let Some(layout) = Layout::find(&sample, false) else { return Ok(None) };
+    let Some(layout) = Layout::find(&sample, false, wanted) else { return Ok(None) };
     let mut body = Body::new(path, &layout, &sample)?;
     sample[layout.start..].iter().try_for_each(|record| body.push(record))?;
     records.try_for_each(|record| body.push(&record))?;

@@ -56,6 +56,35 @@ fn columns_are_named_by_header_or_number() {
 }
 
 #[test]
+fn a_word_in_the_first_row_does_not_drop_it() {
+    let rest = "1,0.2,20.4\n2,0.3,20.2\n3,0.4,20.6\n";
+    for separator in [",", ";", "\t", " "] {
+        let read = |first: &str| read(format!("{first}\n{rest}").replace(',', separator));
+        for first in ["start,0.1,20.3", "# log\nOK,0.1,20.3", "0,0.1,20.3,start"] {
+            let found = column(&read(first).unwrap(), "3");
+            assert_eq!(found, [20.3, 20.4, 20.2, 20.6], "{first:?} {separator:?}");
+        }
+        for first in ["start,0,0.1,20.3", "about 0,0.1,20.3", "start,0,NaN,20.3", "start,0.1,20.3"]
+        {
+            assert_refused(read(first).and_then(|table| table.numbers(0)), &["line 1"]);
+        }
+        assert_refused(read("t,x,y\nstart,0,0.1,20.3"), &["line 2", "4 values"]);
+        for above in ["Run,4,of,7", "Serial,4711,815,99", "t,x,y\ndepth,0.1,20"] {
+            assert_eq!(read(above).unwrap().rows(), 3, "{above:?} {separator:?}");
+        }
+    }
+    let dated = read("ok,2024-01-02 10:00,5\n1,2024-01-02 11:00,6\n2,2024-01-02 12:00,4\n");
+    assert_eq!(column(&dated.unwrap(), "3"), [5.0, 6.0, 4.0]);
+
+    // Numbers head the columns if they are asked for, or stand beside a name for the time.
+    let asked = TableOptions { wanted: vec!["0.1".into()], ..Default::default() };
+    assert_eq!(read_with(format!("x,0.1,20.3\n{rest}"), &asked).unwrap().headers()[1], "0.1");
+    for header in ["t,0.1,20.3", "t,0.1,0.2,20.3"] {
+        assert_eq!(read(format!("{header}\n{rest}")).unwrap().headers()[1], "0.1");
+    }
+}
+
+#[test]
 fn encodings_are_decoded() {
     let text = "t,Temp °C\n0,1\n1,2\n";
     let utf16: Vec<u8> =
@@ -124,6 +153,14 @@ fn names_that_lost_their_letters_are_never_confused() {
     let table = read(b"run,H\xf6he,H\xe4he,y\nS\xfcd,1,2,3\nS\xf6d,4,5,6\n").unwrap();
     assert_eq!((table.find("Höhe"), column(&table, "y")), (None, vec![3.0, 6.0]));
     assert_refused(table.labels(0), &["line 2", "CSV UTF-8"]);
+
+    let header = b"T\xe4,x\xb2,T (S\xfcd),t\xe5s,t (\xb5s),Q [W/m\xb2]";
+    let table = read([header, &b"\n1,2,3,4,5,6\n"[..]].concat()).unwrap();
+    for other in ["Tö", "Tα", "T?", "T", "x³", "T (Söd)"] {
+        assert_eq!(table.find(other), None, "{other}");
+    }
+    assert_eq!([table.time_column(), table.find("Q [W/m²]")], [Some(4), Some(5)]);
+    assert_eq!(read("Tä\n1\n").unwrap().find("T\u{fffd}"), None);
 }
 
 #[test]

@@ -1,3 +1,5 @@
+use std::io::{Cursor, Write};
+
 use latentfem_data::{TableOptions, read_table};
 
 use crate::times::stamps;
@@ -21,8 +23,11 @@ fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         let rows: String = rows.iter().map(row).collect();
         format!(r#"<table:table table:name="{name}">{rows}</table:table>"#)
     });
-    let content =
-        format!("<office:spreadsheet>{}</office:spreadsheet>", sheets.collect::<String>());
+    open_document(&sheets.collect::<String>())
+}
+
+fn open_document(sheets: &str) -> Vec<u8> {
+    let content = format!("<office:spreadsheet>{sheets}</office:spreadsheet>");
     zipped(&[
         ("mimetype", b"application/vnd.oasis.opendocument.spreadsheet"),
         ("META-INF/manifest.xml", b"<manifest:manifest/>"),
@@ -96,4 +101,51 @@ fn a_cell_far_from_the_table_is_named() {
     let far = excel(&[("B1", 1.0), ("B2", 2.0), ("CA1000000", 3.0)]);
     assert_refused(read(far), &["`Log`", "row 1000000 and column 79"]);
     assert_refused(read(zipped(&[("log.csv", b"1,2\n")])), &["Unzip"]);
+}
+
+#[test]
+fn an_ods_file_is_measured_before_it_is_laid_out() {
+    let blanks = |count| format!(r#"<table:table-cell table:number-columns-repeated="{count}"/>"#);
+    let rows = |count, cells: &str| {
+        format!(
+            r#"<table:table-row table:number-rows-repeated="{count}">{cells}</table:table-row>"#
+        )
+    };
+    let seven = r#"<table:table-cell office:value-type="float" office:value="7"/>"#;
+    let sheet = |gap, last: &str| {
+        let (top, gap) = (rows(2, &(seven.to_owned() + &blanks(1023))), rows(gap, &blanks(1024)));
+        let last = rows(1, &(blanks(98) + last));
+        format!(r#"<table:table table:name="Log">{top}{gap}{last}</table:table>"#)
+    };
+    // A spreadsheet writes out the blanks that it has formatted, down to its last row.
+    assert_eq!(column(&read(open_document(&sheet(999_997, ""))).unwrap(), "1"), [7.0; 2]);
+    let far = open_document(&sheet(999_997, seven));
+    assert_refused(read(far), &["`Log`", "row 1000000 and column 99"]);
+    assert_refused(read(open_document(&sheet(30_000, seven).repeat(2))), &["nearly blank"]);
+}
+
+/// A workbook of Excel 97, with numbers at (row, column).
+fn old_excel(cells: &[(u16, u16, f64)]) -> Vec<u8> {
+    let record = |kind: u16, body: &[u8]| {
+        [&kind.to_le_bytes()[..], &(body.len() as u16).to_le_bytes(), body].concat()
+    };
+    let begin = |part: u8| record(0x809, &[&[0, 6, part, 0][..], &[0; 12]].concat());
+    let number = |&(row, column, value): &(u16, u16, f64)| {
+        let place = [row, column, 0].map(u16::to_le_bytes);
+        record(0x203, &[place.as_flattened(), &value.to_le_bytes()].concat())
+    };
+    // The sheet starts at byte 39, after the three records of the book.
+    let (sheet, end) = (record(0x85, b"\x27\0\0\0\0\0\x03\0Log"), record(0xa, &[]));
+    let cells = cells.iter().flat_map(number).collect();
+    let stream = [begin(5), sheet, end.clone(), begin(0x10), cells, end].concat();
+    let mut file = cfb::CompoundFile::create(Cursor::new(vec![])).unwrap();
+    file.create_stream("Workbook").unwrap().write_all(&stream).unwrap();
+    file.into_inner().into_inner()
+}
+
+#[test]
+fn an_xls_file_is_not_laid_out_to_a_far_cell() {
+    let cells = [(0, 0, 1.5), (1, 0, 2.5), (65535, 255, 3.0)];
+    assert_eq!(column(&read(old_excel(&cells[..2])).unwrap(), "1"), [1.5, 2.5]);
+    assert_refused(read(old_excel(&cells)), &["16777216 cells", "far from the table"]);
 }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use latentfem_data::{Data, locate};
+use latentfem_data::{Data, is_illegible, locate};
 use latentfem_fem::Mesh;
 use latentfem_lang::schema::ProblemFile;
-use latentfem_lang::{Fault as Mistake, Source};
+use latentfem_lang::{Fault as Mistake, Place, Source};
 use toml::{Table, Value};
 
 use super::mesh;
@@ -71,7 +71,7 @@ impl Problem {
                 tables.filter(|own| own.1.get("observe").is_some()).map(|own| own.0.clone()),
             )
         };
-        let mut names = observed(self.source.table()?);
+        let mut names = observed(self.written()?);
         if let Some(run) = run.filter(|_| names.is_empty()) {
             names = observed(run.table()?);
         }
@@ -113,6 +113,19 @@ impl Problem {
         })
     }
 
+    /// The text's tables. Only its comments may have lost letters by not being in UTF-8.
+    fn written(&self) -> Result<Table> {
+        let place = match self.source.table() {
+            Ok(table) => match illegible_key(&table, &Place::default()) {
+                Some(place) => place,
+                None => return Ok(table),
+            },
+            Err(error) if is_illegible(&self.source.explain(&error.place, "")) => error.place,
+            Err(error) => return Err(error.into()),
+        };
+        Err(Fault::Unsuited("this is not in UTF-8; save the problem file as UTF-8").at(&place))
+    }
+
     /// The text's tables, in which the data that were given are named.
     fn stated(&self) -> Result<Table> {
         let single = |key: &str, value: Value| Table::from_iter([(key.to_owned(), value)]);
@@ -120,7 +133,7 @@ impl Problem {
             let file = single("file", data.path().to_string_lossy().as_ref().into());
             overlay(stated, single("data", single(name, file.into()).into()))
         };
-        Ok(self.given.iter().fold(self.source.table()?, name))
+        Ok(self.given.iter().fold(self.written()?, name))
     }
 
     /// The names of the data tables that it mentions.
@@ -142,7 +155,7 @@ impl Problem {
 
     /// The mesh and its SHA-256, if there is one.
     pub(crate) fn mesh(&self) -> Result<Option<(Arc<Mesh>, String)>> {
-        let table = self.source.table()?;
+        let table = self.written()?;
         match table.get("domain").and_then(|domain| domain.get("mesh")) {
             Some(name) => mesh::read(name, &self.folder).map(Some),
             None => Ok(self.mesh.clone()),
@@ -152,6 +165,14 @@ impl Problem {
     pub(crate) fn table(&self) -> Result<Table> {
         Ok(overlay(self.defaults.clone(), self.stated()?))
     }
+}
+
+fn illegible_key(table: &Table, place: &Place) -> Option<Place> {
+    table.iter().find_map(|(key, value)| match value {
+        _ if is_illegible(key) => Some(place.child(key)),
+        Value::Table(inner) => illegible_key(inner, &place.child(key)),
+        _ => is_illegible(&value.to_string()).then(|| place.child(key)),
+    })
 }
 
 fn overlay(mut below: Table, above: Table) -> Table {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use latentfem_data::{Data, Table, TableOptions, Times, plain};
+use latentfem_data::{Data, Table, TableOptions, Times, is_illegible, plain};
 use latentfem_lang::schema::{DataTable, ProblemFile};
 use latentfem_lang::{Axis, Place, choices};
 
@@ -72,15 +72,23 @@ impl Sheet {
             let find =
                 |header: &str| sheet.find(header).map_err(|fault| fault.at(&place.child("long")));
             let (names, values) = (find(&long.names)?, find(&long.values)?);
-            sheet.sensors =
-                rows_by_name(sheet.table.labels(names).map_err(at_file)?, &options.wanted);
+            sheet.sensors = rows_by_name(sheet.table.lossy_labels(names), &options.wanted);
             sheet.values = sheet.table.numbers(values).map_err(at_file)?;
+            // Where rows are counted for times, two sensors taken for one would lengthen the record.
+            let is_counted = sheet.spec.dt.is_some() || sheet.coordinate("t", file).is_none();
+            let longest =
+                sheet.sensors.iter().max_by_key(|(name, rows)| (rows.len(), !is_illegible(name)));
+            if timed && is_counted && longest.is_some_and(|(name, _)| is_illegible(name)) {
+                sheet.table.labels(names).map_err(at_file)?;
+            }
         }
         for (ours, theirs) in sheet.spec.rename.clone() {
             match sheet.find(&theirs) {
                 Err(_) if sheet.is_sensor(&theirs) => {}
                 // A later file may lack some columns, or hold them under our names.
-                Err(_) if follows => drop(sheet.spec.rename.shift_remove(&ours)),
+                Err(_) if follows && !sheet.may_be_lost(&theirs) => {
+                    drop(sheet.spec.rename.shift_remove(&ours))
+                }
                 found => drop(found.map_err(|fault| fault.at(&place.child("rename").child(ours)))?),
             }
         }
@@ -143,7 +151,7 @@ impl Sheet {
 
     pub fn has(&self, name: &str) -> bool {
         let header = self.header(name);
-        self.is_sensor(header) || self.table.find(header).is_some()
+        self.is_sensor(header) || self.table.find(header).is_some() || self.may_be_lost(header)
     }
 
     pub fn has_readings(&self) -> bool {
@@ -154,13 +162,22 @@ impl Sheet {
         self.sensors.contains_key(name)
     }
 
+    fn has_illegible_names(&self) -> bool {
+        self.table.headers().iter().chain(self.sensors.keys()).any(|name| is_illegible(name))
+    }
+
+    /// Whether an illegible name may stand for this one, which must then not pass for absent.
+    fn may_be_lost(&self, name: &str) -> bool {
+        !name.is_ascii() && self.has_illegible_names()
+    }
+
     fn find(&self, header: &str) -> std::result::Result<usize, Fault> {
         self.table.find(header).ok_or_else(|| {
             let known = self.spec.rename.keys().filter(|ours| *ours != header);
             let known: indexmap::IndexSet<_> =
                 self.table.headers().iter().chain(known).chain(self.sensors.keys()).collect();
             let mut choices = choices(header, &Vec::from_iter(known));
-            if choices.contains(char::REPLACEMENT_CHARACTER) {
+            if self.has_illegible_names() {
                 choices += "; the file is not in UTF-8, so save it as \"CSV UTF-8\"";
             }
             Fault::NoColumn { file: self.path.clone(), name: header.into(), choices }
@@ -170,7 +187,7 @@ impl Sheet {
     /// (row, value) for a column under its original or its new name. NaN is missing.
     pub fn column(&self, name: &str) -> std::result::Result<Vec<(usize, f64)>, Fault> {
         let header = self.header(name);
-        Ok(match self.sensors.get(header) {
+        Ok(match self.sensors.get(header).filter(|_| !self.may_be_lost(header)) {
             Some(rows) => rows.iter().map(|&row| (row, self.values[row])).collect(),
             None => self.table.numbers(self.find(header)?)?.into_iter().enumerate().collect(),
         })

@@ -15,13 +15,13 @@ use seal::{Seal, Sum, Summing};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::Warning;
 use crate::error::{Error, Result};
 use crate::infer::{Inference, Posterior};
 use crate::input::{Carried, Ending, Evidence, Study};
 use crate::output::{FORMAT, Files, READINGS, STATE, SUMMARY, Store, WEIGHTS, fetch, handover};
 use crate::resolution::Resolution;
 use crate::video::Trained;
-use crate::{Problem, Warning};
 
 /// All that is needed of a fit. It holds the readings, so it works without the data files.
 #[derive(Serialize, Deserialize)]
@@ -164,9 +164,7 @@ impl SavedRun {
     }
 
     pub(crate) fn write(&self, store: Store) -> Result<()> {
-        let put = |name, bytes: &[u8]| {
-            store.write(name, |file| file.write_all(bytes)).map(|()| Sum::of(bytes))
-        };
+        let put = |name, bytes: &[u8]| store.put(name, bytes).map(|()| Sum::of(bytes));
         let weights = match (&self.trained, &self.networks) {
             (Some(trained), _) => put(WEIGHTS, &trained.weights()?)?,
             (_, Some(networks)) => {
@@ -201,6 +199,6 @@ impl SavedRun {
     }
 
     pub(crate) fn table(&self) -> Result<toml::Table> {
-        Problem::from_text(&self.problem, "").table()
+        Ok(latentfem_lang::Source::new("problem", &self.problem).table()?)
     }
 }

@@ -159,3 +159,40 @@ fn a_problem_file_from_a_windows_editor_is_read() {
         );
     }
 }
+
+fn code_page(text: &str) -> Vec<u8> {
+    text.chars().map(|letter| letter as u8).collect()
+}
+
+#[test]
+fn a_code_page_is_refused_only_where_a_lost_letter_matters() {
+    let row = |m: u32, a, b| {
+        let t = 60 * m;
+        format!("{t},a,{a}\n{t},Süd,1\n{t},Söd,2\n{t},b,{}\n", cell(b))
+    };
+    let folder = Folder::new();
+    folder.write("d.csv", code_page(&lines("t,name,T (°C)\n", row)));
+    let long = "long = { names = 'name', values = 'T (°C)' }";
+    let data = format!("[data.d]\nfile = 'd.csv'\n{long}\n{SENSORS}\n");
+    assert_same_fit(&folder, &data);
+
+    let assert_refused = |arguments: &str, phrase: &str| {
+        let message = folder.run(arguments).stderr;
+        assert!(message.contains(phrase) && message.contains("UTF-8"), "{arguments}: {message}");
+    };
+    folder.write("p.toml", format!("{MODEL}{data}"));
+    assert_refused("check p.toml --set data.d.rename.a=Süd", "`Süd`");
+    assert_refused("check p.toml --set data.d.dt=60", "line 3");
+
+    // In a later file, a name that cannot be read is not taken for absent.
+    folder.write("first.csv", "t,name,T (°C)\n-120,Süd,1\n-60,b,2\n");
+    folder.succeed("fit p.toml --out run --set data.d.rename.a=Süd --set data.d.file=first.csv");
+    assert_refused("update run --set data.d.file=d.csv --out next", "`Süd`");
+
+    let plain = format!("{MODEL}[data.d]\nfile = 'plain.csv'\n{SENSORS} # in °C\n");
+    folder.write("p.toml", code_page(&plain)).succeed("check p.toml");
+    for line in ["rename.a = 'Süd'", "rename.'ä' = 'a'", "dt\u{a0}= 60"] {
+        folder.write("p.toml", code_page(&format!("{plain}{line}")));
+        assert_refused("check p.toml", "p.toml:11");
+    }
+}
