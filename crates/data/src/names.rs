@@ -35,12 +35,18 @@ pub(crate) fn find(wanted: &str, names: &[String]) -> Option<usize> {
 }
 
 fn could_be(name: &str, wanted: &str) -> bool {
-    plain(name) == if is_illegible(name) { plain(&without_signs(wanted)) } else { plain(wanted) }
+    plain(name) == if is_illegible(name) { plain(&as_lost(wanted)) } else { plain(wanted) }
 }
 
-/// A name as it reads once the signs of its unit are lost. Any other lost character may be just
-/// what sets two names apart.
-fn without_signs(name: &str) -> String {
+/// A name as it reads once the signs of its unit, and the accented letters of its longer words,
+/// are lost. Any other lost character may be just what sets two names apart.
+fn as_lost(name: &str) -> String {
+    const LOST: &str = "\u{fffd}";
+    let word = |word: &str| match word.chars().filter(char::is_ascii_alphabetic).count() {
+        ..3 => word.to_owned(),
+        _ => word.replace(|letter| ('À'..='ÿ').contains(&letter), LOST),
+    };
+    let name = String::from_iter(composed(name).split_inclusive([' ', '_', '(', '[']).map(word));
     let (label, unit) = name.split_at(name.find(['(', '[']).unwrap_or(name.len()));
-    label.replace('°', "\u{fffd}") + &unit.replace(['°', 'µ', 'μ', '²', '³'], "\u{fffd}")
+    label.replace('°', LOST) + &unit.replace(['°', 'µ', 'μ', '²', '³'], LOST)
 }

@@ -153,6 +153,8 @@ fn names_that_lost_their_letters_are_never_confused() {
     let table = read(b"run,H\xf6he,H\xe4he,y\nS\xfcd,1,2,3\nS\xf6d,4,5,6\n").unwrap();
     assert_eq!((table.find("Höhe"), column(&table, "y")), (None, vec![3.0, 6.0]));
     assert_refused(table.labels(0), &["line 2", "CSV UTF-8"]);
+    let table = read(b"Gr\xf6\xdfe,Temp\xe9rature (\xb0C)\n1,2\n").unwrap();
+    assert_eq!([table.find("Größe"), table.find("température (°C)")], [Some(0), Some(1)]);
 
     let header = b"T\xe4,x\xb2,T (S\xfcd),t\xe5s,t (\xb5s),Q [W/m\xb2]";
     let table = read([header, &b"\n1,2,3,4,5,6\n"[..]].concat()).unwrap();
