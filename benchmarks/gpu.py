@@ -13,88 +13,91 @@ from pathlib import Path
 from bench import Bench
 from neural_speed import play
 from program import Run, peer
-from video_speed import frame_rate, pytorch, train, write_clips
+from sheet import Sheet, number
+from video_speed import Flags, frame_rate, pytorch, train, write_clips
 
 BATCHES_IN_THE_FILM = 5
 THREADS = os.cpu_count() or 1
+TARGET = 2
 
 
 def ours(
     fit: Callable[[str, int], Run], seconds: Callable[[Run, int], float], length: int
-) -> tuple[dict[str, float], bool]:
-    """The seconds for a unit of length on each device, and whether the GPU is a real one.
+) -> list[float]:
+    """The seconds for a unit of length on the GPU and on the CPU.
 
     They come from the difference of two fits, which leaves out compiling as the baselines do.
     """
-    found, codes = {}, set()
-    for device, short in (("gpu", length), ("cpu", max(1, length // 10))):
-        trial = fit(device, 1).summary
-        name = trial.get("adapter", "the CPU")
-        codes |= {warning["code"] for warning in trial["warnings"]}
+    trial = fit("gpu", 1)
+    if faults := trial.warnings("software-gpu") + trial.warnings("gpu-unused"):
+        raise SystemExit(faults[0])
+
+    def slope(device: str, short: int) -> float:
         first, second = (seconds(fit(device, count), count) for count in (short, 3 * short))
-        found[name] = (second - first) / (2 * short)
-    return found, not codes & {"software-gpu", "gpu-unused"}
+        return (second - first) / (2 * short)
+
+    return [slope("gpu", length), slope("cpu", max(1, length // 5))]
 
 
-def compare(ratio: float, both_on_a_gpu: bool) -> None:
-    if both_on_a_gpu:
-        print(f"latentfem is {ratio:.2f} times as fast as the best")
-    else:
-        print("No ratio: the two did not both run on a real GPU")
+def compare(sheet: Sheet, work: str, gpu: float, cpu: float, peers: dict[str, float]) -> None:
+    """Of seconds for a step."""
+    for name, own in {
+        "latentfem": gpu,
+        f"latentfem on {THREADS} CPU threads": cpu,
+        **peers,
+    }.items():
+        sheet.row({"Work": work, "Program": name, "Time": number(1e3 * own, "ms")})
+    sheet.at_least(f"{work}: speed over the best peer's", min(peers.values()) / gpu, TARGET, "x")
 
 
-def video(bench: Bench, scale: float, arguments: argparse.Namespace) -> None:
-    clips = max(1, round(32 * scale))
-    problem = write_clips(bench, BATCHES_IN_THE_FILM * clips)
-    print(f"\nThe published CNN, {clips} clips a step")
-    each, is_real = ours(
+def video(bench: Bench, sheet: Sheet, scale: int, steps: int) -> None:
+    clips = 32 * scale
+    frames, problem = 40 * clips, write_clips(bench, BATCHES_IN_THE_FILM * clips)
+    gpu, cpu = ours(
         lambda device, epochs: train(problem, clips, epochs, device, THREADS),
-        lambda fit, epochs: epochs / frame_rate(fit),
-        max(1, arguments.steps // BATCHES_IN_THE_FILM),
+        lambda fit, epochs: epochs * frames / frame_rate(fit),
+        max(1, steps // BATCHES_IN_THE_FILM),
     )
-    for name, frame in each.items():
-        print(f"{f'latentfem on {name}':56}{1 / frame:10.0f} frames/s", flush=True)
-    chunks = [frames for frames in (160, 640, 2560) if frames < 40 * clips] + [40 * clips]
-    fixed, best = (f"--device={arguments.torch_device}", f"--clips={clips}"), 0.0
-    modes, kinds = ["", "--compile", "--graph"], ["", "--bf16"]
-    for chunk, mode, kind in itertools.product(chunks, modes, kinds):
-        setting = f"--chunk={chunk} {mode} {kind}"
-        rate = pytorch((*fixed, *setting.split()))
-        print(
-            f"PyTorch {setting:48}" + (f"{rate:10.0f} frames/s" if rate else "failed"), flush=True
-        )
-        best = max(best, rate)
-    if not best:
+
+    def rate(flags: Flags) -> float:
+        return pytorch(("--device=cuda", f"--clips={clips}", *flags))
+
+    chunks = [f"--chunk={chunk}" for chunk in (frames // 4, frames)]
+    settings: list[Flags] = [*zip(chunks), *itertools.product(chunks, ["--bf16"])]
+    rates = {flags: rate(flags) for flags in settings}
+    best = max(rates, key=rates.__getitem__)
+    tried = {best: rates[best]} | {
+        (*best, own): rate((*best, own)) for own in ("--compile", "--graph")
+    }
+    peers = {f"PyTorch `{' '.join(flags)}`": frames / own for flags, own in tried.items() if own}
+    if not peers:
         raise SystemExit("PyTorch failed in every setting")
-    compare(1 / next(iter(each.values())) / best, is_real and arguments.torch_device != "cpu")
+    compare(sheet, f"A step of {clips} clips", gpu, cpu, peers)
 
 
-def neural(bench: Bench, scale: float, arguments: argparse.Namespace) -> None:
-    points = max(1, round(10_000 * scale))
-    print(f"\nThe adversarial recipe, {points} points")
-    each, is_real = ours(
+def neural(bench: Bench, sheet: Sheet, scale: int, steps: int) -> None:
+    points = 10_000 * scale
+    gpu, cpu = ours(
         lambda device, rounds: play(bench, "burgers-random", points, rounds, device, THREADS),
         lambda fit, _: fit.summary["timing"]["train"],
-        arguments.steps,
+        steps,
     )
-    for name, seconds in each.items():
-        print(f"{f'latentfem on {name}':56}{1e3 * seconds:10.2f} ms a round", flush=True)
-    jax = peer("neural_jax.py", f"--points={points}", f"--rounds={arguments.steps}")
-    print(f"{'JAX on ' + jax['device']:56}{jax['ms_per_iteration']:10.2f} ms a round")
-    ratio = jax["ms_per_iteration"] / 1e3 / next(iter(each.values()))
-    compare(ratio, is_real and jax["platform"] != "cpu")
+    jax = peer("neural_jax.py", f"--points={points}", f"--rounds={steps}")
+    if jax["platform"] == "cpu":
+        raise SystemExit("JAX found no GPU")
+    peers = {f"JAX on {jax['device']}": jax["ms_per_iteration"] / 1e3}
+    compare(sheet, f"A round of {number(points)} points", gpu, cpu, peers)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scales", type=float, nargs="+", default=[1, 10])
-    parser.add_argument("--steps", type=int, default=200, help="steps or rounds in a short fit")
-    parser.add_argument("--torch-device", default="cuda")
-    arguments = parser.parse_args()
-    for workload in (video, neural):
-        for scale in arguments.scales:
-            with tempfile.TemporaryDirectory() as folder:
-                workload(Bench(Path(folder)), scale, arguments)
+    parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
+    parser.add_argument("--steps", type=int, default=200, help="in a short fit at a scale of 1")
+    arguments, sheet = parser.parse_args(), Sheet()
+    for workload, scale in itertools.product([video, neural], arguments.scales):
+        with tempfile.TemporaryDirectory() as folder:
+            workload(Bench(Path(folder)), sheet, scale, max(50, arguments.steps // scale))
+    print(sheet.markdown())
 
 
 if __name__ == "__main__":
