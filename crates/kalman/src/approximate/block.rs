@@ -20,7 +20,7 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn zeros(rows: usize, width: usize) -> Self {
+    pub(super) fn zeros(rows: usize, width: usize) -> Self {
         Self { rows, width, data: vec![0.0; rows * width] }
     }
 

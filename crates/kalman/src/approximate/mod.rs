@@ -24,7 +24,8 @@ pub use dynamics::{Dynamics, Failure, Root};
 pub use guide::guide;
 pub use patches::Patches;
 pub use smoother::{draw, hindsight, memory, stream};
-pub use swarm::{Crossing, Gaps, Swarm};
+use swarm::Swarm;
+pub use swarm::{Crossing, Gaps};
 pub use sweep::filter;
 
 use crate::{Error, Stop};

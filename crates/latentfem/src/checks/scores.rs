@@ -13,7 +13,7 @@ use crate::guard::without_losses;
 use crate::infer::stops;
 use crate::input::{Record, Study};
 use crate::linalg::{quantile, variance};
-use crate::statespace::StateSpace;
+use crate::statespace::{StateSpace, in_order};
 
 /// The groups of sensors that are hidden in turn: usually, and where a pass is dear.
 const FOLDS: [usize; 2] = [8, 3];
@@ -95,7 +95,7 @@ impl HeldOut {
             }
             Ok(traces)
         };
-        let mut traces: Vec<_> = (0..=folds).into_par_iter().map(fold).collect::<Result<_>>()?;
+        let mut traces = in_order((0..=folds).into_par_iter().map(fold))?;
         let (final_block, scorer) =
             (traces.pop().expect("the last fold"), Scorer::new(study, records));
         let sensors = (0..channels.len()).map(|channel| {

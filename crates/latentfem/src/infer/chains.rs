@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::linalg::{mean, variance};
 use crate::options::{Purpose, normal};
 use crate::progress::Stage;
+use crate::statespace::in_order;
 use crate::{Options, Warning};
 
 const CHAINS: usize = 4;
@@ -124,7 +125,7 @@ impl Density<'_> {
             });
             Ok(draws.collect::<Result<Vec<_>>>()?.split_off(WARM_UP as usize))
         };
-        let chains: Vec<_> = (0..CHAINS).into_par_iter().map(chain).collect::<Result<_>>()?;
+        let chains = in_order((0..CHAINS).into_par_iter().map(chain))?;
         let draws = chains.concat();
         let divergences = draws.iter().filter(|draw| draw.1).count();
         Ok(Chains { draws: draws.into_iter().map(|draw| draw.0).collect(), divergences })

@@ -6,7 +6,7 @@ use super::objective::Axes;
 use super::{Posterior, Trial};
 use crate::Options;
 use crate::error::Result;
-use crate::linalg::{dot, moved, quantile};
+use crate::linalg::{dot, moved, quantiles};
 
 const SAMPLES: usize = 2000;
 const SCENARIOS: usize = 32;
@@ -37,8 +37,7 @@ impl Trial {
             Vec::from_iter(draws.iter().map(|draw| draw[i]))
         });
         for (i, &(index, transform)) in self.coordinates.free.iter().enumerate() {
-            let [low, high] =
-                [0.025, 0.975].map(|share| transform.value(quantile(trace(i), share)).0);
+            let [low, high] = quantiles(trace(i), [0.025, 0.975]).map(|z| transform.value(z).0);
             let kept = posterior.intervals[index].filter(|_| !adequate).unwrap_or([low, high]);
             posterior.intervals[index] = Some([low.min(kept[0]), high.max(kept[1])]);
         }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Coordinates;
 use crate::error::Result;
 use crate::linalg::{dot, eigen, moved};
-use crate::statespace::{Innovations, StateSpace};
+use crate::statespace::{Innovations, StateSpace, in_order};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Objective<'a> {
@@ -88,7 +88,7 @@ impl Objective<'_> {
             };
             Ok(innovations(&moved)?.into_iter().zip(&centre).flat_map(slope).collect())
         });
-        let slopes = slopes.collect::<Result<_>>()?;
+        let slopes = in_order(slopes)?;
         let residuals =
             centre.iter().map(|&(v, s)| if s > 0.0 { v / s.sqrt() } else { 0.0 }).collect();
         Ok(Sensitivity { log_likelihood, residuals, slopes })

@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::{Coordinates, Posterior};
-use crate::linalg::{mean, quantile};
+use crate::linalg::{mean, quantiles};
 use crate::options::{Random, normal};
 
 const SAMPLE_SIZE: usize = 1024;
@@ -33,8 +33,7 @@ impl Posterior {
             let draws = (0..16 * SAMPLE_SIZE).map(|_| draw(unknown.prior, random));
             let Some(draws) = draws.collect::<Option<Vec<f64>>>() else { continue };
             sample.iter_mut().zip(&draws).for_each(|(values, draw)| values[index] = *draw);
-            prior.intervals[index] =
-                Some([0.025, 0.975].map(|share| quantile(draws.clone(), share)));
+            prior.intervals[index] = Some(quantiles(draws.clone(), [0.025, 0.975]));
             let mut sorted = draws;
             sorted.sort_by(f64::total_cmp);
             scenarios.shuffle(random);

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::input::Study;
 use crate::output::{Fields, Grid, Layer, Places, probes};
 use crate::resolution::{Direction, Resolution};
-use crate::statespace::{Aim, Choice, Moments, StateSpace};
+use crate::statespace::{Aim, Choice, Moments, StateSpace, in_order};
 
 const TOLERANCE: f64 = 1e-4;
 /// The share of the tolerance that is aimed for, since the error is only estimated.
@@ -85,12 +85,7 @@ impl Simulation<'_> {
         moment: Moment,
     ) -> Result<Vec<Solution>> {
         let each = |solve: &(dyn Fn(&[f64]) -> Result<Solution> + Sync)| {
-            cases
-                .par_iter()
-                .map(|unknowns| solve(unknowns))
-                .collect::<Vec<_>>()
-                .into_iter()
-                .collect()
+            in_order(cases.par_iter().map(|unknowns| solve(unknowns)))
         };
         let (study, records) = (self.study, &self.study.evidence.records);
         if !self.is_filtered(resolution, moment) {
@@ -235,8 +230,8 @@ impl Simulation<'_> {
             // The cheapest goes first and alone, so that a failure comes early.
             let solve = |&trial: &Resolution| self.solve(trial, places, moment);
             let solutions = solve(&trials[0]).and_then(|first| {
-                let others: Vec<_> = trials[1..].par_iter().map(solve).collect();
-                [Ok(first)].into_iter().chain(others).collect::<Result<Vec<_>>>()
+                let others = in_order(trials[1..].par_iter().map(solve))?;
+                Ok(Vec::from_iter([first].into_iter().chain(others)))
             });
             let mut solutions = match solutions {
                 Ok(solutions) => solutions,

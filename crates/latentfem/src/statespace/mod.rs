@@ -261,7 +261,9 @@ impl StateSpace {
 }
 
 /// The first failure is the one reported, whichever thread met it.
-fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+pub(crate) fn in_order<T: Send>(
+    results: impl ParallelIterator<Item = Result<T>>,
+) -> Result<Vec<T>> {
     results.collect::<Vec<_>>().into_iter().collect()
 }
 
