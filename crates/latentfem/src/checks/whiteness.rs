@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::input::Evidence;
 use crate::linalg::{dot, mean};
-use crate::statespace::{StateSpace, residuals};
+use crate::statespace::{Innovations, StateSpace, residuals};
 
 const LAGS: usize = 10;
 const BLOCKS: usize = 10;
@@ -54,11 +54,12 @@ impl ChiSquare {
 impl Whiteness {
     /// `space` is that of the evidence's records.
     pub fn of(space: &StateSpace, evidence: &Evidence, values: &[f64]) -> Result<Self> {
-        let found = space.filter(values, &space.all())?;
-        Ok(Self::from_residuals(
-            evidence,
-            &Vec::from_iter(found.iter().map(|own| residuals(&own.errors, &own.variances))),
-        ))
+        Ok(Self::from_innovations(evidence, &space.filter(values, &space.all())?))
+    }
+
+    pub fn from_innovations(evidence: &Evidence, found: &[Innovations]) -> Self {
+        let each = found.iter().map(|own| residuals(&own.errors, &own.variances));
+        Self::from_residuals(evidence, &Vec::from_iter(each))
     }
 
     /// From each record's innovations, in their standard deviations.

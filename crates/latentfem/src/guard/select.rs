@@ -84,10 +84,7 @@ impl Trial {
             return Ok(None);
         }
         let losses = self.candidates()?.losses;
-        if losses.is_empty()
-            || self.study.evidence.readings() < 50
-            || !self.whiteness()?.is_adequate()
-        {
+        if losses.is_empty() || self.study.evidence.readings() < 50 {
             return Ok(None);
         }
         let lossy = self.adding(Additions { losses, ..Additions::default() })?;

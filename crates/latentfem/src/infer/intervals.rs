@@ -9,6 +9,7 @@ use super::roles::{Role, physical, roles};
 use super::search::{CLOSE, Peak, TOLERANCE};
 use super::widen::{stretch, student};
 use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial, Z95};
+use crate::checks::Whiteness;
 use crate::error::Result;
 use crate::linalg::{dot, moved};
 use crate::options::Purpose;
@@ -30,6 +31,8 @@ pub(crate) struct Shape {
     /// Allowing for its errors.
     pub wide: Axes,
     pub gradient: Vec<f64>,
+    /// Whether the model's errors are as it says.
+    pub adequate: bool,
 }
 
 impl Trial {
@@ -38,9 +41,10 @@ impl Trial {
         let sensitivity = objective.sensitivity(point)?;
         let axes = objective.axes(point, &sensitivity, 1e-6);
         let gradient = objective.slopes(point, &sensitivity);
-        let (evidence, adequate) = (&self.study.evidence, self.whiteness()?.is_adequate());
+        let evidence = &self.study.evidence;
+        let adequate = Whiteness::from_innovations(evidence, &sensitivity.found).is_adequate();
         if adequate && evidence.additions.drifting.is_empty() {
-            return Ok(Shape { wide: axes.clone(), axes, gradient });
+            return Ok(Shape { wide: axes.clone(), axes, gradient, adequate });
         }
         let sensors = evidence.channels.len();
         let channels = evidence.records.iter().flat_map(|record| &record.channels);
@@ -62,7 +66,7 @@ impl Trial {
             let follows = |j: usize| role(i) == Role::Law || role(j) == role(i);
             stretch(&mut wide, i, variance.min(transform.prior_variance()), follows);
         }
-        Ok(Shape { axes, wide, gradient })
+        Ok(Shape { axes, wide, gradient, adequate })
     }
 
     /// The mode under the priors as they were stated, wherever the data decide. `gradient` is that
@@ -114,7 +118,8 @@ impl Trial {
         }
         // A rival may have taken the peak's place.
         let known = remainder.shape.filter(|_| self.rivals.is_empty());
-        let Shape { axes, mut wide, gradient } = known.map_or_else(|| self.shape(), Ok)?;
+        let Shape { axes, mut wide, gradient, adequate } =
+            known.map_or_else(|| self.shape(), Ok)?;
         wide.extend(remainder.shifts);
         self.allow_for_few_readings(&axes, &mut wide);
         let physical = physical(&self.study, coordinates);
@@ -122,7 +127,9 @@ impl Trial {
         mixed.retain(|&i| !coordinates.free[i].1.is_free());
         let random = &mut options.random(Purpose::Posterior, 0);
         let mut posterior = Posterior::gaussian(coordinates, point, &wide, &mixed, random);
-        if let Some(lossy) = if wary { self.allowing_loss(&axes, options)? } else { None } {
+        if let Some(lossy) =
+            if wary && adequate { self.allowing_loss(&axes, options)? } else { None }
+        {
             let own = Vec::from_iter((0..posterior.estimate.len()).map(Some));
             let Posterior { intervals, sample, .. } = lossy.rearranged(&own, &posterior);
             (posterior.intervals, posterior.sample) = (intervals, sample);

@@ -19,6 +19,8 @@ pub(crate) struct Objective<'a> {
 /// How the filter's innovations v, of variance S, move with each coordinate.
 pub(crate) struct Sensitivity {
     pub log_likelihood: f64,
+    /// At the point itself.
+    pub(super) found: Vec<Innovations>,
     /// v / √S, for each reading of each record in turn.
     pub residuals: Vec<f64>,
     /// For each coordinate and reading, dv / √S and dS / (√2 S), interleaved. The Fisher
@@ -91,7 +93,7 @@ impl Objective<'_> {
         let slopes = in_order(slopes)?;
         let residuals =
             centre.iter().map(|&(v, s)| if s > 0.0 { v / s.sqrt() } else { 0.0 }).collect();
-        Ok(Sensitivity { log_likelihood, residuals, slopes })
+        Ok(Sensitivity { log_likelihood, found, residuals, slopes })
     }
 
     /// The Gaussian whose precision is the Fisher information plus the prior's, plus `damping`.

@@ -159,20 +159,26 @@ impl Trial {
     /// What halving would change in each of these directions, the resolution that calls for, and
     /// where the mode should lie there.
     fn survey(&self, directions: &[Direction]) -> Result<(Remainder, Resolution, Vec<f64>)> {
+        let has_physics = !physical(&self.study, &self.coordinates).is_empty();
+        let shape = has_physics.then(|| self.shape()).transpose()?;
         // A model that is itself wrong need not be solved closely, except for its constants.
-        let adequate = self.coordinates.len() == 0 || self.whiteness()?.is_adequate();
+        let adequate = match &shape {
+            Some(shape) => shape.adequate,
+            None => self.coordinates.len() == 0 || self.whiteness()?.is_adequate(),
+        };
         let physical = if adequate { physical } else { constants }(&self.study, &self.coordinates);
         let has_slope = !physical.is_empty();
         let compare = |&direction: &Direction| {
             let (resolution, share) = self.neighbour(direction)?;
             Some((direction, share, self.look(&self.space_at(resolution).ok()?, has_slope).ok()?))
         };
-        let ((shape, fields), others) = rayon::join(
-            || rayon::join(|| has_slope.then(|| self.shape()), || self.glance(&self.space, true)),
+        let (fields, others) = rayon::join(
+            || self.glance(&self.space, true),
             || directions.par_iter().filter_map(compare).collect::<Vec<_>>(),
         );
-        let (shape, fields, twin) = (shape.transpose()?, fields?, self.twin(has_slope)?);
-        let Shape { axes, wide, gradient } = &shape.clone().unwrap_or_default();
+        let (fields, twin) = (fields?, self.twin(has_slope)?);
+        let Shape { axes, wide, gradient, .. } =
+            &shape.clone().filter(|_| has_slope).unwrap_or_default();
         // Without noise, a field's band comes from the constants, which are judged themselves.
         let floor = match (adequate, has_slope) {
             (false, _) => 0.03,
@@ -235,7 +241,8 @@ impl Trial {
                 return Ok(remainder);
             }
             (self.space, self.resolution) = (self.space_at(next)?, next);
-            let shape = remainder.shape.filter(|_| remainder.error <= 2.0);
+            let is_near = !remainder.shifts.is_empty() && remainder.error <= 2.0;
+            let shape = remainder.shape.filter(|_| is_near);
             self.settle(if shape.is_some() { mode } else { self.peak.point.clone() });
             self.follow(shape)?;
         }
