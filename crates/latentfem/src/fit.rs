@@ -31,17 +31,19 @@ fn solve(mut study: Study, mut timer: Timer, options: &Options) -> Result<Outcom
     study.evidence.seed = options.seed;
     check_ready(&study)?;
     timer.lap("read");
+    let mut suspects = None;
     let (inference, trained) = if study.film.is_some() {
         let (mut inference, trained) = video::fit(&mut study, options, &mut timer)?;
         inference.warnings.extend(inference.posterior.at_bounds(study.problem()));
         (inference, Some(trained))
     } else {
-        let inference;
-        (study, inference) = guard::fit(study, options)?;
+        let (clean, inference, kept) = guard::fit(study, options)?;
+        (study, suspects) = (clean, Some(kept));
         (inference, None)
     };
     timer.lap("infer");
-    conclude(Fitted { command: "fit", study, inference, trained, until: None }, timer, options)
+    let fitted = Fitted { command: "fit", study, inference, trained, until: None, suspects };
+    conclude(fitted, timer, options)
 }
 
 /// Finds, before any work, what would stop a study from being fitted.
@@ -67,11 +69,13 @@ pub(crate) struct Fitted {
     pub inference: Inference,
     pub trained: Option<Trained>,
     pub until: Option<f64>,
+    /// Those that a fit to sensors has kept. Such a fit alone is checked.
+    pub suspects: Option<guard::Suspects>,
 }
 
 /// Smooths the fields and gathers the results.
 pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> Result<Outcome> {
-    let Fitted { command, study, mut inference, mut trained, until } = fitted;
+    let Fitted { command, study, mut inference, mut trained, until, suspects } = fitted;
     let stage = Stage::new(options, "smoothing", None);
     let (posterior, resolution, grid) =
         (&inference.posterior, inference.resolution, &Grid::requested(&study)?);
@@ -89,9 +93,9 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     inference.checks.insert("filter".into(), filter);
     inference.warnings.retain(|warning| warning.code != "variance-dropped");
     inference.warnings.extend(dropped);
-    if command == "fit" && trained.is_none() {
+    if let Some(suspects) = suspects {
         let _stage = Stage::new(options, "checking", None);
-        guard::name_suspects(&study, &mut inference, &residuals)?;
+        guard::name_suspects(suspects, &study, &mut inference, &residuals)?;
         findings.checks = checks::run(&study, &mut inference, &residuals)?;
         timer.lap("check");
     }

@@ -208,7 +208,7 @@ fn apply(
         study = crate::guard::screened(study, None, &mut inference)?;
     }
     timer.lap("infer");
-    let fitted = Fitted { command: "predict", study, inference, trained, until };
+    let fitted = Fitted { command: "predict", study, inference, trained, until, suspects: None };
     let mut outcome = conclude(fitted, timer, options)?;
     if let Some(next) = outcome.run.as_mut().filter(|_| data.is_none()) {
         next.ending.follow(&run.ending);

@@ -87,7 +87,8 @@ impl Sequel<'_> {
         study.check_inputs(&study.evidence.records)?;
         let study = crate::guard::screened(study, Some(&run.ending), &mut inference)?;
         timer.lap("read");
-        let fitted = Fitted { command: "update", study, inference, trained: None, until };
+        let fitted =
+            Fitted { command: "update", study, inference, trained: None, until, suspects: None };
         let mut outcome = conclude(fitted, timer, options)?;
         let next = outcome.run.as_mut().expect("a fit gives a run");
         next.ending.follow(&run.ending);

@@ -18,8 +18,7 @@ mod suspects;
 pub(crate) use additions::{Additions, Process, SensorId, is_added, without_losses};
 pub(crate) use discrepancy::field_probe;
 pub(crate) use screen::{is_sure_code, roughness};
-pub(crate) use suspects::Rejected;
-use suspects::Suspects;
+pub(crate) use suspects::{Rejected, Suspects};
 
 use crate::error::Result;
 use crate::infer::{Inference, Ladder, MOST_FOR_CURVATURE, Role, Trial, Values, infer, roles};
@@ -44,45 +43,44 @@ fn sorted(study: &Study, suspects: Suspects) -> (Suspects, Suspects) {
     suspects.split(|value| all || codes && is_sure_code(value))
 }
 
-/// The inference, with the study that it holds for: with its additions, and without bad readings.
-pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference)> {
+/// The inference, the study that it holds for (with its additions, and without bad readings), and
+/// the suspects that are still in that study.
+pub(crate) fn fit(study: Study, options: &Options) -> Result<(Study, Inference, Suspects)> {
     let study = study.bridged()?;
-    Suspects::in_inputs(&study.evidence).check_inputs(&study.evidence)?;
-    let mut readings = study.evidence.records.iter().flat_map(|record| &record.values);
-    let found = match is_wanted(&study) || readings.any(|&value| is_sure_code(value)) {
-        true => Suspects::find(&study.evidence),
-        false => Suspects::in_inputs(&study.evidence),
-    };
-    let (mut left_out, _) = sorted(&study, found);
+    let found = Suspects::find(&study.evidence);
+    found.check_inputs(&study.evidence)?;
+    let (mut left_out, mut kept) = sorted(&study, found);
     let (study, mut inference) = if is_wanted(&study) {
         let (mut clean, inference) = fit_guarded(&study, &mut left_out, options)?;
         clean.evidence.additions.ignored = left_out.failed_sensors(&study);
         (clean, inference)
     } else {
         let clean = left_out.taken_from(study)?;
+        if !left_out.is_empty() {
+            // An input without its codes has its other values in new places.
+            kept = Suspects::find(&clean.evidence);
+        }
         let inference = infer(&clean, &vec![None; clean.problem().unknowns.len()], options)?;
         (clean, inference)
     };
     left_out.report(&study, true, &mut inference);
     inference.warnings.extend(inputs::gaps(&study));
-    Ok((study, inference))
+    Ok((study, inference, kept))
 }
 
-/// Names the suspects of a model that was fitted as written. The records' `residuals`, if the
+/// Names the suspects that a fit kept, unless it expects them. The records' `residuals`, if the
 /// smoother gave them, spare a pass.
 pub(crate) fn name_suspects(
+    mut suspects: Suspects,
     study: &Study,
     inference: &mut Inference,
     residuals: &[Vec<f64>],
 ) -> Result<()> {
-    if !is_wanted(study) {
-        let mut suspects = Suspects::find(&study.evidence);
-        match residuals.iter().all(Vec::is_empty) {
-            true => suspects.review(study, inference)?,
-            false => suspects.clear_unsurprising(residuals),
-        }
-        suspects.report(study, false, inference);
+    match residuals.iter().all(Vec::is_empty) {
+        true => suspects.review(study, inference)?,
+        false => suspects.clear_unsurprising(residuals),
     }
+    suspects.report(study, false, inference);
     Ok(())
 }
 
