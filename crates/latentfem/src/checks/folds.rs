@@ -57,9 +57,10 @@ impl Fold {
         for own in outcome.predictions.iter().flat_map(|predictions| &predictions.runs) {
             for (index, (stop, channel, _)) in own.record.readings().enumerate() {
                 let (record, time) = (own.record.run, own.record.times[stop]);
-                let (mean, sd, alone) = (own.means[index], own.sds[index], f64::NAN);
+                let (mean, sd) = (own.means[index], own.sds[index]);
                 let hidden = self.0.remove(&(record, time.to_bits(), channel)).unwrap_or_default();
-                let guess = |reading| Guess { record, index, time, reading, mean, sd, alone };
+                let guess =
+                    |reading| Guess { record, index, time, reading, mean, sd, ..Guess::default() };
                 trace.0.extend(hidden.into_iter().map(guess));
             }
         }

@@ -11,7 +11,7 @@ use crate::resolution::Resolution;
 use crate::statespace::{Aim, Moments, StateSpace};
 
 /// One hidden reading, and what was expected of it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Guess {
     pub record: usize,
     pub index: usize,
@@ -19,8 +19,9 @@ pub(crate) struct Guess {
     pub reading: f64,
     pub mean: f64,
     pub sd: f64,
-    /// What the equation alone gives, once that has been worked out.
+    /// The baselines, where they are worked out: the equation alone, and the last reading shown.
     pub alone: f64,
+    pub stale: f64,
 }
 
 /// The hidden readings of one sensor.
@@ -93,7 +94,7 @@ pub(crate) fn held_out(
                     reading,
                     mean,
                     sd,
-                    alone: f64::NAN,
+                    ..Guess::default()
                 });
             }
         }

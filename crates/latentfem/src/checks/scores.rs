@@ -5,7 +5,7 @@ use latentfem_kalman::Wanted;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::held_out::{Guess, Misfit, Trace, held_out, rms};
+use super::held_out::{Misfit, Trace, held_out, rms};
 use super::sample::Sample;
 use super::sensor_name;
 use crate::error::Result;
@@ -61,6 +61,12 @@ pub(super) fn opening(record: &Record) -> Record {
     record.hiding(|stop, _| is_beyond(record, stop, OPENING))
 }
 
+/// The same sensor's reading before the first that is hidden, or else that one.
+fn last_shown(record: &Record, first: usize) -> f64 {
+    let before = record.channels[..first].iter().rposition(|&own| own == record.channels[first]);
+    record.values[before.unwrap_or(first)]
+}
+
 impl HeldOut {
     /// The unknowns keep their fitted values.
     pub fn new(study: &Study, sample: &Sample, values: &[f64]) -> Result<Self> {
@@ -90,14 +96,18 @@ impl HeldOut {
             )?;
             let wanted = Wanted { probes: &[], smoothed: false, variances: false };
             let alone = space.estimate(&without_losses(study.problem(), values), &wanted)?;
-            for guess in traces.iter_mut().flat_map(|trace| &mut trace.0) {
-                guess.alone = alone[guess.record].reading_means[guess.index];
+            let runs = traces.iter_mut().map(|own| own.0.chunk_by_mut(|a, b| a.record == b.record));
+            for run in runs.flatten() {
+                let stale = last_shown(&records[run[0].record], run[0].index);
+                for guess in run {
+                    guess.alone = alone[guess.record].reading_means[guess.index];
+                    guess.stale = stale;
+                }
             }
             Ok(traces)
         };
         let mut traces = in_order((0..=folds).into_par_iter().map(fold))?;
-        let (final_block, scorer) =
-            (traces.pop().expect("the last fold"), Scorer::new(study, records));
+        let (final_block, scorer) = (traces.pop().expect("the last fold"), Scorer::new(study));
         let sensors = (0..channels.len()).map(|channel| {
             let mut all = Vec::from_iter(
                 traces.iter_mut().flat_map(|own| std::mem::take(&mut own[channel].0)),
@@ -139,18 +149,17 @@ impl HeldOut {
 /// Sets traces beside the baselines.
 struct Scorer<'a> {
     study: &'a Study,
-    records: &'a [Record],
     /// Of the whole study, for each channel.
     readings: Vec<Vec<f64>>,
 }
 
 impl<'a> Scorer<'a> {
-    fn new(study: &'a Study, records: &'a [Record]) -> Self {
+    fn new(study: &'a Study) -> Self {
         let mut readings = vec![vec![]; study.evidence.channels.len()];
         (study.evidence.records.iter().flat_map(Record::readings))
             .filter(|reading| !reading.2.is_nan())
             .for_each(|(_, channel, value)| readings[channel].push(value));
-        Self { study, records, readings }
+        Self { study, readings }
     }
 
     /// Places that are seldom read are scored together, as their column.
@@ -173,21 +182,11 @@ impl<'a> Scorer<'a> {
     fn score(&self, sensor: String, mut traces: Vec<(usize, Trace)>) -> Score {
         let x = |channel: usize| self.study.evidence.channels[channel].x.unwrap_or_default();
         traces.sort_by(|a, b| x(a.0).total_cmp(&x(b.0)));
-        let stale = |(channel, trace): &(usize, Trace)| -> Vec<f64> {
-            let runs = trace.0.chunk_by(|a, b| a.record == b.record).flat_map(|run| {
-                let (Guess { index, reading, .. }, record) = (run[0], &self.records[run[0].record]);
-                let before =
-                    record.channels[..index].iter().rposition(|&own| own as usize == *channel);
-                let kept = before.map_or(reading, |before| record.values[before]);
-                run.iter().map(move |guess| guess.reading - kept)
-            });
-            runs.collect()
-        };
-        let persistence_error = rms(traces.iter().flat_map(stale));
         let readings = traces.iter().flat_map(|(channel, _)| &self.readings[*channel]);
         let readings = Vec::from_iter(readings.copied());
         let trace = Trace(traces.into_iter().flat_map(|(_, trace)| trace.0).collect());
         let alone = trace.0.iter().map(|guess| guess.reading - guess.alone);
+        let persistence_error = rms(trace.0.iter().map(|guess| guess.reading - guess.stale));
         Score {
             sensor,
             readings: trace.0.len(),
