@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::backward::Adjoint;
 use crate::belief::Belief;
 use crate::error::Error;
-use crate::forward::Filter;
+use crate::forward::{Filter, Filtered};
 use crate::kernel::{Product, Rows, Weights, gather, mix, vectorized};
 use crate::matrix::Matrix;
 use crate::problem::{Move, Position, Problem};
@@ -77,6 +77,9 @@ fn regular(problem: &Problem) -> (usize, Vec<Range<usize>>) {
         sample.clone().filter(|&stop| !alike(problem, stop - period, stop)).count()
     };
     let period = (1..=LONGEST).min_by_key(misfits).expect("there are periods");
+    if problem.model.size * problem.width * period > MOST_KEPT {
+        return (period, vec![]);
+    }
     let breaks = (period..count).filter(|&stop| !alike(problem, stop - period, stop));
     let mut first = 0;
     let stretch = |end: usize| std::mem::replace(&mut first, end + 1 - period)..end;
@@ -91,12 +94,21 @@ pub fn has_settled(before: &Matrix, after: &Matrix, scales: &[f64]) -> bool {
     })
 }
 
+/// Takes a filter that will not be gone back over through the record's regular stretches.
+pub fn coast(problem: &Problem, filter: &mut Filter) -> Result<(), Error> {
+    let (period, stretches) = regular(problem);
+    for stops in stretches {
+        Stretch::within(problem, filter, stops.clone(), period, stops.end)?;
+    }
+    Ok(())
+}
+
 impl Stretch {
     /// Filters from `start` through each stretch on which P settles.
     pub fn all(problem: &Problem, start: &Belief) -> Result<Vec<Self>, Error> {
         let (period, mut candidates) = regular(problem);
         let frame = problem.model.size * problem.width;
-        candidates.retain(|_| start.shaker.is_none() && frame * period <= MOST_KEPT);
+        candidates.retain(|_| start.shaker.is_none());
         candidates.truncate(MOST_KEPT / frame.max(1));
         let (mut stretches, mut filter) = (vec![], Filter::new(problem, start.clone()));
         for stops in candidates {
@@ -104,24 +116,27 @@ impl Stretch {
             if stops.start > filter.belief.at.stops + stops.len() {
                 break;
             }
-            let Some(stretch) = Self::within(problem, &mut filter, stops, period)? else { break };
-            filter.belief = stretch.belief(problem, stretch.marks.len() - 1);
+            let latest = stops.start + stops.len() / 3;
+            let found = Self::within(problem, &mut filter, stops, period, latest)?;
+            let Some(stretch) = found else { break };
             stretches.push(stretch);
         }
         Ok(stretches)
     }
 
+    /// Filters these stops until P settles, if it does by the `latest`, and then their whole laps.
     fn within(
         problem: &Problem,
         filter: &mut Filter,
         stops: Range<usize>,
         period: usize,
+        latest: usize,
     ) -> Result<Option<Self>, Error> {
         let lap = (stops.len().isqrt() / 2).max(SHORTEST_LAP).next_multiple_of(period);
         filter.run_to(problem.after(stops.start.max(filter.belief.at.stops)), None)?;
         loop {
             let before = filter.belief.clone();
-            if before.at.stops > stops.start + stops.len() / 3 {
+            if before.at.stops > latest.min(stops.end - 2 * lap) {
                 return Ok(None);
             }
             filter.run_to(problem.after(before.at.stops + lap), None)?;
@@ -136,10 +151,11 @@ impl Stretch {
         let mut stretch = Self { period, lap, marks: vec![first.with_state(means)], first };
         let tape = stretch.tape(problem)?;
         let Some(cycle) = stretch.cycle(problem, narrow, &tape) else { return Ok(None) };
-        for _ in 0..(stops.end - stretch.first.at.stops) / lap {
-            let mark = stretch.run(&cycle, stretch.marks.len() - 1, &mut Trail::default())?;
+        for index in 0..(stops.end - stretch.first.at.stops) / lap {
+            let mark = stretch.run(&cycle, index, None, filter.report.as_mut())?;
             stretch.marks.push(mark);
         }
+        filter.belief = stretch.belief(problem, stretch.marks.len() - 1);
         Ok(Some(stretch))
     }
 
@@ -182,14 +198,18 @@ impl Stretch {
         Some(Cycle { narrow, first, covariances, readings })
     }
 
-    /// Filters the means over a lap.
-    fn run(&self, cycle: &Cycle, lap: usize, trail: &mut Trail) -> Result<Belief, Error> {
+    /// Filters the means over a lap. A `report` must hold all the readings before it.
+    fn run(
+        &self,
+        cycle: &Cycle,
+        lap: usize,
+        mut trail: Option<&mut Trail>,
+        mut report: Option<&mut Filtered>,
+    ) -> Result<Belief, Error> {
         let (problem, mut filter) =
             (cycle.narrow, Filter::new(cycle.narrow, self.marks[lap].clone()));
         let (size, end) = (problem.model.size, filter.belief.at.stops + self.lap);
         let mut innovations = vec![0.0; problem.width];
-        trail.means.clear();
-        trail.surprises.clear();
         while filter.belief.at.stops < end {
             let stop = match problem.next(&mut filter.belief.at).expect("the lap is in the record")
             {
@@ -200,22 +220,31 @@ impl Stretch {
                 Move::Stop(stop) => stop,
             };
             let belief = &mut filter.belief;
-            vectorized!(simd => for (index, Reading { gain, variance, .. }) in cycle.used(stop) {
+            vectorized!(simd => for (index, reading) in cycle.at(stop) {
                 let sensor = problem.sensor(index);
                 gather(simd, &mut innovations, &sensor.probe, belief.state.rows());
                 for (innovation, run) in innovations.iter_mut().zip(&problem.runs) {
                     *innovation = run.readings[index] - sensor.offset - *innovation;
                 }
+                if let Some(report) = &mut report {
+                    let earlier = report.innovation_variances[index - cycle.readings.len()];
+                    report.add(&innovations, reading.map_or(earlier, |own| own.variance));
+                }
+                let Some(Reading { gain, variance, .. }) = reading else { continue };
                 belief.score(&innovations, variance);
                 for (row, &k) in belief.state.data_mut().chunks_exact_mut(problem.width).zip(gain) {
                     mix(simd, row, 1.0, k, &innovations);
                 }
-                trail.surprises.extend(innovations.iter().map(|v| v / variance));
+                if let Some(trail) = &mut trail {
+                    trail.surprises.extend(innovations.iter().map(|v| v / variance));
+                }
             });
             if !belief.misfits.iter().all(|misfit| misfit.is_finite()) {
                 return Err(Error::Diverged { stop });
             }
-            trail.means.extend_from_slice(belief.state.top(size));
+            if let Some(trail) = &mut trail {
+                trail.means.extend_from_slice(belief.state.top(size));
+            }
         }
         Ok(filter.belief)
     }
@@ -229,7 +258,9 @@ impl Stretch {
         adjoint: &mut Adjoint,
         mut watch: impl FnMut(usize, [Rows; 3]),
     ) -> Result<(), Error> {
-        let (problem, mut at) = (cycle.narrow, self.run(cycle, lap, trail)?.at);
+        trail.means.clear();
+        trail.surprises.clear();
+        let (problem, mut at) = (cycle.narrow, self.run(cycle, lap, Some(trail), None)?.at);
         let (size, width, mut pull) = (problem.model.size, problem.width, vec![0.0; problem.width]);
         let (mut means, mut surprises) =
             (trail.means.rchunks(size * width), trail.surprises.rchunks(width));
@@ -244,7 +275,8 @@ impl Stretch {
             let filtered = Rows { data: means.next().expect("one for each stop"), stride: width };
             let covariance = cycle.covariances[(stop - cycle.first.stops) % self.period];
             watch(stop, [covariance, filtered, adjoint.state.rows()]);
-            for ((index, reading), surprise) in cycle.used(stop).rev().zip(&mut surprises) {
+            let used = cycle.at(stop).filter_map(|(index, reading)| Some((index, reading?)));
+            for ((index, reading), surprise) in used.rev().zip(&mut surprises) {
                 pull.copy_from_slice(surprise);
                 let (weights, sources) = (Weights::across(reading.gain), adjoint.state.rows());
                 Product { keep: -1.0, weights, sources, terms: size, width }
@@ -259,11 +291,11 @@ impl Stretch {
 }
 
 impl<'a> Cycle<'a> {
-    /// The readings that count at a stop, each with its gain and variance.
-    fn used(&self, stop: usize) -> impl DoubleEndedIterator<Item = (usize, Reading<'a>)> {
+    /// A stop's readings, each with its gain and variance if it counts.
+    fn at(&self, stop: usize) -> impl DoubleEndedIterator<Item = (usize, Option<Reading<'a>>)> {
         latentfem_interrupt::poll();
         let first = self.narrow.readings(self.first.stops).start;
         let reading = move |index: usize| self.readings[(index - first) % self.readings.len()];
-        self.narrow.readings(stop).filter_map(move |index| Some((index, reading(index)?)))
+        self.narrow.readings(stop).map(move |index| (index, reading(index)))
     }
 }

@@ -5,6 +5,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::belief::{Belief, Shaker, push, shake};
+use crate::cycle::coast;
 use crate::error::Error;
 use crate::kernel::{Rows, Weights, gather, mix, mix_rows, sample, vectorized};
 use crate::matrix::Matrix;
@@ -35,6 +36,15 @@ pub struct Filtered {
     pub end: State,
 }
 
+impl Filtered {
+    /// Notes the next reading.
+    #[inline(always)]
+    pub(crate) fn add(&mut self, innovations: &[f64], variance: f64) {
+        self.innovations.iter_mut().zip(innovations).for_each(|(all, &v)| all.push(v));
+        self.innovation_variances.push(variance);
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct State {
     /// For each run.
@@ -49,6 +59,7 @@ pub fn filter(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Filter
     let mut filter = Filter::new(&problem, Belief::new(&problem, None));
     let innovations = runs.iter().map(|run| Vec::with_capacity(run.readings.len())).collect();
     filter.report = Some(Filtered { innovations, ..Filtered::default() });
+    coast(&problem, &mut filter)?;
     while filter.advance(None)?.is_some() {}
     let log_likelihood = filter.belief.log_likelihood();
     let end = filter.belief.into_state(&problem);
@@ -58,7 +69,7 @@ pub fn filter(model: &Model, schedule: &Schedule, runs: &[Run]) -> Result<Filter
 pub struct Filter<'a> {
     problem: &'a Problem<'a>,
     pub belief: Belief,
-    report: Option<Filtered>,
+    pub report: Option<Filtered>,
     transitions: Transitions,
     spare: Matrix,
     spare_root: Matrix,
@@ -237,8 +248,7 @@ impl<'a> Filter<'a> {
             None => rest,
         };
         if let Some(report) = &mut self.report {
-            report.innovations.iter_mut().zip(&*innovations).for_each(|(all, &v)| all.push(v));
-            report.innovation_variances.push(variance);
+            report.add(innovations, variance);
         }
         if ignored || variance == 0.0 {
             if let Some(tape) = tape {

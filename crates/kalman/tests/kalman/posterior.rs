@@ -148,7 +148,13 @@ fn settled_stretches_give_what_the_full_recursion_gives() {
                 let wanted = Wanted { probes: &units(size), smoothed: true, variances };
                 let all = estimate(model, schedule, runs, &wanted).unwrap();
                 let own = [all.log_likelihood, all.variances, all.reading_variances];
-                [&all.means[..], &all.reading_means, &all.end.means, &own].concat().concat()
+                let ahead = filter(model, schedule, runs).unwrap();
+                let filtered = [ahead.log_likelihood, ahead.innovation_variances];
+                [
+                    [&all.means[..], &all.reading_means, &all.end.means, &own].concat().concat(),
+                    [&ahead.innovations[..], &ahead.end.means, &filtered].concat().concat(),
+                ]
+                .concat()
             });
             assert_eq!(found.len(), truth.len());
             found
