@@ -1,15 +1,20 @@
 //! The LU factors of a band matrix, applied to the rows of a dense one.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use crate::band::{Band, Reach};
-use crate::kernel::{Rows, load, mix, mix_rows, padded, vectorized};
+use crate::kernel::{Product, Rows, Weights, load, mix, mix_many, mix_rows, padded, vectorized};
 use crate::matrix::Matrix;
 
 /// Columns are solved in strips whose rows within the band hold so many numbers, and so stay in the
 /// nearest cache. A strip has this many columns at least.
 const CACHED: usize = 3072;
 const NARROWEST: usize = 64;
+
+/// The rows of a wide band that are solved together.
+const TOGETHER: usize = 4;
 
 /// Gaussian elimination with row exchanges. The band holds minus the multipliers below its
 /// diagonal, the pivots' reciprocals on it, and minus the rows over their pivots above it.
@@ -96,7 +101,9 @@ impl Factors {
         let strip = padded(CACHED / (self.band.reach.below.max(self.above) + 1)).max(NARROWEST);
         for first in (0..width).step_by(strip) {
             let (x, width) = (&mut x[first..], strip.min(width - first));
-            if transposed {
+            if !self.is_exchanged && self.band.reach.below.min(self.above) >= 2 * TOGETHER {
+                self.sweep_blocks(transposed, x, stride, width)
+            } else if transposed {
                 vectorized!(simd => self.sweep_transposed(simd, x, stride, width))
             } else {
                 vectorized!(simd => self.sweep(simd, x, stride, width))
@@ -202,6 +209,47 @@ impl Factors {
         for j in (0..self.band.size).rev() {
             self.substitute(simd, true, j, x, stride, width);
             self.exchange(j, x, stride, width);
+        }
+    }
+
+    /// A few rows at a time share the loads of the finished ones. Their weights then reach a little
+    /// past the band, into the room for fill, which holds zeros if no rows were exchanged.
+    fn sweep_blocks(&self, transposed: bool, x: &mut [f64], stride: usize, width: usize) {
+        let (band, size) = (&self.band, self.band.size);
+        let take = |x: &mut [f64], rows: Range<usize>, done: Range<usize>| {
+            let Ok([out, data]) = x.get_disjoint_mut(
+                [&rows, &done].map(|own| own.start * stride..(own.end - 1) * stride + width),
+            ) else {
+                unreachable!("no row takes from itself")
+            };
+            let row = if transposed { 1 } else { band.breadth() };
+            let weights = Weights { row, ..band.line(transposed, rows.start, done.start) };
+            Product {
+                keep: 1.0,
+                weights,
+                sources: Rows { data, stride },
+                terms: done.len(),
+                width,
+            }
+            .onto(out, stride, rows.len());
+        };
+        let (below, above) = (band.reach.below, self.above);
+        let (before, after) = if transposed { (above, below) } else { (below, above) };
+        let blocks = (0..size).step_by(TOGETHER).map(|first| (first, size.min(first + TOGETHER)));
+        for (first, end) in blocks.clone() {
+            if first > 0 {
+                take(x, first..end, first.saturating_sub(before)..first);
+            }
+            (first + 1..end).for_each(|i| take(x, i..i + 1, first..i));
+        }
+        for (first, end) in blocks.rev() {
+            vectorized!(simd => for i in first..end {
+                mix_many(simd, &mut x[i * stride..][..width], band.get(i, i), [], []);
+            });
+            if end < size {
+                take(x, first..end, end..size.min(end + after));
+            }
+            (first..end - 1).rev().for_each(|i| take(x, i..i + 1, i + 1..end));
         }
     }
 
