@@ -41,7 +41,7 @@ impl Trial {
                 self.climb()?;
             } else if !adequate {
                 // Or the noise that makes up for one may hide what they would gain.
-                self.refine()?;
+                self.refine(false)?;
             }
             if self.resolution == coarse {
                 break;

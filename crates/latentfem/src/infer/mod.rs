@@ -88,8 +88,9 @@ impl Ladder<'_> {
     /// closer together only while the model's errors stay white. If it is on a coarser mesh than
     /// the stated one, it leaves that last.
     pub fn ascend(&self, mut trial: Trial, wary: bool, options: &Options) -> Result<Inference> {
-        let (mut remainder, mut checks) = (trial.refine()?, Map::new());
         let has_unknowns = trial.coordinates.len() > 0;
+        let refine = |trial: &mut Trial| trial.refine(self.above(trial).next().is_some());
+        let (mut remainder, mut checks) = (refine(&mut trial)?, Map::new());
         for rung in self.above(&trial).filter(|_| has_unknowns) {
             let doubtful = wary && self.is_denser(rung);
             if doubtful && !trial.whiteness()?.is_adequate() {
@@ -99,11 +100,14 @@ impl Ladder<'_> {
             if doubtful && !next.whiteness()?.is_adequate() {
                 break;
             }
-            (remainder, trial) = (next.refine()?, next);
+            (remainder, trial) = (refine(&mut next)?, next);
+        }
+        if remainder.is_rough {
+            trial.follow(remainder.shape.take().as_ref())?;
         }
         let stated = trial.resolution.unless_stated(&trial.study);
         if stated.cells != trial.resolution.cells {
-            trial = trial.on_mesh(stated, remainder.shape.take())?;
+            remainder.shape = trial.move_to(stated, remainder.shape.take())?;
         }
         let mut warnings = Vec::from_iter(remainder.warning(&trial.study));
         checks.insert("discretisation_error".into(), remainder.error.into());

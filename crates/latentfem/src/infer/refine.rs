@@ -14,11 +14,13 @@ use crate::error::Result;
 use crate::input::Study;
 use crate::linalg::{dot, mean, moved, variance};
 use crate::output::{Places, probes};
-use crate::resolution::{Direction, Resolution};
+use crate::resolution::{Direction, Resolution, check_memory};
 use crate::statespace::{Choice, StateSpace, expense};
 
 /// The error that may remain, in standard deviations.
 const ALLOWED: f64 = 0.25;
+/// A mode that moves by up to this many keeps its shape.
+const SLIGHT: f64 = 2.0;
 /// The most work that a finer model may need, as steps × states² × unknowns.
 const MOST_WORK: f64 = 5e8;
 /// The same in seconds × unknowns, where passes are dear.
@@ -33,6 +35,8 @@ pub(crate) struct Remainder {
     pub error: f64,
     /// By which that was judged.
     pub shape: Option<Shape>,
+    /// Whether the peak, and that shape, were only carried over from a coarser model.
+    pub is_rough: bool,
 }
 
 /// Each component's smoothed means and variances.
@@ -157,10 +161,20 @@ impl Trial {
     }
 
     /// What halving would change in each of these directions, the resolution that calls for, and
-    /// where the mode should lie there.
-    fn survey(&self, directions: &[Direction]) -> Result<(Remainder, Resolution, Vec<f64>)> {
-        let has_physics = !physical(&self.study, &self.coordinates).is_empty();
-        let shape = has_physics.then(|| self.shape()).transpose()?;
+    /// where the mode should lie there. A shape that is `known` from close by is not measured again.
+    fn survey(
+        &self,
+        directions: &[Direction],
+        known: Option<Shape>,
+    ) -> Result<(Remainder, Resolution, Vec<f64>)> {
+        let is_rough = known.is_some();
+        let shape = match known.filter(|known| known.adequate) {
+            _ if physical(&self.study, &self.coordinates).is_empty() => None,
+            Some(known) => {
+                Some(Shape { gradient: self.objective().gradient(&self.peak.point)?.1, ..known })
+            }
+            None => Some(self.shape()?),
+        };
         // A model that is itself wrong need not be solved closely, except for its constants.
         let adequate = match &shape {
             Some(shape) => shape.adequate,
@@ -195,7 +209,7 @@ impl Trial {
         };
         let scatter = twin.as_ref().map_or(vec![], |twin| changes(twin).1);
         let (mut next, mut remainder) =
-            (self.resolution, Remainder { shape, ..Default::default() });
+            (self.resolution, Remainder { shape, is_rough, ..Default::default() });
         let mut mode = self.peak.point.clone();
         for (direction, share, look) in others {
             let (shift, all) = changes(&look);
@@ -213,38 +227,54 @@ impl Trial {
         Ok((remainder, next, mode))
     }
 
-    /// The mode on a finer mesh. The `shape` on this one, if known, leads there in a few passes.
-    pub(super) fn on_mesh(&self, finer: Resolution, shape: Option<Shape>) -> Result<Self> {
+    /// Moves to the mode on a finer mesh. The `shape` on this one, if known, leads there in a few
+    /// passes, and is given back if the mode moved so little that it holds there too.
+    pub(super) fn move_to(
+        &mut self,
+        finer: Resolution,
+        shape: Option<Shape>,
+    ) -> Result<Option<Shape>> {
         const NEAR: f64 = 10.0;
-        let mut trial = self.on(self.study.evidence.clone(), finer)?;
-        let is_near = (trial.peak.value - self.peak.value).abs() < NEAR;
-        trial.follow(shape.filter(|_| is_near))?;
-        Ok(trial)
+        check_memory(finer.memory(&self.study, &self.study.evidence.records, 0, true))?;
+        let before = self.peak.value;
+        (self.space, self.resolution) = (self.space_at(finer)?, finer);
+        self.settle(self.peak.point.clone());
+        let start = self.peak.value;
+        let shape = shape.filter(|_| (start - before).abs() < NEAR);
+        self.follow(shape.as_ref())?;
+        let holds = |own: &Shape| own.adequate && self.peak.value - start < SLIGHT * SLIGHT / 2.0;
+        Ok(shape.filter(holds).map(|own| Shape { gradient: vec![0.0; own.gradient.len()], ..own }))
     }
 
     /// Climbs to a mode that has moved: only a little, if its `shape` is given.
-    fn follow(&mut self, shape: Option<Shape>) -> Result<()> {
+    pub(super) fn follow(&mut self, shape: Option<&Shape>) -> Result<()> {
         let Some(Shape { axes, .. }) = shape else { return self.climb() };
-        self.peak = self.objective().polish(self.peak.clone(), Some(axes), 10, TOLERANCE);
+        self.peak = self.objective().polish(self.peak.clone(), Some(axes.clone()), 10, TOLERANCE);
         Ok(())
     }
 
-    /// Refines and climbs again until little would change, or the work would be too great.
-    pub fn refine(&mut self) -> Result<Remainder> {
+    /// Refines and climbs again until little would change, or the work would be too great. Where
+    /// a `rough` peak will do, one that moves only a little is predicted and not climbed to.
+    pub fn refine(&mut self, rough: bool) -> Result<Remainder> {
         let directions = Resolution::open_directions(&self.study);
         if directions.is_empty() || self.coordinates.len() > MOST_FOR_CURVATURE {
             return Ok(Remainder::default());
         }
+        let mut known = None;
         loop {
-            let (remainder, next, mode) = self.survey(&directions)?;
+            let (remainder, next, mode) = self.survey(&directions, known.take())?;
             if next == self.resolution {
                 return Ok(remainder);
             }
             (self.space, self.resolution) = (self.space_at(next)?, next);
-            let is_near = !remainder.shifts.is_empty() && remainder.error <= 2.0;
+            let is_near = !remainder.shifts.is_empty() && remainder.error <= SLIGHT;
             let shape = remainder.shape.filter(|_| is_near);
             self.settle(if shape.is_some() { mode } else { self.peak.point.clone() });
-            self.follow(shape)?;
+            if rough && shape.is_some() && self.peak.value.is_finite() {
+                known = shape;
+            } else {
+                self.follow(shape.as_ref())?;
+            }
         }
     }
 }
