@@ -96,7 +96,7 @@ pub(crate) fn conclude(fitted: Fitted, mut timer: Timer, options: &Options) -> R
     if let Some(suspects) = suspects {
         let _stage = Stage::new(options, "checking", None);
         guard::name_suspects(suspects, &study, &mut inference, &residuals)?;
-        findings.checks = checks::run(&study, &mut inference, &residuals)?;
+        findings.checks = checks::run(&study, &mut inference, log_likelihood, &residuals)?;
         timer.lap("check");
     }
     let summary = Summary::new(command, &study, &inference, timer, options);

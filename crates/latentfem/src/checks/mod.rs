@@ -45,11 +45,12 @@ pub(crate) fn sensor_name(study: &Study, channel: usize) -> String {
     sensor_label(study, &format!("{table}.{column}"), [x, y, z])
 }
 
-/// Adds the checks and their warnings to an inference, and puts them in words. `residuals` are those
-/// of the records, if the smoother's pass gave them.
+/// Adds the checks and their warnings to an inference, and puts them in words. The smoother's pass
+/// gave the records' `log_likelihood`, and perhaps their `residuals`.
 pub(crate) fn run(
     study: &Study,
     inference: &mut Inference,
+    log_likelihood: f64,
     residuals: &[Vec<f64>],
 ) -> Result<Vec<Section>> {
     let resolution = inference.resolution;
@@ -66,7 +67,8 @@ pub(crate) fn run(
     } else {
         Whiteness::from_residuals(&study.evidence, residuals)
     };
-    let sample = || if is_whole { Sample::spread(study, inference) } else { Ok(beginning) };
+    let sample =
+        || if is_whole { Sample::spread(study, inference, log_likelihood) } else { Ok(beginning) };
     let (held_out, pulls) = match thorough.then(|| hold_out(study, &sample()?, inference)) {
         Some(Err(error)) if is_exact => return Err(error),
         Some(Ok((held_out, pulls))) => (held_out, Some(pulls)),
@@ -103,5 +105,9 @@ pub(crate) fn run(
 
 fn hold_out(study: &Study, sample: &Sample, inference: &Inference) -> Result<(HeldOut, Section)> {
     let values = &inference.posterior.estimate;
-    Ok((HeldOut::new(study, sample, values)?, discrepancy::section(study, sample, values)?))
+    let (held_out, pulls) = rayon::join(
+        || HeldOut::new(study, sample, values),
+        || discrepancy::section(study, sample, values),
+    );
+    Ok((held_out?, pulls?))
 }

@@ -3,10 +3,10 @@
 use latentfem_report::spread;
 
 use crate::error::Result;
-use crate::infer::{Inference, beginnings, input_pace, stops, thinned};
+use crate::infer::{Inference, beginnings, coarsened, input_pace, stops, thinned};
 use crate::input::{Record, Study};
 use crate::resolution::{Resolution, usual_interval};
-use crate::statespace::{StateSpace, expense, is_linear};
+use crate::statespace::{Choice, StateSpace, expense, is_linear};
 
 /// In one pass, and the same as steps × states².
 const MOST_STEPS: usize = 5000;
@@ -19,7 +19,8 @@ const WHOLE_PASS: f64 = 5.0;
 /// Records with no more stops than this are not thinned.
 const SHORT: usize = 500;
 const STRETCHES: usize = 5;
-/// A step is accurate if halving it moves the log likelihood by less than this for each reading.
+/// A step or a mesh is accurate if a finer one moves the log likelihood by less than this for each
+/// reading.
 const SETTLED: f64 = 0.01;
 
 pub(super) struct Sample {
@@ -60,10 +61,11 @@ impl Sample {
     }
 
     /// The rows at the pace of their signal, and if those are too many, stretches spread over them.
-    pub fn spread(study: &Study, inference: &Inference) -> Result<Self> {
+    pub fn spread(study: &Study, inference: &Inference, log_likelihood: f64) -> Result<Self> {
         let values = &inference.posterior.estimate;
-        let (mut records, resolution) = paced(study, inference).unwrap_or_else(|| {
-            (study.evidence.records.iter().map(Record::present).collect(), inference.resolution)
+        let meshed = meshed(study, inference.resolution, values, log_likelihood);
+        let (mut records, resolution) = paced(study, meshed, values).unwrap_or_else(|| {
+            (study.evidence.records.iter().map(Record::present).collect(), meshed)
         });
         records.retain(|record| !record.values.is_empty());
         let most = affordable(study, resolution, &records);
@@ -90,16 +92,29 @@ impl Sample {
     }
 }
 
+/// NaN if the model fails.
+fn likelihood(study: &Study, records: &[Record], resolution: Resolution, values: &[f64]) -> f64 {
+    StateSpace::new(study, &study.evidence.channels, records, resolution)
+        .and_then(|space| space.log_likelihood(values))
+        .unwrap_or(f64::NAN)
+}
+
+/// A coarser mesh in place of a dear one, if the same filter finds the same `log_likelihood` on it.
+fn meshed(study: &Study, fitted: Resolution, values: &[f64], log_likelihood: f64) -> Resolution {
+    let (records, slack) = (&study.evidence.records, SETTLED * study.evidence.readings() as f64);
+    let coarse = coarsened(study, fitted, records, PASS);
+    let is_accurate = coarse != fitted
+        && Choice::of(study, coarse.cells) == Choice::of(study, fitted.cells)
+        && (likelihood(study, records, coarse, values) - log_likelihood).abs() < slack;
+    if is_accurate { coarse } else { fitted }
+}
+
 /// Thinned records, with the longest step that follows the inputs and is accurate on them.
-fn paced(study: &Study, inference: &Inference) -> Option<(Vec<Record>, Resolution)> {
-    let (evidence, fitted) = (&study.evidence, inference.resolution);
+fn paced(study: &Study, fitted: Resolution, values: &[f64]) -> Option<(Vec<Record>, Resolution)> {
+    let evidence = &study.evidence;
     let is_smooth = is_linear(study) && study.system().evolves() && !study.problem().discrete;
     let records = (is_smooth && stops(&evidence.records) > SHORT).then(|| thinned(evidence))??;
-    let likelihood = |dt| {
-        StateSpace::new(study, &evidence.channels, &records, Resolution { dt, ..fitted })
-            .and_then(|space| space.log_likelihood(&inference.posterior.estimate))
-            .unwrap_or(f64::NAN)
-    };
+    let likelihood = |dt| likelihood(study, &records, Resolution { dt, ..fitted }, values);
     let slack = SETTLED * records.iter().map(Record::count).sum::<usize>() as f64;
     let longest = Resolution::first(study, &records, fitted.cells).dt.min(input_pace(evidence));
     let dt = std::iter::successors(Some(longest), |dt| Some(dt / 2.0))

@@ -103,22 +103,32 @@ impl<'a> Ladder<'a> {
     }
 
     /// A resolution at which a search of a stated mesh of two or three axes takes little time.
-    pub fn coarsened(&self, mut resolution: Resolution) -> Resolution {
-        const FEWEST_STATES: usize = 250;
-        while self.study.problem().axes.len() > 1
-            && resolution.cells > 1
-            && self.study.system().size(resolution.cells / 2) >= FEWEST_STATES
-            && expense(self.study, resolution, &self.rungs[0]) > SEARCHED.0
-        {
-            resolution.cells /= 2;
-        }
-        resolution
+    pub fn coarsened(&self, resolution: Resolution) -> Resolution {
+        coarsened(self.study, resolution, &self.rungs[0], SEARCHED.0)
     }
 
     /// A trial's resolution, with the whole record's step if that is shorter.
     pub fn finest(&self, trial: &Trial) -> Resolution {
         Resolution { dt: trial.resolution.dt.min(self.whole_dt()), ..trial.resolution }
     }
+}
+
+/// With the cells of two or three axes halved until a pass takes these `seconds`, or they are few.
+pub(crate) fn coarsened(
+    study: &Study,
+    mut resolution: Resolution,
+    records: &[Record],
+    seconds: f64,
+) -> Resolution {
+    const FEWEST_STATES: usize = 250;
+    while study.problem().axes.len() > 1
+        && resolution.cells > 1
+        && study.system().size(resolution.cells / 2) >= FEWEST_STATES
+        && expense(study, resolution, records) > seconds
+    {
+        resolution.cells /= 2;
+    }
+    resolution
 }
 
 /// The longest lag over which a series changes little. With `noisy`, change from one value to the

@@ -21,7 +21,9 @@ mod undecided;
 mod widen;
 
 pub(crate) use coordinates::{Coordinates, Transform};
-pub(crate) use horizon::{Ladder, beginnings, input_pace, longest, series, stops, thinned};
+pub(crate) use horizon::{
+    Ladder, beginnings, coarsened, input_pace, longest, series, stops, thinned,
+};
 use latentfem_lang::schema::Sampler;
 pub(crate) use levels::{levels, spread_of_readings};
 pub(crate) use objective::{Axes, Objective, covariance, newton_step};
