@@ -114,8 +114,21 @@ impl Belief {
             .for_each(|(misfit, v)| *misfit += v * v * precision);
     }
 
+    /// The means alone, as the narrowed problem has them.
+    pub fn narrowed(&self, problem: &Problem) -> Self {
+        let mut means = Matrix::zeros(problem.model.size, problem.runs.len());
+        means.copy_columns(0, self.state.rows().from(0, problem.square), means.stride);
+        self.with_state(means)
+    }
+
+    /// Such means, beside the covariance that `state` holds.
+    pub fn widened(&self, problem: &Problem, mut state: Matrix) -> Self {
+        state.copy_columns(problem.square, self.state.rows(), self.state.stride);
+        self.with_state(state)
+    }
+
     /// The same position and likelihood, with other columns.
-    pub fn with_state(&self, state: Matrix) -> Self {
+    fn with_state(&self, state: Matrix) -> Self {
         let Self { at, spread, factor, .. } = *self;
         let (misfits, terms) = (self.misfits.clone(), self.terms.clone());
         Self { at, state, vague: None, shaker: None, misfits, spread, factor, terms }

@@ -146,9 +146,7 @@ impl Stretch {
             }
         }
         let (first, narrow) = (filter.belief.clone(), &problem.narrowed());
-        let mut means = Matrix::zeros(problem.model.size, narrow.width);
-        means.copy_columns(0, first.state.rows().from(0, problem.square), narrow.width);
-        let mut stretch = Self { period, lap, marks: vec![first.with_state(means)], first };
+        let mut stretch = Self { period, lap, marks: vec![first.narrowed(problem)], first };
         let tape = stretch.tape(problem)?;
         let Some(cycle) = stretch.cycle(problem, narrow, &tape) else { return Ok(None) };
         for index in 0..(stops.end - stretch.first.at.stops) / lap {
@@ -161,9 +159,7 @@ impl Stretch {
 
     /// The whole belief at a mark.
     pub fn belief(&self, problem: &Problem, mark: usize) -> Belief {
-        let (mark, mut state) = (&self.marks[mark], self.first.state.clone());
-        state.copy_columns(problem.square, mark.state.rows(), mark.state.stride);
-        mark.with_state(state)
+        self.marks[mark].widened(problem, self.first.state.clone())
     }
 
     /// The first period.

@@ -12,6 +12,7 @@ use crate::form::Form;
 use crate::forward::{Filter, State};
 use crate::hindsight::Hindsight;
 use crate::kernel::Rows;
+use crate::matrix::Matrix;
 use crate::model::{Model, Probe, Run, Schedule};
 use crate::moments::Spread;
 use crate::problem::{Move, Problem};
@@ -38,7 +39,7 @@ pub struct Estimates {
     pub reading_means: Vec<Vec<f64>>,
     /// For each reading, without the sensor's noise; empty if variances are not wanted.
     pub reading_variances: Vec<f64>,
-    /// After the last stop.
+    /// After the last stop. Filtered means alone may leave its covariance empty.
     pub end: State,
 }
 
@@ -138,15 +139,38 @@ impl Request<'_> {
     fn filtered(&self, start: Belief, results: &mut Results) -> Result<Belief, Error> {
         let problem = self.problem;
         let (mut filter, mut spread) = (Filter::new(problem, start), Spread::new(problem.square));
-        let mut variances = vec![];
-        while let Some(made) = filter.advance(None)? {
-            if let Move::Stop(stop) = made {
+        let (mut variances, stops) = (vec![], problem.schedule.stops.len());
+        // Once no reading is left to weigh, the means have no use for the covariance.
+        let counts = |reading| problem.sensor(reading).variance.is_finite();
+        let needed = match self.wanted.variances || problem.square == 0 {
+            true => stops,
+            false => (1..=stops).rfind(|end| problem.readings(end - 1).any(counts)).unwrap_or(0),
+        };
+        while filter.belief.at.stops < needed {
+            if let Some(Move::Stop(stop)) = filter.advance(None)? {
                 let frame = Frame::of(&filter.belief);
                 self.variances(stop, frame, None, &mut spread, &mut variances);
                 self.write(stop, frame.state.from(0, problem.square), &variances, results);
             }
         }
-        Ok(filter.belief)
+        if needed < stops { self.unread(&filter.belief, results) } else { Ok(filter.belief) }
+    }
+
+    /// Carries the means alone to the end.
+    fn unread(&self, start: &Belief, results: &mut Results) -> Result<Belief, Error> {
+        let (problem, narrow) = (self.problem, &self.problem.narrowed());
+        let mut filter = Filter::new(narrow, start.narrowed(problem));
+        while let Some(made) = narrow.next(&mut filter.belief.at) {
+            latentfem_interrupt::poll();
+            match made {
+                Move::Step(place) => filter.step(place)?,
+                Move::Stop(stop) => {
+                    filter.check(stop)?;
+                    self.write(stop, filter.belief.state.rows(), &[], results);
+                }
+            }
+        }
+        Ok(filter.belief.widened(problem, Matrix::zeros(problem.model.size, problem.width)))
     }
 
     fn readings(&self, stop: usize) -> Range<usize> {

@@ -140,7 +140,7 @@ impl<'a> Filter<'a> {
         Ok(())
     }
 
-    fn check(&self, stop: usize) -> Result<(), Error> {
+    pub fn check(&self, stop: usize) -> Result<(), Error> {
         let (Belief { state, vague, .. }, square) = (&self.belief, self.problem.square);
         let finite = (0..self.problem.model.size).all(|i| {
             state.row(i)[square..].iter().fold(true, |finite, mean| finite & mean.is_finite())

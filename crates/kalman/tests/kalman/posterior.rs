@@ -73,6 +73,24 @@ fn estimates_match_the_oracle() {
 }
 
 #[test]
+fn means_alone_are_carried_past_the_last_reading_that_counts() {
+    const IGNORED: u32 = 1;
+    for (index, Case { model, mut schedule, runs }) in cases().enumerate().step_by(5) {
+        let (stops, probes) = (schedule.stops.len(), &units(model.size));
+        schedule.sensors[schedule.stops[index % 3].readings..].fill(IGNORED);
+        let wanted = Wanted { probes, smoothed: false, variances: false };
+        let found = estimate(&model, &schedule, &runs, &wanted).unwrap();
+        let (run, last) = (runs.len() - 1, (stops - 1) * probes.len());
+        let truth = Joint::new(&model, &schedule, &runs[run], stops);
+        assert_close(found.log_likelihood[run], truth.log_likelihood, 1e-9);
+        for (i, probe) in probes.iter().enumerate() {
+            assert_close(found.means[run][last + i], truth.mean(stops - 1, probe), 1e-9);
+            assert_close(found.end.means[run][i], truth.mean(stops - 1, probe), 1e-9);
+        }
+    }
+}
+
+#[test]
 fn draws_have_the_joint_moments() {
     for seed in 0..6 {
         let Case { model, mut schedule, mut runs } = Case::random(seed, 3, 4, seed % 2 == 0);
