@@ -105,7 +105,7 @@ impl Case {
 
     /// With the wide and nearly empty bands of a plane, and with row exchanges or without.
     pub fn planar(seed: u64, exchanged: bool) -> Self {
-        const SIZE: usize = 72;
+        const SIZE: usize = 71;
         let (mut case, rng) = (Self::random(seed, SIZE, 3, false), &mut Rng::seed_from_u64(seed));
         for operator in &mut case.model.operators[1..] {
             let pairs = [0, 1, 50]
