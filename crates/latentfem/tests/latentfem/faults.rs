@@ -73,6 +73,18 @@ fn a_sound_log_fits_without_a_warning_and_beats_the_baselines() {
 }
 
 #[test]
+fn each_hidden_fifth_of_a_lone_sensor_is_set_beside_the_last_reading_before_it() {
+    let rows = (0..50).map(|row| [f64::from(row); 2]);
+    let fit = Folder::new().table("log.csv", "t,y", rows).fit(
+        "fields.u = { equation = 'u_t = 1 + noise(0.1)', initial = 0 }
+        data.log = { file = 'log.csv', observe.y = 'u + noise(0.1)' }",
+    );
+    // In each fifth, the ramp rises by 1 to 10.
+    let stale = fit.summary.checks["held_out_sensors"][0]["persistence_error"].as_f64().unwrap();
+    assert_close(&[stale], &[38.5f64.sqrt()], 1e-9);
+}
+
+#[test]
 fn spikes_and_codes_are_named_in_sensors_and_inputs() {
     let mut rows = log(1);
     (rows[0][1], rows[70][1], rows[100][1]) = (-999.0, 9999.0, 11.5);
