@@ -40,3 +40,4 @@ pub use standard::{Argument, fourier_modes, normal_quantile};
 pub use symbol::{Derivative, Kinds, Symbol};
 pub use tape::Tape;
 pub use typeset::Typesetter;
+pub use walk::derivatives;

@@ -4,7 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::expr::{Node, Op};
-use crate::{Expr, Function, Kinds, Point, Series, Symbol};
+use crate::{Derivative, Expr, Function, Kinds, Point, Series, Symbol};
+
+/// The fields that a formula holds, as it holds them.
+pub fn derivatives(expr: &Expr) -> impl Iterator<Item = Derivative> + Clone + use<> {
+    expr.symbols().into_iter().filter_map(|symbol| match symbol {
+        Symbol::Field(derivative) => Some(derivative),
+        _ => None,
+    })
+}
 
 /// What a walk made of the large parts that are used more than once. Without it, definitions that
 /// each use the last one twice would double the work at every level.

@@ -1,11 +1,10 @@
 //! Whether the stated conditions are enough, and not too many, to solve a problem with no readings.
 
-use latentfem_lang::{Derivative, Expr, Symbol};
+use latentfem_lang::{Derivative, Expr, Symbol, derivatives};
 
 use crate::error::{Fault, Result};
 use crate::points::Region;
 use crate::statement::{Condition, Statement};
-use crate::term::derivatives;
 
 impl Statement<'_> {
     /// The highest order of an output along a variable, in these conditions.

@@ -3,12 +3,11 @@
 
 use std::f64::consts::TAU;
 
-use latentfem_lang::{Expr, Formula, Kernel, Kinds, Place, Symbol, fourier_modes};
+use latentfem_lang::{Expr, Formula, Kernel, Kinds, Place, Symbol, derivatives, fourier_modes};
 
 use crate::error::{Fault, Result};
 use crate::points::Region;
 use crate::statement::{Condition, Mode, Statement, derive, is_noise};
-use crate::term::derivatives;
 
 const MOST_MODES: usize = 128;
 /// Noise that is new at each point or instant counts as so many independent values.
@@ -22,7 +21,7 @@ impl Statement<'_> {
         run: usize,
     ) -> Result<()> {
         let is_start = region == Region::start(&self.frame);
-        if derivatives(&self.problem.expand(expr)).iter().any(|own| own.site.is_some()) {
+        if derivatives(&self.problem.expand(expr)).any(|own| own.site.is_some()) {
             return Err(Fault::NeedsElements("a field's value from another place").at(place));
         }
         let (mut noises, mut variance) = (vec![], Expr::ZERO);
@@ -91,7 +90,7 @@ impl Statement<'_> {
     }
 
     pub fn check_orders(&self, formula: &Expr, place: &Place) -> Result<()> {
-        match derivatives(formula).iter().any(|own| own.order() + own.time > 4) {
+        match derivatives(formula).any(|own| own.order() + own.time > 4) {
             true => Err(Fault::TooLarge("fourth derivatives").at(place)),
             false => Ok(()),
         }

@@ -1,7 +1,7 @@
 //! A task, checked before any work, with its size and what will be done for it.
 
 use latentfem_lang::schema::{Neural, Optimiser};
-use latentfem_lang::{Expr, Kinds, Place, Problem};
+use latentfem_lang::{Expr, Kinds, Place, Problem, derivatives};
 
 use crate::adversarial;
 use crate::error::{Fault, Result};
@@ -57,9 +57,8 @@ impl<'a> Task<'a> {
             .filter(|own| own.equation.is_some())
             .flat_map(|own| own.initial.iter().flatten());
         let differs = |formula: &Expr| {
-            let mut fields = crate::term::derivatives(formula).into_iter();
             formula.has(Kinds::RUN | Kinds::NOISE)
-                || fields.any(|own| self.problem.field_of(own.component).random)
+                || derivatives(formula).any(|own| self.problem.field_of(own.component).random)
         };
         !self.readings.is_empty()
             && (self.is_exact() || self.is_adversarial())

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use latentfem_lang::{Expr, Function, Kernel, Observation, Place, Point, Symbol};
+use latentfem_lang::{Expr, Function, Kernel, Observation, Place, Point, Symbol, derivatives};
 
 use crate::error::{Fault, Result};
 use crate::points::Points;
 use crate::statement::{Statement, is_noise};
-use crate::term::derivatives;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Reading {
@@ -57,9 +56,7 @@ impl Statement<'_> {
         let observation = &self.problem.observations[index];
         let (model, place) = (self.problem.expand(&observation.values[0]), &observation.place);
         let unsuited = |what| Fault::NeedsElements(what).at(place);
-        let fields = derivatives(&model)
-            .into_iter()
-            .filter(|own| !self.problem.field_of(own.component).random);
+        let fields = derivatives(&model).filter(|own| !self.problem.field_of(own.component).random);
         let mut sites = Vec::from_iter(fields.map(|own| own.site));
         sites.dedup();
         if sites.len() > 1 {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol};
+use latentfem_lang::{Batch, Derivative, Expr, Kinds, Symbol, derivatives};
 use latentfem_nn::jet::{Combination, Jets, Mlp, Orders, Pass, Sink, Sweep, TILE};
 use latentfem_nn::{Real, pieces};
 use rayon::prelude::*;
@@ -53,12 +53,6 @@ pub(crate) fn output(component: usize, time: u8) -> Expr {
     Symbol::Field(Derivative { component, time, ..Derivative::default() }).into()
 }
 
-pub(crate) fn derivatives(formula: &Expr) -> Vec<Derivative> {
-    let field =
-        |symbol| if let Symbol::Field(derivative) = symbol { Some(derivative) } else { None };
-    formula.symbols().into_iter().filter_map(field).collect()
-}
-
 impl Frame {
     fn orders(&self, derivative: Derivative) -> Orders {
         let mut orders = [derivative.space[0], derivative.space[1], derivative.space[2], 0];
@@ -77,7 +71,7 @@ impl Frame {
 
 /// For each output, the highest derivatives that enter with fixed coefficients.
 fn combinable(formula: &Expr, frame: &Frame) -> BTreeMap<usize, Vec<(Derivative, f64)>> {
-    let (all, mut found) = (derivatives(formula), BTreeMap::<_, Vec<_>>::new());
+    let (all, mut found) = (Vec::from_iter(derivatives(formula)), BTreeMap::<_, Vec<_>>::new());
     for &own in &all {
         let orders = frame.orders(own);
         let is_above =
@@ -95,7 +89,8 @@ fn combinable(formula: &Expr, frame: &Frame) -> BTreeMap<usize, Vec<(Derivative,
 
 impl Term {
     pub fn new(formula: &Expr, frame: &Frame) -> Self {
-        let (all, mut combined) = (derivatives(formula), combinable(formula, frame));
+        let (all, mut combined) =
+            (Vec::from_iter(derivatives(formula)), combinable(formula, frame));
         let size =
             |parts: &[(Derivative, f64)]| parts.iter().fold(0.0, |size, part| part.1.hypot(size));
         let is_in = |combined: &BTreeMap<_, Vec<(Derivative, f64)>>, own| {

@@ -9,6 +9,7 @@ pub(crate) mod weak;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+pub(crate) use latentfem_lang::derivatives;
 use latentfem_lang::{Derivative, Expr, Kinds, Symbol};
 
 /// How often something is differentiated along each axis.
@@ -22,14 +23,6 @@ pub(crate) fn along(axis: usize) -> Order {
 
 pub(crate) fn field(component: usize, time: u8, space: Order) -> Symbol {
     Symbol::Field(Derivative { component, time, space, site: None })
-}
-
-/// The fields that a formula holds.
-pub(crate) fn derivatives(expr: &Expr) -> impl Iterator<Item = Derivative> + Clone + use<> {
-    expr.symbols().into_iter().filter_map(|symbol| match symbol {
-        Symbol::Field(derivative) => Some(derivative),
-        _ => None,
-    })
 }
 
 /// The highest order in space of a formula with no fluxes.

@@ -10,6 +10,7 @@
 //! unknowns. Everything is kept by name, so that it applies to a later problem with other data.
 
 use indexmap::IndexMap;
+pub(super) use latentfem_lang::derivatives;
 use latentfem_lang::{
     Component, Derivative, Expr, Field, Formula, Function, Kernel, Kinds, Observation, Place,
     Prior, Problem, Quantity, Symbol, Unknown, Wander,
@@ -74,14 +75,6 @@ impl SensorId {
             z: channel.z,
         }
     }
-}
-
-/// The fields that a formula holds, as it holds them.
-pub(super) fn derivatives(formula: &Expr) -> impl Iterator<Item = Derivative> + use<> {
-    formula.symbols().into_iter().filter_map(|symbol| match symbol {
-        Symbol::Field(derivative) => Some(derivative),
-        _ => None,
-    })
 }
 
 /// What a sensor mainly reads.

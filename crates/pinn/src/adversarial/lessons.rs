@@ -7,7 +7,7 @@ use crate::net::{Frame, Level, Net};
 use crate::points::{Points, Region};
 use crate::readings::Group;
 use crate::statement::{Condition, Statement};
-use crate::term::{Term, derivatives, output};
+use crate::term::{Term, output};
 use crate::{Random, normal};
 
 const INITIAL_POINTS: usize = 50;
@@ -37,7 +37,7 @@ impl Level {
 
 /// The output and the values that a condition states for it, if it is of that simple kind.
 fn stated_values(Condition { formula, region, .. }: &Condition) -> Option<(Expr, Expr)> {
-    let [own] = derivatives(formula)[..] else { return None };
+    let [own] = Vec::from_iter(latentfem_lang::derivatives(formula))[..] else { return None };
     let slope = formula.derivative(Symbol::Field(own)).number()?;
     let is_value = *region != Region::Inside && own.order() + own.time == 0;
     is_value.then(|| {
