@@ -40,6 +40,8 @@ pub enum Fault {
     Surplus { axis: String, count: usize, most: usize },
     #[error("the neural engine takes at most {0}")]
     TooLarge(&'static str),
+    #[error("there is room for at most {0} points with these equations and settings; give fewer")]
+    TooManyPoints(usize),
     #[error("{name} = {value} lies outside [{low}, {high}]; keep the readings within the domain")]
     Outside { name: String, value: f64, low: f64, high: f64 },
     #[error(

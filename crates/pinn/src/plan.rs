@@ -13,7 +13,11 @@ use crate::statement::{Mode, Statement};
 const MOST_READINGS: usize = 50_000;
 /// The Gauss-Newton matrix is dense.
 const MOST_WEIGHTS: usize = 12_000;
-const MOST_ROWS: f64 = 5e8;
+const MOST_WEIGHTS_FOR_ADAM: usize = 1_200_000;
+/// Of the Jacobian.
+const MOST_ENTRIES: usize = 500_000_000;
+/// Over all conditions.
+const MOST_POINTS_FOR_ADAM: usize = 5_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
@@ -100,19 +104,7 @@ impl<'a> Task<'a> {
         let is_marched = groups.is_empty() && !task.is_adversarial();
         statement.check_pulses(&frame, is_marched)?;
         let plan = Plan { task, statement, groups, frame };
-        let weights = plan.weights();
-        if weights > if plan.is_dense() { MOST_WEIGHTS } else { 100 * MOST_WEIGHTS } {
-            return Err(Fault::TooLarge("12,000 weights, or 1,200,000 with optimiser = \"adam\"")
-                .at_setting("hidden"));
-        }
-        let rows = task
-            .settings
-            .collocation
-            .map_or(0.0, |count| (count.0 * plan.statement.conditions.len()) as f64);
-        if rows * if task.is_adversarial() { 100.0 } else { weights as f64 } > MOST_ROWS {
-            return Err(Fault::TooLarge("500 million for the points times the weights")
-                .at_setting("collocation"));
-        }
+        plan.check_size()?;
         Ok(plan)
     }
 }
@@ -124,24 +116,44 @@ impl Plan<'_> {
             && self.task.problem.unknowns.iter().any(|unknown| !unknown.prior.is_noise())
     }
 
-    /// Whether a Gauss-Newton matrix is formed.
-    fn is_dense(&self) -> bool {
-        !self.task.is_adversarial() || self.fits_first()
-    }
-
-    fn widest(&self) -> Vec<usize> {
-        ladder(self.task.settings, &self.frame).pop().unwrap_or_default()
+    fn widest(&self, settings: &Neural) -> Vec<usize> {
+        ladder(settings, &self.frame).pop().unwrap_or_default()
     }
 
     /// The most that a network may come to have.
-    fn weights(&self) -> usize {
-        self.frame.mlp(&self.widest()).size()
+    fn weights(&self, settings: &Neural) -> usize {
+        self.frame.mlp(&self.widest(settings)).size()
+    }
+
+    /// The side of the Gauss-Newton matrix, or zero if none is formed.
+    fn dense_weights(&self) -> usize {
+        match self.task.is_adversarial() {
+            false => self.weights(self.task.settings),
+            true if self.fits_first() => self.weights(&Neural::default()),
+            true => 0,
+        }
+    }
+
+    fn check_size(&self) -> Result<()> {
+        let (settings, weights) = (self.task.settings, self.weights(self.task.settings));
+        if self.dense_weights() > MOST_WEIGHTS || weights > MOST_WEIGHTS_FOR_ADAM {
+            return Err(Fault::TooLarge("12,000 weights, or 1,200,000 with optimiser = \"adam\"")
+                .at_setting("hidden"));
+        }
+        let all =
+            if self.task.is_adversarial() { MOST_POINTS_FOR_ADAM } else { MOST_ENTRIES / weights };
+        let most = all / self.statement.conditions.len().max(1);
+        if settings.collocation.is_some_and(|count| count.0 > most) {
+            return Err(Fault::TooManyPoints(most).at_setting("collocation"));
+        }
+        Ok(())
     }
 
     /// In bytes, roughly.
     pub fn memory(&self) -> f64 {
-        let weights = if self.is_dense() { self.weights() as f64 } else { 0.0 };
-        let rows = self.task.settings.collocation.map_or(3.0 * weights, |count| count.0 as f64);
+        let weights = self.dense_weights() as f64;
+        let stated = self.task.settings.collocation.filter(|_| !self.task.is_adversarial());
+        let rows = stated.map_or(3.0 * weights, |count| count.0 as f64);
         let linearised = if self.groups.is_empty() {
             rows
         } else {
@@ -172,7 +184,11 @@ impl Plan<'_> {
         };
         vec![
             format!("{goal}, by Gauss-Newton"),
-            format!("hidden layers: up to {:?}, with {} weights", self.widest(), self.weights()),
+            format!(
+                "hidden layers: up to {:?}, with {} weights",
+                self.widest(settings),
+                self.weights(settings)
+            ),
         ]
     }
 }
