@@ -105,11 +105,12 @@ def random_inputs(bench: Bench, sheet: Sheet) -> None:
 def darcy(bench: Bench, sheet: Sheet) -> None:
     """Darcy flow
 
-    K(u) is learned from 1,000 pressures with 5% noise, on three seeds. The reference is ten times
-    the `k` of `nonlinear2d_data.npz` in UQPINNs, over the pressures that it reaches.
+    K(u) is learned from 1,000 pressures with 5% noise, on three seeds. The soil is that of UQPINNs.
+    Its pressures are solved by quadrature, since those published are off by 0.3 of the noise's sd.
     """
-    file = np.load(bench.data / "uqpinn/nonlinear2d_data.npz")
-    places, u, truth, scores = file["X"], file["u"].ravel(), 10 * file["k"].ravel(), []
+    centres, scores = np.arange(0.05, 10, 0.1), []
+    places = np.reshape(np.meshgrid(centres, centres), (2, -1)).T
+    u, truth = truths.seepage(places[:, 0])
     for seed in bench.seeds(3):
         random, problem = np.random.default_rng(seed), bench.stock("darcy")
         chosen = random.choice(len(u), 1000, replace=False)

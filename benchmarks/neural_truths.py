@@ -10,6 +10,15 @@ from scipy.stats import norm
 TIMES = np.linspace(0, 1, 21)
 
 
+def seepage(x: Array) -> tuple[Array, Array]:
+    """The pressure and van Genuchten's conductivity, where -K u_x = 1 and u(10) = -10."""
+    u, m = np.linspace(-10, -1, 10_000), 1 - 1 / 1.885
+    saturation = (1 + (-u / 10) ** 1.885) ** -m
+    k = 10 * np.sqrt(saturation) * (1 - (1 - saturation ** (1 / m)) ** m) ** 2
+    distance = cumulative_trapezoid(k, u, initial=0)
+    return np.interp(10 - x, distance, u), np.interp(10 - x, distance, k)
+
+
 def burgers_start(x: Array, eps: Array) -> Array:
     delta = eps * np.exp(-3 * np.abs(x))
     return delta - np.sin(np.pi * (x + 2 * delta))
