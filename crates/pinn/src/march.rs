@@ -21,6 +21,8 @@ const WIDTHS: [usize; 5] = [8, 12, 17, 24, 32];
 /// In operations: a minute or two on two cores.
 const BUDGET: f64 = 2.5e12;
 const MOST_WINDOWS: f64 = 64.0;
+/// A residual, over the size of the terms, that leaves an equation unsolved.
+pub const UNSOLVED: f64 = 0.03;
 
 /// The hidden layers to try in turn.
 pub(crate) fn ladder(settings: &Neural, frame: &Frame) -> Vec<Vec<usize>> {
@@ -166,6 +168,14 @@ impl March<'_, '_> {
         Ok((net, error))
     }
 
+    /// How far a network is from one with a shorter span. What they make of the same start shows
+    /// how closely they could agree, and is allowed for.
+    fn discord(&mut self, shorter: &Net, net: &Net) -> f64 {
+        let [inside, noise] = [Region::Inside, Region::start(&net.frame)]
+            .map(|region| difference(shorter, net, region, &mut self.random));
+        inside - 2.0 * noise
+    }
+
     /// Rough solutions that cover the span of time.
     fn explore(&mut self, frame: &Frame) -> Result<Vec<Net>> {
         let statement = self.statement;
@@ -186,14 +196,19 @@ impl March<'_, '_> {
             let planned = length;
             length = 2.0 * (until - from);
             // A network that has lost its way disagrees with one that has half as far to go.
+            let mut outset = None;
             while error > 1e-3 && length > 4.0 * span.half() / MOST_WINDOWS {
                 let (shorter, own) =
                     self.probe(frame.during([from, from + length / 4.0]), nets.last())?;
-                // What they make of the same start shows how closely they could agree.
-                let [inside, noise] = [Region::Inside, Region::start(frame)]
-                    .map(|region| difference(&shorter, &net, region, &mut self.random));
-                if inside < 0.01 + 2.0 * noise && error < 0.03f64.max(2.0 * own) {
-                    break;
+                if self.discord(&shorter, &net) < 0.01 && error < 0.03f64.max(2.0 * own) {
+                    // Both may have leapt from the start to an unstable rest, which costs little.
+                    if outset.is_none() {
+                        let brief = [from, from + 2.0 * span.half() / MOST_WINDOWS];
+                        outset = Some(self.probe(frame.during(brief), nets.last())?.0);
+                    }
+                    if outset.as_ref().is_some_and(|outset| self.discord(outset, &net) < 0.1) {
+                        break;
+                    }
                 }
                 (net, error, length) = (shorter, own, length / 2.0);
             }
@@ -224,6 +239,7 @@ impl March<'_, '_> {
         // Draws hide an error that a single solution would show.
         let tolerance: f64 = if latents > 0 { 3e-4 } else { 1e-6 };
         let (mut budget, mut change) = (Budget::new(BUDGET), None);
+        let mut last = f64::INFINITY;
         for (rung, hidden) in ladder[usize::from(ladder.len() > 1)..].iter().enumerate() {
             let is_alike = nets[0].frame.latents == latents;
             let (mut largest, mut worst) = (0.0f64, 0.0f64);
@@ -249,9 +265,12 @@ impl March<'_, '_> {
                 (nets[index], worst) = (net, worst.max(error));
             }
             change = is_alike.then_some(largest);
-            if worst < 2.0 * tolerance || largest < 20.0 * tolerance {
+            // What is far from solved, and no nearer for a widening, will not be solved by more.
+            let is_hopeless = worst > 0.9 * last && self.statement.residual(&nets) > UNSOLVED;
+            if worst < 2.0 * tolerance || largest < 20.0 * tolerance || is_hopeless {
                 break;
             }
+            last = worst;
         }
         Ok(Marched { nets, change })
     }
