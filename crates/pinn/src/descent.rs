@@ -98,7 +98,7 @@ impl Loss<'_> {
         parts.map(|(goal, points)| goal.residuals(&net.mlp, parameters, points)).collect()
     }
 
-    fn prior(&self, parameters: &[f64]) -> f64 {
+    pub fn prior(&self, parameters: &[f64]) -> f64 {
         parameters
             .iter()
             .zip(&self.priors)
@@ -108,6 +108,16 @@ impl Loss<'_> {
 
     pub fn pools(&self, net: &Net, random: &mut Random) -> Vec<Points> {
         self.goals.iter().map(|goal| goal.pool(&net.frame, None, random)).collect()
+    }
+
+    /// Of the Gauss-Newton matrix on these points.
+    pub fn factor(&self, net: &Net, pools: &[Points]) -> Result<Factor> {
+        let mut jacobian = Jacobian::default();
+        jacobian.fill(net, self.goals.iter().map(|goal| &goal.term).zip(pools));
+        let gram = jacobian.gram();
+        // Rounding in the Gram matrix can outweigh the prior.
+        let factor = |share: f64| Factor::new(&gram, |i| self.precision(i) + share * gram[(i, i)]);
+        [0.0, 1e-14, 1e-12, 1e-9].into_iter().find_map(factor).ok_or(Error::Diverged)
     }
 
     pub fn precision(&self, parameter: usize) -> f64 {

@@ -5,13 +5,14 @@ use latentfem_lang::{Expr, Point, Symbol};
 use rand::SeedableRng;
 use rayon::prelude::*;
 
+use crate::doubt::Doubt;
 use crate::error::Result;
-use crate::jacobian::{Factor, Jacobian};
+use crate::jacobian::Jacobian;
 use crate::net::Net;
 use crate::points::{Points, spread_normals};
 use crate::readings::Reading;
 use crate::scales::{mean, sd};
-use crate::solution::{Doubt, Solution, Spread, Uncertainty};
+use crate::solution::{Solution, Uncertainty};
 use crate::statement::{Mode, Statement};
 use crate::term::{Parameters, Term};
 use crate::{Random, Task};
@@ -55,25 +56,14 @@ impl Solution {
         statement.frame = self.nets[0].frame.clone();
         statement.frame.variables = Statement::variables(task);
         let latents = spread_normals(statement.frame.latents, count, random);
-        let doubt = |Doubt { net, spread, profiles }: &'a Doubt| {
-            let size = net.parameters.len();
-            let steps = match spread {
-                Spread::Gaussian(rows) => {
-                    let white = spread_normals(size, count, random);
-                    let mut steps = Mat::from_fn(size, count, |row, draw| white[row][draw]);
-                    Factor::from_rows(size, rows).colour(steps.as_mut());
-                    steps
-                }
-                Spread::Drawn(draws) => Mat::from_fn(size, count, |row, draw| {
-                    row.checked_sub(net.mlp.size())
-                        .map_or(0.0, |unknown| draws[draw % draws.len()][unknown])
-                }),
-            };
-            let row = |row: usize| Vec::from_iter(steps.row(row).iter().copied());
-            let mut unknowns = Vec::from_iter((net.mlp.size()..size).map(row));
-            profiles.iter().for_each(|own| own.reshape(&mut unknowns[own.coordinate]));
-            let statement = Statement::new(task, Mode::Inverse)?;
-            Ok(Steps { fit: net, statement, all: steps, unknowns })
+        let doubt = |doubt: &'a Doubt| {
+            let (all, unknowns) = doubt.steps(count, random);
+            Ok(Steps {
+                fit: &doubt.net,
+                statement: Statement::new(task, Mode::Inverse)?,
+                all,
+                unknowns,
+            })
         };
         Ok(Draws {
             solution: self,
@@ -222,6 +212,9 @@ impl Draws<'_> {
     }
 
     fn encode(&self, values: &[f64], reading: f64, sd: f64) -> Vec<f64> {
+        if self.latents.is_empty() {
+            return vec![];
+        }
         let distances = Vec::from_iter(
             values.iter().map(|value| ((value - reading) / (0.15 * sd)).powi(2) / 2.0),
         );

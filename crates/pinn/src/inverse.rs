@@ -8,10 +8,10 @@ use faer::{Mat, MatRef};
 use latentfem_lang::schema::Neural;
 
 use crate::descent::{Budget, FEWEST_ITERATIONS, Loss, Stop, squares};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fit::Fit;
 use crate::goal::{Goal, Source, huber};
-use crate::jacobian::{Factor, Jacobian};
+use crate::jacobian::Factor;
 use crate::journal::Trainer;
 use crate::march::ladder;
 use crate::net::{Frame, Net};
@@ -105,6 +105,12 @@ impl<'a> Inverse<'a> {
         }
     }
 
+    /// The coordinates that do more than set a noise level.
+    pub fn constants(&self) -> impl Iterator<Item = usize> {
+        let is_level = |index: usize| self.noise.coordinates.iter().any(|own| own.0 == index);
+        (0..self.statement.priors.len()).filter(move |&index| !is_level(index))
+    }
+
     fn weighted(&self, sds: &[f64]) -> Vec<(Term, Points)> {
         let mut sds = sds.iter();
         let one = |group: &Group| {
@@ -148,14 +154,8 @@ impl<'a> Inverse<'a> {
         {
             loss.priors[self.net.mlp.size() + coordinate][1] += information.max(0.25);
         }
-        let (net, mut jacobian) = (&self.net, Jacobian::default());
-        let pools = loss.pools(net, &mut self.random);
-        jacobian.fill(net, loss.goals.iter().map(|goal| &goal.term).zip(&pools));
-        let gram = jacobian.gram();
-        // Rounding in the Gram matrix can outweigh the prior.
-        let factor = |share: f64| Factor::new(&gram, |i| loss.precision(i) + share * gram[(i, i)]);
-        let factor =
-            [0.0, 1e-14, 1e-12, 1e-9].into_iter().find_map(factor).ok_or(Error::Diverged)?;
+        let (net, pools) = (&self.net, loss.pools(&self.net, &mut self.random));
+        let factor = loss.factor(net, &pools)?;
         let mut of_physics = loss.residuals(net, &net.parameters, &pools);
         let of_readings = of_physics.split_off(of_physics.len() - self.groups.len()).concat();
         let parts = loss.goals.iter().zip(&pools).zip(&of_physics);

@@ -166,6 +166,11 @@ impl Factor {
         Some(Self(sum))
     }
 
+    /// The logarithm of the determinant of the marginal precision of the parameters from `first` on.
+    pub fn sharpness(&self, first: usize) -> f64 {
+        (first..self.0.nrows()).map(|i| 2.0 * self.0[(i, i)].ln()).sum()
+    }
+
     /// Its lower triangle, by rows.
     pub fn rows(&self) -> Vec<f64> {
         (0..self.0.nrows())

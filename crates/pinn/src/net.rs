@@ -10,7 +10,7 @@ use crate::points::Points;
 
 /// An axis, or time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Variable {
+pub(crate) struct Variable {
     pub low: f64,
     pub high: f64,
     pub periodic: bool,
@@ -18,13 +18,13 @@ pub struct Variable {
 
 /// A field is `centre + scale × output`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Level {
+pub(crate) struct Level {
     pub centre: f64,
     pub scale: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Frame {
+pub(crate) struct Frame {
     /// The axes, then time if there is any.
     pub variables: Vec<Variable>,
     pub axes: usize,
@@ -48,10 +48,10 @@ pub(crate) struct Feature {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Net {
-    pub frame: Frame,
+    pub(crate) frame: Frame,
     pub mlp: Mlp,
     /// The weights, then the unknowns' coordinates.
-    pub parameters: Vec<f64>,
+    pub(crate) parameters: Vec<f64>,
 }
 
 impl Variable {
@@ -158,7 +158,7 @@ impl Net {
         &self.parameters[..self.mlp.size()]
     }
 
-    pub fn unknowns(&self) -> &[f64] {
+    pub(crate) fn unknowns(&self) -> &[f64] {
         &self.parameters[self.mlp.size()..]
     }
 

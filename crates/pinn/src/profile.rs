@@ -1,7 +1,8 @@
 //! The posterior of a loosely held unknown, which may be far from the Gaussian at the mode.
 //!
 //! The unknown is pinned at a value and all else is fitted anew. Its density there is taken to be
-//! exp(-χ²/2), priors included. Two sds to either side, a Gaussian's χ² has risen by 4.
+//! exp(-χ²/2), priors included, times the volume that is left to the other unknowns.
+//! Two sds to either side, a Gaussian's χ² has risen by 4.
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,9 @@ const LOOSE: f64 = 0.05;
 const GAUSSIAN: std::ops::Range<f64> = 3.0..5.5;
 /// A walk ends at this rise, or after so many steps.
 const FAR: f64 = 9.0;
-const MOST_STEPS: usize = 10;
+const MOST_STEPS: usize = 12;
+/// A stride that adds this much to the root of the rise is taken again, shorter.
+const CLIFF: f64 = 3.0;
 const QUANTILES: usize = 512;
 
 /// Equally likely steps from the mode in one of the unknowns' coordinates, ascending.
@@ -68,55 +71,71 @@ struct Pinning<'a, 'b> {
     groups: usize,
     /// The coordinates whose priors count.
     pinned: &'a [usize],
+    /// The part of the loss that noise accounts for.
+    noise: f64,
 }
 
-/// The two parts of χ².
+/// The parts of χ².
 #[derive(Clone, Copy)]
 struct Misfit {
     readings: f64,
     priors: f64,
+    /// Minus twice the logarithm of the volume.
+    sharpness: f64,
 }
 
 impl Misfit {
     /// With the readings' sds multiplied.
     fn total(self, inflation: f64) -> f64 {
-        self.readings / (inflation * inflation) + self.priors
+        self.readings / (inflation * inflation) + self.priors + self.sharpness
     }
 }
 
 impl Pinning<'_, '_> {
-    fn misfit(&self, net: &Net) -> Misfit {
-        let random = &mut rand::SeedableRng::seed_from_u64(0);
-        let residuals = self.loss.residuals(net, &net.parameters, &self.loss.pools(net, random));
-        Misfit {
-            readings: squares(residuals[residuals.len() - self.groups..].iter().flatten()),
-            priors: squares(self.pinned.iter().map(|&index| &net.unknowns()[index])),
-        }
-    }
-
     /// Fits `net` anew, with the parameter `at`, whose sd is given, held a step from the mode.
     fn pin(&mut self, net: &mut Net, at: usize, sd: f64, step: f64) -> Result<Misfit> {
-        let noise = Some(self.misfit(self.mode).total(1.0));
         let held = [self.mode.parameters[at] + step, 1e4 / (sd * sd)];
         let prior = std::mem::replace(&mut self.loss.priors[at], held);
-        let stop = Stop { iterations: 40, loss: 0.0, gain: 0.15, patience: 10, noise };
-        self.trainer.descend(&self.loss, net, stop)?;
+        if step != 0.0 {
+            let noise = Some(self.noise);
+            let stop = Stop { iterations: 40, loss: 0.0, gain: 0.15, patience: 6, noise };
+            self.trainer.descend(&self.loss, net, stop)?;
+        }
+        let pools = self.loss.pools(net, &mut rand::SeedableRng::seed_from_u64(0));
+        let residuals = self.loss.residuals(net, &net.parameters, &pools);
+        let misfit = Misfit {
+            readings: squares(residuals[residuals.len() - self.groups..].iter().flatten()),
+            priors: squares(self.pinned.iter().map(|&index| &net.unknowns()[index])),
+            sharpness: self.loss.factor(net, &pools)?.sharpness(net.mlp.size()),
+        };
         self.loss.priors[at] = prior;
-        Ok(self.misfit(net))
+        Ok(misfit)
     }
 
-    /// (step, χ²) out to one side, in strides that each add about one to the root of the rise.
-    fn walk(&mut self, at: usize, sd: f64, side: f64, inflation: f64) -> Result<Vec<[f64; 2]>> {
-        let (mut net, mut knots) = (self.mode.clone(), vec![]);
-        let least = self.misfit(&net).total(inflation);
-        let (mut step, mut stride, mut root) = (0.0, (0.5 * sd * inflation).min(0.3), 0.0);
-        while knots.len() < MOST_STEPS && root * root < FAR {
-            step += side * stride;
-            let misfit = self.pin(&mut net, at, sd, step)?.total(inflation);
-            knots.push([step, misfit]);
-            let before = std::mem::replace(&mut root, (misfit - least).max(0.0).sqrt());
-            stride = (stride / (root - before).abs().clamp(0.5, 2.0)).min(1.0);
+    /// (step, χ²) out to both sides, in strides that each add about one to the root of the rise.
+    fn walk(&mut self, at: usize, sd: f64, least: f64, inflation: f64) -> Result<Vec<[f64; 2]>> {
+        let mut knots = vec![[0.0, least]];
+        for side in [-1.0, 1.0] {
+            let (mut net, mut stride) = (self.mode.clone(), (0.5 * sd * inflation).min(0.3));
+            let (mut step, mut root) = (0.0, 0.0);
+            for _ in 0..MOST_STEPS {
+                let (mut moved, next) = (net.clone(), step + side * stride);
+                let misfit = self.pin(&mut moved, at, sd, next)?.total(inflation);
+                let reached = (misfit - least).max(0.0).sqrt();
+                // A stride over a cliff says nothing of where its edge is.
+                if reached > root + CLIFF {
+                    stride /= 2.0;
+                    continue;
+                }
+                knots.push([next, misfit]);
+                stride = (stride / (reached - root).abs().clamp(0.5, 2.0)).min(1.0);
+                (net, step, root) = (moved, next, reached);
+                if root * root > FAR {
+                    break;
+                }
+            }
         }
+        knots.sort_by(|a, b| a[0].total_cmp(&b[0]));
         Ok(knots)
     }
 }
@@ -131,9 +150,7 @@ impl Inverse<'_> {
         inflation: f64,
     ) -> Result<(f64, Vec<Profile>)> {
         let priors = &self.statement.priors;
-        let is_level = |index: usize| self.noise.coordinates.iter().any(|own| own.0 == index);
-        let pinned =
-            &Vec::from_iter((0..priors.len()).filter(|&index| priors[index] && !is_level(index)));
+        let pinned = &Vec::from_iter(self.constants().filter(|&index| priors[index]));
         let (mut stretch, mut profiles) = (1.0f64, vec![]);
         if pinned.len() > MOST_PINNED
             || self.statement.conditions.is_empty()
@@ -142,25 +159,27 @@ impl Inverse<'_> {
             return Ok((stretch, profiles));
         }
         let (loss, mode, groups) = (self.loss(&linear.sds), &self.net, self.groups.len());
-        let mut pinning = Pinning { trainer, loss, mode, groups, pinned };
-        let least = pinning.misfit(mode);
+        let noise = squares(&linear.standardised());
+        let mut pinning = Pinning { trainer, loss, mode, groups, pinned, noise };
         for &coordinate in pinned {
             let at = mode.mlp.size() + coordinate;
             let mut unit = Mat::from_fn(mode.parameters.len(), 1, |row, _| f64::from(row == at));
             linear.factor.whiten(unit.as_mut());
             let (sd, mut is_gaussian) = (unit.norm_l2(), true);
-            for side in [-2.0, 2.0].into_iter().filter(|_| sd >= LOOSE) {
+            if sd < LOOSE {
+                continue;
+            }
+            let least = pinning.pin(&mut mode.clone(), at, sd, 0.0)?;
+            for side in [-2.0, 2.0] {
                 let misfit = pinning.pin(&mut mode.clone(), at, sd, side * sd)?;
                 let rise = misfit.total(1.0) - least.total(1.0);
-                stretch = stretch.max((4.0 / rise.max(0.04)).sqrt());
+                let of_volume = misfit.sharpness - least.sharpness;
+                stretch = stretch.max((4.0 / (rise - of_volume).max(0.04)).sqrt());
                 is_gaussian &= GAUSSIAN.contains(&rise);
             }
             if !is_gaussian {
-                let mut knots = pinning.walk(at, sd, -1.0, inflation)?;
-                knots.reverse();
-                knots.push([0.0, least.total(inflation)]);
-                knots.extend(pinning.walk(at, sd, 1.0, inflation)?);
-                profiles.push(Profile::new(coordinate, &knots));
+                let knots = pinning.walk(at, sd, least.total(inflation), inflation)?;
+                profiles.extend((knots.len() > 1).then(|| Profile::new(coordinate, &knots)));
             }
         }
         Ok((stretch, profiles))

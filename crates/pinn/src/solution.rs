@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::adversarial::Losses;
+use crate::doubt::Doubt;
 use crate::net::Net;
-use crate::profile::Profile;
-use crate::scales::mean;
 use crate::statement::Mode;
 
 /// What the spread of the draws stands for.
@@ -51,41 +50,15 @@ pub struct Solution {
     pub(crate) doubt: Option<Doubt>,
 }
 
-/// The posterior about a fit to readings.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Doubt {
-    pub net: Net,
-    pub spread: Spread,
-    /// Of the unknowns that a Gaussian spread does not describe.
-    #[serde(default)]
-    pub profiles: Vec<Profile>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Spread {
-    /// The lower triangle of the precision's factor, by rows.
-    Gaussian(Vec<f64>),
-    /// Steps in the unknowns alone.
-    Drawn(Vec<Vec<f64>>),
-}
-
-impl Doubt {
-    /// From drawn steps in the unknowns. These move to their mean, since a mode may lie far from it.
-    pub fn drawn(mut net: Net, mut steps: Vec<Vec<f64>>) -> Self {
-        let first = net.mlp.size();
-        for (index, value) in net.parameters[first..].iter_mut().enumerate() {
-            let centre = mean(&Vec::from_iter(steps.iter().map(|step| step[index])));
-            steps.iter_mut().for_each(|step| step[index] -= centre);
-            *value += centre;
-        }
-        Self { net, spread: Spread::Drawn(steps), profiles: vec![] }
-    }
-}
-
 impl Solution {
     /// How many runs have fields of their own. Runs that are pooled count as one.
     pub fn runs(&self) -> usize {
         self.runs
+    }
+
+    /// Whether this draw is from another mode of the posterior than the estimate's.
+    pub fn is_rival(&self, draw: usize) -> bool {
+        self.doubt.as_ref().is_some_and(|doubt| doubt.rival(draw).is_some())
     }
 
     /// From the first time to the last.

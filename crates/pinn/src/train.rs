@@ -5,6 +5,7 @@ use latentfem_lang::schema::Neural;
 use latentfem_nn::Processor;
 
 use crate::density::Density;
+use crate::doubt::Doubt;
 use crate::error::{Error, Result};
 use crate::fit::Fit;
 use crate::inverse::Inverse;
@@ -14,7 +15,7 @@ use crate::net::{Frame, Net};
 use crate::plan::{Plan, Task};
 use crate::readings::Group;
 use crate::scatter::Scatter;
-use crate::solution::{Diagnostics, Doubt, Solution, Spread, Uncertainty};
+use crate::solution::{Diagnostics, Solution, Uncertainty};
 use crate::statement::{Mode, Statement};
 
 /// With more unknowns than this, their posterior is taken to be Gaussian.
@@ -162,8 +163,7 @@ impl Plan<'_> {
         for net in &mut marched.nets {
             net.parameters.splice(net.mlp.size().., unknowns.iter().copied());
         }
-        let spread = Spread::Gaussian(linear.factor.rows());
-        let doubt = Some(Doubt { net: fit.net.clone(), spread, profiles: vec![] });
+        let doubt = Some(Doubt::gaussian(fit.net.clone(), &linear.factor, vec![]));
         Ok(Some(Solution { doubt, ..self.solution(&statement, Uncertainty::Variability, marched) }))
     }
 

@@ -1,5 +1,6 @@
 //! The neural engine's part in each command.
 
+mod aliases;
 mod results;
 mod verdict;
 
@@ -167,7 +168,8 @@ pub(crate) fn solve(
     timer.lap("read");
     let trained = setting.train(options)?;
     timer.lap("train");
-    let results = Results::new(&setting, &trained.0, options)?;
+    let mut results = Results::new(&setting, &trained.0, options)?;
+    results.judge(&study, &trained.0, options);
     Ok(results.outcome(command, study, trained, timer, options))
 }
 
@@ -224,7 +226,8 @@ pub(crate) fn predict(
         return solve("predict", study, until, timer, options);
     }
     timer.lap("read");
-    let results = Results::new(&setting, solution, options)?;
+    let mut results = Results::new(&setting, solution, options)?;
+    results.recall(run);
     Ok(results.outcome(
         "predict",
         study,

@@ -1,19 +1,19 @@
 //! Fields, predictions and intervals from a solution's draws.
 
 use indexmap::IndexMap;
-use latentfem_lang::{Derivative, Expr, Kinds, Point, Quantity, Symbol, Unknown};
+use latentfem_lang::{Batch, Derivative, Expr, Kinds, Point, Quantity, Symbol, Unknown};
 use latentfem_pinn::{Draws, Solution, Uncertainty};
 
-use super::{Setting, Trained, verdict};
+use super::{Setting, Trained, aliases, verdict};
 use crate::error::Result;
 use crate::infer::{Inference, Posterior};
 use crate::input::Study;
 use crate::linalg::{mean, quantiles, variance};
 use crate::output::{
-    Fields, Findings, Grid, Interval, Layer, Places, Predicted, Predictions, Timer, interval, page,
+    Fields, Findings, Grid, Interval, Layer, Places, Predicted, Predictions, Timer, page,
 };
 use crate::progress::Stage;
-use crate::{Options, Outcome, SavedRun, Summary};
+use crate::{Options, Outcome, SavedRun, Summary, Warning};
 
 /// By the number of axes: the cells along each, and the steps in time, where none are asked for.
 const CELLS: [usize; 4] = [0, 256, 64, 24];
@@ -25,6 +25,7 @@ pub(super) struct Results {
     predictions: Option<Predictions>,
     posterior: Posterior,
     functions: IndexMap<String, Interval>,
+    of_constants: Vec<Warning>,
 }
 
 /// The places and times of the results. Unless others are asked for, the places are even, and the
@@ -156,13 +157,21 @@ fn function(
     let [low, high] = quantiles(reached, [0.0, 1.0]);
     let values =
         Vec::from_iter((0..=CELLS).map(|cell| low + (high - low) * cell as f64 / CELLS as f64));
-    let formulas = Vec::from_iter(
-        values
-            .iter()
-            .map(|&value| formula.substitute(Kinds::FIELD, &mut |_| Some(Expr::from(value)))),
-    );
+    let (scratch, mut layers) = (&mut vec![], [(); 3].map(|()| vec![]));
+    for &value in &values {
+        let formula = formula.substitute(Kinds::FIELD, &mut |_| Some(Expr::from(value)));
+        let fill = |symbol, column: &mut [f64]| {
+            let Symbol::Unknown(index) = symbol else { unreachable!("only unknowns are left") };
+            column.iter_mut().zip(&posterior.sample).for_each(|(own, draw)| *own = draw[index]);
+        };
+        let batch = Batch::new([&formula]);
+        let drawn = batch.evaluate(posterior.sample.len(), scratch, fill).next()?;
+        let [low, high] = quantiles(drawn.to_vec(), [0.025, 0.975]);
+        let estimate = formula.given(&posterior.estimate).number().unwrap_or(f64::NAN);
+        layers.iter_mut().zip([estimate, low, high]).for_each(|(layer, own)| layer.push(own));
+    }
     let of = Some(problem.components[own.component].name.clone());
-    Some(Interval { of, at: Some(values), ..interval(&formulas, &[CELLS + 1], posterior) })
+    Some(Interval { of, at: Some(values), ..Interval::of(layers) })
 }
 
 impl Results {
@@ -177,7 +186,22 @@ impl Results {
         let functions = study.problem().functions.iter().filter_map(named).collect();
         let predictions =
             (!setting.all.is_empty()).then(|| setting.predictions(draws)).transpose()?;
-        Ok(Self { fields, predictions, posterior, functions })
+        Ok(Self { fields, predictions, posterior, functions, of_constants: vec![] })
+    }
+
+    /// Finds what the readings of a fit leave open of the constants.
+    pub fn judge(&mut self, study: &Study, solution: &Solution, options: &Options) {
+        if solution.uncertainty == Uncertainty::Posterior {
+            let alias = aliases::allow_for(study, &mut self.posterior, options);
+            self.of_constants = verdict::of_constants(study, solution, &self.posterior, alias);
+        }
+    }
+
+    /// Takes that from the fit, whose readings may not be at hand.
+    pub fn recall(&mut self, run: &SavedRun) {
+        let is_carried = |own: &&Warning| verdict::OF_CONSTANTS.contains(&&own.code[..]);
+        self.of_constants = run.warnings.iter().filter(is_carried).cloned().collect();
+        self.posterior = run.posterior.clone();
     }
 
     pub fn outcome(
@@ -188,14 +212,10 @@ impl Results {
         mut timer: Timer,
         options: &Options,
     ) -> Outcome {
-        let Self { fields, predictions, posterior, functions } = self;
+        let Self { fields, predictions, posterior, functions, of_constants } = self;
         timer.lap("draw");
         let (mut checks, mut warnings) = verdict::checks(&solution, predictions.as_ref());
-        if solution.uncertainty == Uncertainty::Posterior {
-            let is_named = |own: &Unknown| study.file.parameters.contains_key(&own.name);
-            warnings.extend(posterior.at_bounds(study.problem()));
-            warnings.extend(posterior.tied(study.problem(), is_named));
-        }
+        warnings.extend(of_constants);
         if let Some(sampler) = sampler {
             warnings.extend(sampler.warning("method.neural.samples"));
             checks.insert("sampler".into(), serde_json::json!(sampler));

@@ -1,10 +1,12 @@
 //! How well training went, and what kind of uncertainty the result holds.
 
-use latentfem_pinn::{Losses, Solution, Uncertainty};
+use latentfem_lang::{Problem, Unknown};
+use latentfem_pinn::{Losses, Solution, UNSOLVED, Uncertainty};
 use latentfem_report::{Block, Chart, DARK_GREY, Section, Series, Style, Table, number};
 use serde_json::{Map, Value, json};
 
-use crate::infer::Z95;
+use crate::infer::{Posterior, Z95};
+use crate::input::Study;
 use crate::linalg::mean;
 use crate::output::{Lead, Predictions};
 use crate::{Summary, Warning};
@@ -51,7 +53,7 @@ pub(super) fn checks(
     });
     let mut warnings = vec![];
     let signs = [
-        (Some(found.residual), 0.03, "the equations' residual, over their terms, is"),
+        (Some(found.residual), UNSOLVED, "the equations' residual, over their terms, is"),
         (found.change, 0.05, "the last widening changed the fields by a share of"),
         (found.shift, 5.0, "the last widening moved the result, in standard deviations, by"),
     ];
@@ -84,6 +86,48 @@ pub(super) fn checks(
     }
     let checks = [("uncertainty".into(), json!(solution.uncertainty)), ("neural".into(), neural)];
     (checks.into_iter().collect(), warnings)
+}
+
+/// The value of the unknown that sets another answer furthest apart from the estimate.
+fn difference(problem: &Problem, posterior: &Posterior, other: &[f64]) -> Option<String> {
+    let apart = |index: usize| {
+        let [low, high] =
+            posterior.intervals[index].filter(|_| !problem.unknowns[index].prior.is_noise())?;
+        Some((index, (other[index] - posterior.estimate[index]).abs() / (high - low)))
+    };
+    let (index, _) = (0..other.len()).filter_map(apart).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some(format!("{} = {}", problem.unknowns[index].name, number(other[index], 3)))
+}
+
+/// The codes of the warnings that `of_constants` gives.
+pub(super) const OF_CONSTANTS: [&str; 3] = ["at-bound", "inseparable", "several-modes"];
+
+/// What the readings leave open of the constants. An `alias` is an answer with other fields.
+pub(super) fn of_constants(
+    study: &Study,
+    solution: &Solution,
+    posterior: &Posterior,
+    alias: Option<Vec<f64>>,
+) -> Vec<Warning> {
+    let (problem, draws) = (study.problem(), posterior.sample.iter().enumerate());
+    let (rivals, own): (Vec<_>, Vec<_>) = draws.partition(|draw| solution.is_rival(draw.0));
+    let mut warnings = posterior.at_bounds(problem);
+    let message = if let Some(alias) = alias {
+        difference(problem, posterior, &alias).map(|other| format!(
+            "the data fit about as well or better with {other}; the intervals of the constants span both answers, but the fields hold only the estimate's; narrow the prior, or add readings between these"
+        ))
+    } else {
+        // A lesser share leaves a 95% interval as it was.
+        let rival = rivals.first().filter(|_| rivals.len() > own.len() / 50);
+        let sample = own.into_iter().map(|draw| draw.1.clone()).collect();
+        let is_named = |own: &Unknown| study.file.parameters.contains_key(&own.name);
+        warnings.extend(Posterior { sample, ..Posterior::default() }.tied(problem, is_named));
+        rival.and_then(|rival| difference(problem, posterior, rival.1)).map(|other| format!(
+            "the data fit about as well with {other}; the intervals span both answers, and a narrower prior would choose one"
+        ))
+    };
+    warnings.extend(message.map(|message| Warning::new("several-modes", message)));
+    warnings
 }
 
 fn losses(losses: &[Losses]) -> [Block; 2] {

@@ -30,7 +30,7 @@ pub(crate) use page::{Findings, Lead, band, listed, moment, page, run_name};
 pub(crate) use places::Places;
 pub(crate) use predictions::{CLIPS_KEPT, Predicted, Predictions};
 pub(crate) use staging::Staging;
-pub(crate) use summary::{FORMAT, Timer, interval};
+pub(crate) use summary::{FORMAT, Timer};
 pub use summary::{Interval, Summary, Warning};
 pub(crate) use verdict::{LEAST_COVERAGE, percent};
 pub use verdict::{Trust, Verdict};

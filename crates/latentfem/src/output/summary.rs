@@ -224,7 +224,7 @@ pub(super) fn at(formula: &Expr, values: &[f64]) -> f64 {
     formula.given(values).number().unwrap_or(f64::NAN)
 }
 
-pub(crate) fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interval {
+fn interval(formulas: &[Expr], shape: &[usize], posterior: &Posterior) -> Interval {
     let three = |formula: &Expr| {
         let [low, high] = match formula.symbol() {
             Some(Symbol::Unknown(index)) => posterior.intervals[index].unwrap_or([f64::NAN; 2]),

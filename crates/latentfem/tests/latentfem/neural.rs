@@ -64,6 +64,7 @@ fn pulses_roots_and_starting_values_are_kept() {
         ("u_t = -u*exp(-((t - 0.7)/1e-4)^2)/1e-4", (-PI.sqrt()).exp()),
         ("u_t = -5*u^1.5", 1.0 / 36.0),
         ("u_t = -k*u", (-1f64).exp()),
+        ("u_t = 7.5*u", 15f64.exp()),
     ];
     for (equation, expected) in cases {
         let rest = "domain.t = [0, 2]\noutput.t = [2]\nparameters.k = 'learn(0.5)'";
@@ -239,6 +240,39 @@ fn constants_that_the_readings_cannot_separate_or_that_press_on_a_prior_are_name
 }
 
 #[test]
+fn a_constant_whose_sign_is_unseen_has_each_sign_by_its_prior() {
+    let (folder, times) = (Folder::new(), (1..=20).map(|i| f64::from(i) / 10.0));
+    let text = "domain.t = [0, 2]
+        parameters.k = 'normal(-0.5, 1)'
+        fields.u = { equation = 'u_t = -k^2*u', initial = 1 }
+        data.log = { file = 'log.csv', observe.value = 'u + noise(0.02)' }";
+    let found = fit(folder.table("log.csv", "t,value", times.map(|t| [t, (-t).exp()])), text);
+    assert_close(&interval(&found, "k"), &[-1.0, -1.0, 1.0], 0.03);
+    assert_eq!(warned(&found, "several-modes").len(), 1);
+    // Here the prior's odds on the other sign are exp(-6).
+    let found = fit(&folder, &text.replace("-0.5", "3"));
+    assert_close(&interval(&found, "k"), &[1.0; 3], 0.03);
+    assert_eq!(found.summary.warnings, []);
+}
+
+#[test]
+fn the_interval_of_a_frequency_spans_its_aliases() {
+    let (folder, times) = (Folder::new(), (1..=8).map(f64::from));
+    let text = "domain.t = [0, 8]
+        parameters.w = 'uniform(0.5, 8)'
+        fields.u = { equation = 'u_tt = -w^2*u', initial = 1, initial_t = 0 }
+        data.log = { file = 'log.csv', observe.value = 'u + noise(0.05)' }";
+    let found = fit(folder.table("log.csv", "t,value", times.map(|t| [t, t.cos()])), text);
+    let again =
+        latentfem::predict(found.run().unwrap(), &folder.problem(""), None, &Options::default());
+    for found in [&found, &again.unwrap()] {
+        let [low, _, high] = interval(found, "w");
+        assert_close(&[low, high], &[1.0, 2.0 * PI + 1.0], 0.01);
+        assert_eq!(warned(found, "several-modes").len(), 1);
+    }
+}
+
+#[test]
 fn a_wrong_model_is_named() {
     let folder = Folder::new();
     folder.table("ends.csv", "x,value", (0..50).map(|i| f64::from(i) / 49.0).map(|x| [x, x * x]));
@@ -384,6 +418,10 @@ fn what_the_networks_cannot_take_is_refused_with_the_remedy() {
         (whole.replace(", t = [0, 1]", ""), "domain.t"),
         (format!("method.neural.hidden = [500, 500]\n{whole}"), "12,000 weights"),
         (format!("method.neural.collocation = 10000000\n{whole}"), "collocation"),
+        (
+            format!("method.neural = {{ optimiser = 'adam', collocation = 2000000 }}\n{whole}"),
+            "at most 1250000 points",
+        ),
         (
             "fields.s = { equation = 'next(s) = s', initial = 1 }\ndomain.t = [0, 3]".into(),
             "discrete time",
