@@ -88,7 +88,7 @@ pub(super) fn check(
     resolution: Resolution,
 ) -> Result<Option<HeldOut>> {
     let Footage { study, film, reel } = footage;
-    let (pixels, latent) = (coder.pixels(&film.frames), coder.design.latent());
+    let pixels = coder.pixels(&film.frames);
     let (mut errors, mut inside) = (<[Vec<f64>; 5]>::default(), vec![]);
     for record in study.evidence.records.iter().rev().take(MOST_RUNS).filter(|_| study.is_timed()) {
         let split = windows::first_held_out(study, record).max(record.times.len() / 2);
@@ -108,6 +108,13 @@ pub(super) fn check(
         let [forecasts, physics, rebuilt] =
             [&ahead.means, &physics?.means, &codes].map(|codes| coder.decode(codes));
         let [forecasts, physics, rebuilt] = [forecasts?, physics?, rebuilt?];
+        let later = record.readings().filter(|own| own.0 >= split && reel.is_latent(own.1 as u32));
+        let read = later.enumerate().filter(|(_, reading)| !reading.2.is_nan());
+        inside.extend(
+            read.map(|(at, _)| {
+                f64::from((codes[at] - ahead.means[at]).abs() <= Z95 * ahead.sds[at])
+            }),
+        );
         for (index, &frame) in
             frames.iter().enumerate().filter(|(_, frame)| !film.frames.is_missing(**frame))
         {
@@ -118,11 +125,6 @@ pub(super) fn check(
             for (errors, guess) in errors.iter_mut().zip(guesses) {
                 errors.push(squared_error(&truth, guess));
             }
-            inside.extend(
-                (index * latent..(index + 1) * latent).map(|at| {
-                    f64::from((codes[at] - ahead.means[at]).abs() <= Z95 * ahead.sds[at])
-                }),
-            );
         }
     }
     let frames = errors[0].len();
