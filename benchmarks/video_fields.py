@@ -114,5 +114,5 @@ def filmed_fields(bench: Bench, sheet: Sheet) -> None:
             f"{case}: error of the constants", [abs(own[0] - 1) for own in found], 0.03, "%"
         )
         sheet.always(f"{case}: intervals that hold them", [holds(own, 1) for own in found])
-        sheet.note(f"{case}: truth inside the band", spread(coverages, "%"))
+        sheet.calibrated(f"{case}: truth inside the band", coverages)
         sheet.note(f"{case}: processor time", spread([fit.cpu for fit in fits], "s"))

@@ -23,9 +23,10 @@ const FORECAST_ERRORS: [f64; 2] = [0.75, 1.5];
 const ERRORS: [f64; 2] = [0.01, 0.1];
 
 /// What each warning means for the result. Any other calls for care.
-const CONCERNS: [(&str, Trust, &str); 32] = [
+const CONCERNS: [(&str, Trust, &str); 34] = [
     ("model-does-not-fit", Trust::Distrust, "the model does not fit the readings"),
     ("poor-forecast", Trust::Distrust, "the model does not predict the footage"),
+    ("wrong-field", Trust::Distrust, "the field read from the video is wrong"),
     ("noise-absorbs-physics", Trust::Distrust, "the noise is doing the equation's work"),
     ("at-bound", Trust::Distrust, "an estimate is at the end of its prior"),
     ("unfamiliar-footage", Trust::Distrust, "the footage is unlike that of the fit"),
@@ -44,6 +45,7 @@ const CONCERNS: [(&str, Trust, &str); 32] = [
     ("inseparable", Trust::Caution, "the data leave a constant open"),
     ("several-modes", Trust::Caution, "another answer fits as well"),
     ("unanchored", Trust::Caution, "the video does not fix the field's sign and scale"),
+    ("rough-field", Trust::Caution, "the field read from the video is rough"),
     ("failing-sensor", Trust::Caution, "a sensor is failing"),
     ("few-sensors", Trust::Caution, "the sensors are too few to check each other"),
     ("late-readings", Trust::Caution, "some readings came too late to be used"),

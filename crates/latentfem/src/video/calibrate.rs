@@ -6,16 +6,18 @@ use latentfem_kalman::Wanted;
 use serde::{Deserialize, Serialize};
 
 use super::anchors::is_transport;
+use super::bend::levels;
 use super::coder::Coder;
 use super::excerpt::vague_state;
-
+use super::known::unaided;
 use super::{Footage, cost};
+use crate::Warning;
 use crate::error::Result;
 use crate::infer::Z95;
 use crate::input::Record;
-use crate::linalg::{mean, quantile, variance};
+use crate::linalg::{mean, quantile, quantiles, variance};
 use crate::options::{Random, normal};
-use crate::output::{Fields, Grid, probes};
+use crate::output::{Fields, Grid, percent, probes};
 use crate::resolution::Resolution;
 use crate::statespace::{Moments, StateSpace};
 
@@ -32,6 +34,8 @@ const FEWEST_AT_A_LEVEL: usize = 150;
 const MARGIN: f64 = 1.15;
 /// About this many numbers describe how an encoder bends the field's values.
 const FREEDOMS: f64 = 8.0;
+/// The error at a known start from which the field is rough, and from which it is wrong.
+const MISREAD: [f64; 2] = [0.1, 0.3];
 
 /// A standard deviation to add to a field's, for each level of its value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +46,25 @@ pub(super) struct FieldError {
     sds: Vec<f64>,
     /// The values that the encoder was taught. Beyond them its error grows.
     range: [f64; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Calibration {
+    pub errors: Vec<FieldError>,
+    /// How far the video alone is from the known starts, as a share of the field's spread.
+    pub start_error: Option<f64>,
+}
+
+impl Calibration {
+    /// That the video alone misses the known starts.
+    pub fn doubt(&self) -> Option<Warning> {
+        let error = self.start_error.filter(|&error| error >= MISREAD[0])?;
+        let message = format!(
+            "read from the video alone, the field misses its known start by {} of how much it varies, and may be further off later; check `initial` against the first frames, or leave the networks and the noise of `decode` to their defaults",
+            percent(error)
+        );
+        Some(Warning::new(if error < MISREAD[1] { "rough-field" } else { "wrong-field" }, message))
+    }
 }
 
 /// An estimate from the video beside the truth, both measured in the estimates' sds.
@@ -91,17 +114,14 @@ pub(super) fn encoder_error(
     coder: &Coder,
     unknowns: &[f64],
     resolution: Resolution,
-) -> Result<Vec<FieldError>> {
+) -> Result<Calibration> {
     let Footage { study, reel, .. } = footage;
     // The last runs are those that training left out.
     let (all, channels) = (&study.evidence.records, &study.evidence.channels);
     let most = if study.problem().axes.len() > 1 { MOST_RUNS / 8 } else { MOST_RUNS };
-    let runs = cost::affordable(study, &all[all.len().saturating_sub(most)..], resolution, BUDGET);
-    let openings = runs
-        .iter()
-        .map(|record| record.stretch(0..record.times.len().div_ceil(4)).hiding(|_, _| true));
-    let priors = StateSpace::new(study, channels, &Vec::from_iter(openings), resolution)?
-        .estimate(unknowns, &Wanted { probes: &[], smoothed: false, variances: true })?;
+    let runs = cost::affordable(study, all.iter().rev().take(most), resolution, BUDGET);
+    let openings = runs.iter().map(|record| record.stretch(0..record.times.len().div_ceil(4)));
+    let priors = unaided(study, &Vec::from_iter(openings), unknowns, resolution)?;
     let spread =
         coder.scales.iter().fold(f64::INFINITY, |least, scale| scale.spread.abs().min(least));
     let known = (KNOWN * spread).powi(2);
@@ -124,13 +144,19 @@ pub(super) fn encoder_error(
     let probes = &probes(study, space.space(), &layout.places);
     let smoothed = space.estimate(unknowns, &Wanted { probes, smoothed: true, variances: true })?;
 
-    let (anchors, scatter) =
-        anchors(footage, &runs, &priors, &smoothed, if has_start { known } else { 0.0 });
+    let known = if has_start { known } else { 0.0 };
+    let start_error = start_error(footage, &runs, &priors, &smoothed, known);
+    // An encoder that misreads the starts is no better elsewhere, whatever the filter's own band.
+    let least = start_error.filter(|&error| error >= MISREAD[0]).unwrap_or_default();
+    let (anchors, scatter) = anchors(footage, &runs, &priors, &smoothed, known);
     let met = (is_transport(study) && anchors.len() >= FEWEST_ANCHORS)
-        .then(|| extent(anchors.iter().map(|anchor| anchor.value)));
+        .then(|| quantiles(anchors.iter().map(|anchor| anchor.value).collect(), [0.0, 1.0]));
     // With nothing to compare with, the field is taken to be no better than a single frame.
-    let (edges, shares) =
-        if anchors.len() < FEWEST_ANCHORS { (vec![], vec![scatter]) } else { by_level(anchors) };
+    let (edges, shares) = if anchors.len() < FEWEST_ANCHORS {
+        (vec![], vec![scatter])
+    } else {
+        by_level(anchors, scatter)
+    };
     let rows = smoothed.iter().flat_map(|moments| moments.means.chunks(layout.width));
     let errors = layout.layouts.iter().map(|field| {
         let values = rows.clone().flat_map(|row| &row[field.columns.clone()]).copied();
@@ -138,18 +164,47 @@ pub(super) fn encoder_error(
         FieldError {
             field: field.name.clone(),
             edges: edges.iter().map(|edge| centre + edge * sd).collect(),
-            sds: shares.iter().map(|share| share * sd).collect(),
+            sds: shares.iter().map(|share| share.max(least) * sd).collect(),
             range: match met {
                 Some(met) => met.map(|end| centre + end * sd),
                 // These few runs may not hold the extremes of them all.
                 None => {
-                    let [low, high] = extent(values);
+                    let [low, high] = quantiles(values.collect(), [0.0, 1.0]);
                     [low - sd, high + sd]
                 }
             },
         }
     });
-    Ok(errors.filter(|error| error.sds.iter().all(|sd| sd.is_finite())).collect())
+    let errors = errors.filter(|error| error.sds.iter().all(|sd| sd.is_finite())).collect();
+    Ok(Calibration { errors, start_error })
+}
+
+/// The error of the first frames' values whose prior variance is below `known`, beyond that
+/// variance. It is a share of the sd of the true values, or of all the estimates if that is more.
+fn start_error(
+    footage: Footage,
+    runs: &[Record],
+    priors: &[Moments],
+    smoothed: &[Moments],
+    known: f64,
+) -> Option<f64> {
+    let (mut truths, mut estimates, mut excesses) = (vec![], vec![], vec![]);
+    for ((record, prior), moments) in runs.iter().zip(priors).zip(smoothed) {
+        let latent =
+            (0..record.values.len()).filter(|&at| footage.reel.is_latent(record.channels[at]));
+        let is_read = |at: &usize| !record.values[*at].is_nan();
+        estimates.extend(latent.clone().filter(is_read).map(|at| moments.reading_means[at]));
+        for at in latent.take(footage.reel.channels.len()).filter(is_read) {
+            if let Some(doubt) = prior.reading_variances.get(at).filter(|&&doubt| doubt < known) {
+                let truth = prior.reading_means[at];
+                truths.push(truth);
+                excesses.push((moments.reading_means[at] - truth).powi(2) - doubt);
+            }
+        }
+    }
+    let [of_truths, of_estimates] = [truths, estimates].map(|own| variance(own.into_iter()));
+    let square = mean(excesses) / of_truths.max(of_estimates);
+    square.is_finite().then(|| square.max(0.0).sqrt())
 }
 
 /// The sensors' readings, and the latent values whose prior variance is below `known`. Also gives
@@ -171,7 +226,8 @@ fn anchors(
     let [sensed, filmed] = [false, true]
         .map(|latent| centre_and_sd(of_kind(latent, |moments| &moments.reading_means)));
     // A sensor whose values lie among the latent ones is taken to share their units.
-    let [low, high] = extent(of_kind(true, |moments| &moments.reading_means));
+    let [low, high] =
+        quantiles(of_kind(true, |moments| &moments.reading_means).collect(), [0.0, 1.0]);
     let sensed = if (low..high).contains(&sensed.0) && (0.1..3.0).contains(&(sensed.1 / filmed.1)) {
         filmed
     } else {
@@ -184,13 +240,13 @@ fn anchors(
             let (noise, is_latent) =
                 (moments.reading_noises[index], footage.reel.is_latent(channel as u32));
             let doubt = prior.reading_variances.get(index).copied().unwrap_or(f64::INFINITY);
-            // The start's own noise is counted as the encoder's, for it is often overstated. The
-            // equation carries the start on for as long as it adds less error than a reading has.
+            // The equation carries the start on for as long as it adds less error than a reading has.
+            // That error is often the encoder's own, and the start's noise overstated, so both count.
             let added = (doubt - *at_first[channel].get_or_insert(doubt)).max(0.0);
             let (truth, its_variance, (centre, sd)) = match is_latent {
                 false => (value, noise, sensed),
                 true if doubt < known && added <= 0.25 * noise => {
-                    (prior.reading_means[index], added, filmed)
+                    (prior.reading_means[index], 0.0, filmed)
                 }
                 true => continue,
             };
@@ -208,9 +264,9 @@ fn anchors(
     (anchors, mean(of_kind(true, |moments| &moments.reading_noises)).sqrt() / filmed.1)
 }
 
-/// The edges between the levels, and the sd that covers 95% of the anchors at each.
-fn by_level(mut anchors: Vec<Anchor>) -> (Vec<f64>, Vec<f64>) {
-    anchors.sort_by(|a, b| a.value.total_cmp(&b.value));
+/// The edges between the levels, and the sd that covers 95% of the anchors at each. Values
+/// within a reading's `scatter` look alike, however well a flat start is read, and so share a level.
+fn by_level(mut anchors: Vec<Anchor>, scatter: f64) -> (Vec<f64>, Vec<f64>) {
     let covering = |anchors: &[Anchor]| {
         // As in conformal prediction, few anchors call for a higher quantile.
         let coverage = 0.95 * (1.0 + 1.0 / anchors.len() as f64);
@@ -220,8 +276,8 @@ fn by_level(mut anchors: Vec<Anchor>) -> (Vec<f64>, Vec<f64>) {
     let information: f64 =
         anchors.iter().map(|anchor| anchor.noise.unwrap_or_default().recip()).sum();
     let least = (0.25 * covering(&anchors)).max((FREEDOMS / information).sqrt());
-    let count = (anchors.len() / FEWEST_AT_A_LEVEL).clamp(1, MOST_LEVELS);
-    let levels = anchors.chunks(anchors.len().div_ceil(count));
+    let fewest = (anchors.len() / MOST_LEVELS).max(FEWEST_AT_A_LEVEL);
+    let levels = levels(&mut anchors, |anchor| anchor.value, fewest, scatter).into_iter();
     (
         levels.clone().skip(1).map(|level| level[0].value).collect(),
         levels.map(|level| (MARGIN * covering(level)).max(least)).collect(),
@@ -230,10 +286,4 @@ fn by_level(mut anchors: Vec<Anchor>) -> (Vec<f64>, Vec<f64>) {
 
 fn centre_and_sd(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
     (mean(values.clone()), variance(values).sqrt())
-}
-
-fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
-    values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| {
-        [low.min(value), high.max(value)]
-    })
 }

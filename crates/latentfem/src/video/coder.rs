@@ -5,6 +5,7 @@ use latentfem_nn::{Network, Processor};
 use serde::{Deserialize, Serialize};
 
 use super::Design;
+use super::bend::Bend;
 use super::pixels::{Pixels, Scene, squared_error};
 use crate::error::Result;
 use crate::options::Random;
@@ -17,12 +18,22 @@ pub(super) struct Scale {
     pub spread: f64,
 }
 
+impl Scale {
+    /// A latent value in the networks' units.
+    pub fn inner(self, value: f64) -> f64 {
+        (value - self.centre) / self.spread
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Coder {
     pub design: Design,
     pub scene: Scene,
     /// One for each argument of `decode`.
     pub scales: Vec<Scale>,
+    /// The same, in the networks' units, or none.
+    #[serde(default)]
+    pub bends: Vec<Bend>,
     /// The encoder, then the decoder. Their weights have a file of their own.
     #[serde(skip)]
     pub networks: Vec<Network>,
@@ -40,8 +51,8 @@ impl Coder {
         random: &mut Random,
     ) -> Result<Self> {
         let scene = Pixels::new(&design, frames).scene();
-        let mut coder =
-            Self { design, scene, scales, networks: vec![], processor: Processor::default() };
+        let (bends, networks, processor) = Default::default();
+        let mut coder = Self { design, scene, scales, bends, networks, processor };
         coder.build(random)?;
         Ok(coder)
     }
@@ -86,6 +97,15 @@ impl Coder {
         self.scales.iter().copied().cycle()
     }
 
+    pub fn is_straightened(&self) -> bool {
+        !self.bends.is_empty()
+    }
+
+    /// The bend of the value at an index of any number of codes.
+    fn bend(&self, index: usize) -> Option<&Bend> {
+        self.bends.get(index % self.scales.len())
+    }
+
     /// The (mean, log variance) of each value, from the encoder's outputs.
     pub fn moments<'a>(&self, outputs: &'a [f32]) -> impl Iterator<Item = (f32, f32)> + use<'a> {
         let group = self.design.code().channels;
@@ -98,8 +118,11 @@ impl Coder {
     pub fn encode(&self, frames: &Frames, list: &[usize]) -> Result<Vec<f64>> {
         let outputs =
             self.processor.forward(&self.networks[0], list.len(), &self.input(frames, list))?;
-        let means = self.moments(&outputs).zip(self.each_scale());
-        Ok(means.map(|((mean, _), scale)| scale.centre + scale.spread * f64::from(mean)).collect())
+        let means = self.moments(&outputs).map(|(mean, _)| f64::from(mean)).enumerate();
+        let means =
+            means.map(|(at, mean)| self.bend(at).map_or(mean, |own| own.straightened(mean)));
+        let codes = means.zip(self.each_scale());
+        Ok(codes.map(|(mean, scale)| scale.centre + scale.spread * mean).collect())
     }
 
     /// The root mean square error of a film's pixels, once encoded and decoded.
@@ -115,10 +138,9 @@ impl Coder {
     pub fn decode(&self, codes: &[f64]) -> Result<Vec<Vec<f32>>> {
         let (latent, decoder) = (self.design.latent(), &self.networks[1]);
         let outputs = self.processor.forward(decoder, codes.len() / latent, &|index, input| {
-            for ((value, code), scale) in
-                input.iter_mut().zip(&codes[index * latent..]).zip(self.each_scale())
-            {
-                *value = ((code - scale.centre) / scale.spread) as f32;
+            for ((at, value), scale) in input.iter_mut().enumerate().zip(self.each_scale()) {
+                let own = scale.inner(codes[index * latent + at]);
+                *value = self.bend(at).map_or(own, |bend| bend.bent(own)) as f32;
             }
         })?;
         let picture =

@@ -55,9 +55,9 @@ pub(super) fn gradients<'a>(
 }
 
 /// The fullest records, or the opening of the fullest, whose gradient costs about `budget`.
-pub(super) fn affordable(
+pub(super) fn affordable<'a>(
     study: &Study,
-    records: &[Record],
+    records: impl IntoIterator<Item = &'a Record>,
     resolution: Resolution,
     budget: f64,
 ) -> Vec<Record> {

@@ -72,10 +72,9 @@ impl Design {
         let tiles = [0, 1].map(|side| framing.size[side] / tile[side]);
         let usual = match network {
             _ if is_map => tiles[0].max(tiles[1]).clamp(8, MOST_CELLS),
-            // Elements of a higher order have two states for each cell. On too few cells the encoder
-            // learns the mesh's error, and no later refining takes that out of the constants.
+            // Elements of a higher order have two states for each cell.
             Network::Mesh if study.system().element != Element::Linear => {
-                (tiles[1] / 2).clamp(48, MOST_CELLS)
+                (tiles[1] / 2).clamp(24, MOST_CELLS)
             }
             Network::Mesh => tiles[1].clamp(8, MOST_CELLS),
             _ => DENSE_CELLS,

@@ -4,6 +4,7 @@
 mod aim;
 mod alone;
 mod anchors;
+mod bend;
 mod calibrate;
 mod charts;
 mod coder;
@@ -30,6 +31,7 @@ mod walker;
 mod windows;
 
 pub(crate) use anchors::what_scale_affects;
+use calibrate::Calibration;
 use coder::Coder;
 pub(crate) use design::Design;
 use holdout::HeldOut;
@@ -138,6 +140,7 @@ fn fit_film(
     drop(stage);
     timer.lap("start");
     let training = train::train(footage, coder, guess, options)?;
+    known::straighten(footage, coder, guess)?;
     timer.lap("train");
 
     let _stage = Stage::new(options, "fitting", None);
@@ -147,10 +150,11 @@ fn fit_film(
     reel.encode(&mut study.evidence.records, coder, film)?;
     timer.lap("infer");
     let (footage, unknowns) = (Footage { study, film, reel }, &posterior.estimate);
-    let errors = match study.system().evolves() {
+    let calibration = match study.system().evolves() {
         true => calibrate::encoder_error(footage, coder, unknowns, resolution)?,
-        false => vec![],
+        false => Calibration::default(),
     };
+    let (misread, Calibration { errors, start_error }) = (calibration.doubt(), calibration);
     let held_out = holdout::check(footage, coder, unknowns, resolution)?;
     timer.lap("check");
 
@@ -161,7 +165,8 @@ fn fit_film(
         misfit: coder.misfit(&film.frames)?,
         held_out,
     };
-    let warnings = unstable.into_iter().chain(trained.warnings(study, is_anchored)).collect();
+    let warnings = unstable.into_iter().chain(misread);
+    let warnings = warnings.chain(trained.warnings(study, is_anchored)).collect();
     let [train, test] = training.elbos;
     let checks = [
         (
@@ -170,6 +175,7 @@ fn fit_film(
         ),
         ("held_out_frames", json!(trained.held_out)),
         ("encoder_error", json!(trained.errors)),
+        ("start_error", json!(start_error)),
     ];
     let checks = checks.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     Ok((Inference { posterior, resolution, checks, warnings }, trained))

@@ -20,8 +20,9 @@ use crate::resolution::Resolution;
 /// the scheme's errors then set.
 const BUDGET: f64 = 0.02;
 
-/// The encoder's values are taken to be bent by this share of their scatter about the model.
-const BEND: f64 = 0.25;
+/// The encoder's values are taken to be bent by this share of their scatter about the model: a larger
+/// one if they were straightened, which holds only as well as the first frames show the rest.
+const BENDS: [f64; 2] = [0.25, 0.75];
 /// With no anchor they may be bent by a share of their spread: a larger one if the equation only
 /// carries values along, and so cannot straighten them.
 const FREE_BENDS: [f64; 2] = [0.1, 0.3];
@@ -61,7 +62,10 @@ pub(super) fn settle(
         axes.extend(shifts.iter().map(|shift| gauge.of_constants(shift)));
     }
     allow_for_few_frames(&gauge, &mut axes);
-    gauge.apply(&point, &mut coder.scales);
+    // Straightened codes agree with the starts themselves, and the gauge only with the mesh's copy.
+    if !coder.is_straightened() {
+        gauge.apply(&point, &mut coder.scales);
+    }
 
     let [mut posterior, centred] = [point, better].map(|centre| {
         let random = &mut options.random(Purpose::Posterior, 0);
@@ -114,7 +118,7 @@ fn remappings(
     let roughness =
         mean(errors.filter_map(|(&channel, error)| Some((error / scale(channel)?.spread).abs())));
     let bend = match is_anchored {
-        true => BEND * roughness,
+        true => BENDS[usize::from(coder.is_straightened())] * roughness,
         false => FREE_BENDS[usize::from(is_transport(&gauge.study))],
     };
     let mut gradient = |power: i32, size: f64| {

@@ -127,9 +127,7 @@ pub(super) fn start(
             let codes = Vec::from_iter(codes.iter().map(|code| (code - centre) / sd));
             imitate(coder, &footage.film.frames, (&frames, &codes), 0.01, random);
         }
-        if coder.design.network == Network::Mesh && is_dear(study, resolution.cells) {
-            known::teach(footage, coder, &guess, random)?;
-        }
+        known::teach(footage, coder, &guess, random)?;
         if coder.design.network == Network::Objects && !is_linear(study) {
             let few = cost::affordable(study, &records, resolution, BUDGET / 4.0);
             orient(footage, &few, coder, &guess, options)?;

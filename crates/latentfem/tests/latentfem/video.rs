@@ -99,6 +99,8 @@ fn solitons_give_the_constants_of_their_equation() {
     let fitted = example(&folder, "kdv-video", &["method.video.epochs=150", "method.cells=24"]);
     for (name, truth) in [("a", 6.0), ("b", 0.025)] {
         assert_near(&fitted, name, truth);
+        let [low, _, high] = interval(&fitted, name);
+        assert!(low < truth && truth < high, "{name} is {low} to {high}");
     }
 }
 
@@ -121,7 +123,7 @@ fn a_plate_is_read_from_above() {
         row[1] / 2.0 * decay(2.0) + (row[2] + row[3]) / 2f64.sqrt() * decay(5.0)
     };
     let (error, _) = score(&fitted, &Vec::from_iter(starts.lines().skip(1).map(heat)));
-    assert!(error < 0.06, "{error}");
+    assert!(error < 0.025, "{error}");
 }
 
 #[test]
@@ -332,6 +334,11 @@ fn the_published_models_learn_and_make_their_pictures() {
         assert!(fitted.html().unwrap().contains(picture), "{name}");
         let training = |key: &str| fitted.summary.checks["training"][key].as_f64().unwrap();
         assert!(training("train_elbo") > training("first_elbo"), "{name}");
+        // So short a training leaves a dense encoder far from the known starts.
+        let misread = [("wave-published", "rough-field"), ("wave-uninformed", "wrong-field")];
+        if let Some((_, code)) = misread.iter().find(|own| own.0 == name) {
+            assert!(warnings(&fitted).contains(code), "{name}");
+        }
     }
     assert!(
         example(&Folder::new(), "wave-schemes", &[]).html().unwrap().contains("Explicit Euler")
