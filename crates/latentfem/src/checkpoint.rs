@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 use crate::input::Study;
 use crate::output::Staging;
 
+/// Raised when training takes other steps, which an earlier checkpoint would not match.
+const REVISION: u32 = 1;
 const INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Checkpoint<'a> {
@@ -25,7 +27,7 @@ pub(crate) struct Checkpoint<'a> {
 impl<'a> Checkpoint<'a> {
     pub fn new(study: &Study, options: &'a Options) -> Self {
         let fingerprint = format!(
-            "{} {} {:?}\n{}",
+            "{}.{REVISION} {} {:?}\n{}",
             env!("CARGO_PKG_VERSION"),
             options.seed,
             study.hashes,

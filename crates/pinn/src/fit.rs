@@ -43,7 +43,9 @@ impl<'a> Fit<'a> {
     /// The posterior about each mode that has the fit's fields.
     pub fn doubt(&mut self, trainer: &mut Trainer) -> Result<Doubt> {
         let (first, random) = (self.about_mode(trainer)?, &mut trainer.random());
-        let Some(search) = Search::new(&mut self.inverse, &self.linear.sds, random) else {
+        let inflation = self.inflation();
+        let sds = Vec::from_iter(self.linear.sds.iter().map(|sd| inflation * sd));
+        let Some(search) = Search::new(&mut self.inverse, &sds, random) else {
             return Ok(first);
         };
         let weights = self.inverse.net.mlp.size();

@@ -33,6 +33,9 @@ impl Trial {
         let fixed: Values = unused.map(|unknown| (unknown.name.clone(), 1.0)).collect();
         let study = self.study.with(Evidence { additions, ..evidence.clone() })?;
         let mut plain = Self::new(study, self.resolution, &fixed)?;
+        if !self.rivals.is_empty() {
+            plain.rivals = [&self.rivals[..], &[self.named(&self.peak.point)]].concat();
+        }
         if plain.search(options).is_err() {
             return Ok(None);
         }

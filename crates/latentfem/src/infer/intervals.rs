@@ -7,6 +7,7 @@ use super::posterior::RULED_OUT;
 use super::refine::Remainder;
 use super::roles::{Role, physical, roles};
 use super::search::{CLOSE, Peak, TOLERANCE};
+use super::trial::Mode;
 use super::widen::{stretch, student};
 use super::{MOST_FOR_CURVATURE, Posterior, Transform, Trial, Z95};
 use crate::checks::Whiteness;
@@ -93,14 +94,14 @@ impl Trial {
     }
 
     /// Climbs the rival modes, moves to the highest, and keeps those that the data cannot rule out.
-    fn weigh_rivals(&mut self) -> Vec<Vec<f64>> {
+    fn weigh_rivals(&mut self) -> Vec<Mode> {
         let climb = |values| self.objective().climb(&self.point_of(values), 2).ok();
         let mut peaks: Vec<_> = self.rivals.iter().filter_map(climb).collect();
         peaks.push(self.peak.clone());
         peaks.sort_by(|a, b| a.value.total_cmp(&b.value));
         self.peak = peaks.pop().expect("one was pushed");
         peaks.retain(|peak| peak.value > self.peak.value - RULED_OUT);
-        peaks.into_iter().map(|peak| peak.point).collect()
+        peaks.into_iter().map(|peak| self.objective().approach(peak, 1, |_, _| false)).collect()
     }
 
     /// The posterior, and its axes if the model is right.
@@ -153,19 +154,30 @@ impl Trial {
                 posterior.include(&values);
             }
         }
-        for rival in rivals {
-            let apart =
-                |&&i: &&usize| (rival[i] - point[i]).abs() > 3.0 * covariance(&wide, i, i).sqrt();
+        let mut others = vec![];
+        for (rival, own) in rivals {
+            let spread = |axes: &Axes, i| covariance(axes, i, i).sqrt();
+            let apart = |&&i: &&usize| (rival.point[i] - point[i]).abs() > 3.0 * spread(&wide, i);
             if let Some(&i) = physical.iter().find(apart) {
-                let other = Posterior::gaussian(coordinates, &rival, &wide, &[], random);
+                let axes = own.as_ref().filter(|own| spread(own, i) > spread(&wide, i));
+                let other = Posterior::gaussian(
+                    coordinates,
+                    &rival.point,
+                    axes.unwrap_or(&wide),
+                    &[],
+                    random,
+                );
                 let value = latentfem_report::number(other.estimate[coordinates.free[i].0], 3);
                 posterior.allow_for(other);
-                let message = format!(
-                    "the data fit about as well with {} = {value}; the intervals span both answers, and a narrower prior would choose one",
-                    self.name(i)
-                );
-                warnings.push(Warning::new("several-modes", message));
+                others.push(format!("{} = {value}", self.name(i)));
             }
+        }
+        if !others.is_empty() {
+            let message = format!(
+                "the data fit about as well with {}; the intervals span these answers, and a narrower prior would choose one",
+                others.join(" or ")
+            );
+            warnings.push(Warning::new("several-modes", message));
         }
         warnings.extend(self.undecided(&axes, &wide, &posterior));
         Ok((posterior, axes))

@@ -3,6 +3,7 @@
 //! A [`Trial`] finds the mode on the first rung of a [`Ladder`] of records, refines its mesh, and
 //! is carried up to the whole record, where it gives the [`Posterior`].
 
+mod aliases;
 pub(crate) mod chains;
 mod coordinates;
 mod horizon;
@@ -82,6 +83,10 @@ impl Ladder<'_> {
         let mut trial = Trial::new(study, coarse, fixed)?;
         if trial.coordinates.len() > 0 {
             trial.search(options)?;
+            if let Some((finer, modes)) = trial.aliases(options) {
+                trial = finer;
+                trial.adopt(modes)?;
+            }
         }
         Ok(trial)
     }
@@ -95,6 +100,9 @@ impl Ladder<'_> {
         let (mut remainder, mut checks) = (refine(&mut trial)?, Map::new());
         for rung in self.above(&trial).filter(|_| has_unknowns) {
             let doubtful = wary && self.is_denser(rung);
+            if doubtful && std::mem::take(&mut remainder.is_rough) {
+                trial.follow(remainder.shape.take().as_ref())?;
+            }
             if doubtful && !trial.whiteness()?.is_adequate() {
                 break;
             }

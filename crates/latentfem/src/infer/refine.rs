@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::intervals::Shape;
 use super::objective::{Axes, Objective, covariance, newton_step};
 use super::roles::{constants, physical};
-use super::search::TOLERANCE;
+use super::search::{CLOSE, TOLERANCE};
 use super::{FIRST_CELLS, MOST_FOR_CURVATURE, Trial, longest};
 use crate::Warning;
 use crate::error::Result;
@@ -237,13 +237,17 @@ impl Trial {
         const NEAR: f64 = 10.0;
         check_memory(finer.memory(&self.study, &self.study.evidence.records, 0, true))?;
         let before = self.peak.value;
+        let filters = [self.resolution, finer].map(|own| Choice::of(&self.study, own.cells));
         (self.space, self.resolution) = (self.space_at(finer)?, finer);
         self.settle(self.peak.point.clone());
         let start = self.peak.value;
         let shape = shape.filter(|_| (start - before).abs() < NEAR);
         self.follow(shape.as_ref())?;
-        let holds = |own: &Shape| own.adequate && self.peak.value - start < SLIGHT * SLIGHT / 2.0;
-        Ok(shape.filter(holds).map(|own| Shape { gradient: vec![0.0; own.gradient.len()], ..own }))
+        let is_near = filters[0] == filters[1] && self.peak.value - start < SLIGHT * SLIGHT / 2.0;
+        let Some(shape) = shape.filter(|own| own.adequate && is_near) else { return Ok(None) };
+        let (_, gradient) = self.objective().gradient(&self.peak.point)?;
+        let is_there = dot(&newton_step(&shape.axes, &gradient), &gradient) < CLOSE;
+        Ok(is_there.then_some(Shape { gradient, ..shape }))
     }
 
     /// Climbs to a mode that has moved: only a little, if its `shape` is given.

@@ -1,7 +1,6 @@
 //! Finding the posterior's highest mode.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 
 use basin::{CostFunction, Executor, FirstOrderState, Gradient, Lbfgs};
 use rand::seq::SliceRandom;
@@ -187,9 +186,9 @@ struct Rounded<'a> {
 impl CostFunction for &Rounded<'_> {
     type Param = Vec<f64>;
     type Output = f64;
-    type Error = Infallible;
+    type Error = !;
 
-    fn cost(&self, step: &Vec<f64>) -> std::result::Result<f64, Infallible> {
+    fn cost(&self, step: &Vec<f64>) -> std::result::Result<f64, !> {
         Ok(self.cost_and_gradient(step)?.0)
     }
 }
@@ -197,14 +196,14 @@ impl CostFunction for &Rounded<'_> {
 impl Gradient for &Rounded<'_> {
     type Gradient = Vec<f64>;
 
-    fn gradient(&self, step: &Vec<f64>) -> std::result::Result<Vec<f64>, Infallible> {
+    fn gradient(&self, step: &Vec<f64>) -> std::result::Result<Vec<f64>, !> {
         Ok(self.cost_and_gradient(step)?.1)
     }
 
     fn cost_and_gradient(
         &self,
         step: &Vec<f64>,
-    ) -> std::result::Result<(f64, Vec<f64>), Infallible> {
+    ) -> std::result::Result<(f64, Vec<f64>), !> {
         let point = match &self.axes {
             Some(axes) => axes
                 .iter()

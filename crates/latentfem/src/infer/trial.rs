@@ -20,6 +20,9 @@ use crate::statespace::{StateSpace, expense, is_dear};
 /// Values of unknowns by name, which carry over from one model to another.
 pub(crate) type Values = IndexMap<String, f64>;
 
+/// A peak, and the last curvature that was measured on the way to it.
+pub(crate) type Mode = (Peak, Option<Axes>);
+
 /// Modes within this much log density of the best are kept in mind.
 const RIVALRY: f64 = 8.0;
 
@@ -147,28 +150,59 @@ impl Trial {
     }
 
     fn search_here(&mut self, options: &Options) -> Result<()> {
-        let (objective, physical) = (self.objective(), physical(&self.study, &self.coordinates));
+        let rivals = self.rivals.iter().filter_map(|values| self.start_at(values));
+        let modes = self.modes(rivals.chain(self.starts(options)?));
+        self.adopt(modes)
+    }
+
+    pub(super) fn start_at(&self, values: &Values) -> Option<Peak> {
+        self.objective().at(self.point_of(values)).ok()
+    }
+
+    /// The highest of the modes to which the present point and these others lead, best first.
+    pub(super) fn modes(&self, starts: impl Iterator<Item = Peak>) -> Vec<Mode> {
         let present = Some(self.peak.clone()).filter(|peak| peak.value.is_finite());
-        let mut peaks: Vec<(Peak, Option<Axes>)> = vec![];
-        for start in present.into_iter().chain(self.starts(options)?) {
+        let mut modes: Vec<Mode> = vec![];
+        for start in present.into_iter().chain(starts) {
             // A climb ends early once it has joined an earlier one, or cannot catch up.
-            let joined = |peak: &Peak| peaks.iter().any(|known| is_near(peak, known, &physical));
-            let best = peaks.iter().map(|known| known.0.value).fold(f64::MIN, f64::max);
+            let joined = |peak: &Peak| modes.iter().any(|known| self.is_near(peak, known));
+            let best = modes.iter().map(|known| known.0.value).fold(f64::MIN, f64::max);
             let enough = |peak: &Peak, gain: f64| {
                 joined(peak) && peak.value < best || peak.value + 5.0 * gain < best - RIVALRY
             };
-            let (peak, axes) = objective.approach(start, 25, enough);
+            let (peak, axes) = self.objective().approach(start, 25, enough);
             if peak.value > best || !joined(&peak) {
-                peaks.retain(|known| !is_near(&peak, known, &physical));
-                peaks.push((peak, axes));
+                modes.retain(|known| !self.is_near(&peak, known));
+                modes.push((peak, axes));
             }
         }
-        peaks.sort_by(|a, b| b.0.value.total_cmp(&a.0.value));
-        let (best, _) = peaks.remove(0);
-        let close = peaks.iter().filter(|(peak, _)| peak.value > best.value - RIVALRY);
-        self.rivals = close.map(|(peak, _)| self.named(&peak.point)).collect();
-        self.peak = best;
+        modes.sort_by(|a, b| b.0.value.total_cmp(&a.0.value));
+        modes
+            .truncate(1.max(modes.partition_point(|own| own.0.value > modes[0].0.value - RIVALRY)));
+        modes
+    }
+
+    /// Climbs the first of the modes, and keeps the others as its rivals.
+    pub(super) fn adopt(&mut self, mut modes: Vec<Mode>) -> Result<()> {
+        self.peak = modes.remove(0).0;
+        self.rivals = modes.iter().map(|(peak, _)| self.named(&peak.point)).collect();
         self.climb()
+    }
+
+    /// Whether a point is within a few standard deviations of a mode, but for its noise levels.
+    pub(super) fn is_near(&self, peak: &Peak, (known, axes): &Mode) -> bool {
+        let sd = |i| axes.as_ref().map_or(0.0, |axes| covariance(axes, i, i).sqrt());
+        let is_near = |i: usize| (peak.point[i] - known.point[i]).abs() <= 3.0 * sd(i);
+        physical(&self.study, &self.coordinates).into_iter().all(is_near)
+    }
+
+    /// The middle of the priors, but for this level of the noise in the equations.
+    pub(super) fn centre(&self, level: f64) -> Vec<f64> {
+        let coordinate = |&(index, _): &(usize, Transform)| {
+            let unknown = &self.study.problem().unknowns[index];
+            if unknown.prior == Prior::NoiseLevel && unknown.is_in_equation() { level } else { 0.0 }
+        };
+        self.coordinates.free.iter().map(coordinate).collect()
     }
 
     /// The best points of two scans: with little noise in the equations, which tells values apart
@@ -184,17 +218,11 @@ impl Trial {
         }));
         open.retain(|&i| !free[i].1.is_free());
         open.truncate(MOST_SCANNED);
-        let drives = |i: usize| {
-            let unknown = &problem.unknowns[free[i].0];
-            unknown.prior == Prior::NoiseLevel && unknown.is_in_equation()
-        };
         let (mut starts, count) = (vec![], 8 + 8 * open.len().min(4));
         for (scan, (level, taken)) in [(-2.0, 2), (2.0, 1)].into_iter().enumerate() {
-            let centre =
-                Vec::from_iter((0..free.len()).map(|i| if drives(i) { level } else { 0.0 }));
             if scan == 0 || !open.is_empty() {
                 let random = &mut options.random(Purpose::Starts, scan);
-                match self.objective().scan(&centre, &open, count, random) {
+                match self.objective().scan(&self.centre(level), &open, count, random) {
                     Ok(peaks) => starts.extend(peaks.into_iter().take(taken)),
                     Err(error) if scan == 0 => return Err(error),
                     Err(_) => {}
@@ -220,10 +248,4 @@ fn keep_levels_positive(study: &Study, space: &StateSpace, coordinates: &mut Coo
             }
         }
     }
-}
-
-/// Whether a point is within a few standard deviations of a mode, in these coordinates.
-fn is_near(peak: &Peak, (known, axes): &(Peak, Option<Axes>), coordinates: &[usize]) -> bool {
-    let sd = |i| axes.as_ref().map_or(0.0, |axes| covariance(axes, i, i).sqrt());
-    coordinates.iter().all(|&i| (peak.point[i] - known.point[i]).abs() <= 3.0 * sd(i))
 }

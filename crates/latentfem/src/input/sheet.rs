@@ -187,7 +187,7 @@ impl Sheet {
     /// (row, value) for a column under its original or its new name. NaN is missing.
     pub fn column(&self, name: &str) -> std::result::Result<Vec<(usize, f64)>, Fault> {
         let header = self.header(name);
-        Ok(match self.sensors.get(header).filter(|_| !self.may_be_lost(header)) {
+        Ok(match self.sensors.get(header).filter(|_| !is_illegible(header)) {
             Some(rows) => rows.iter().map(|&row| (row, self.values[row])).collect(),
             None => self.table.numbers(self.find(header)?)?.into_iter().enumerate().collect(),
         })

@@ -15,7 +15,7 @@ use crate::infer::Posterior;
 use crate::input::{Carried, Record, Study};
 use crate::options::Purpose;
 use crate::resolution::{Resolution, check_memory};
-use crate::statespace::{Aim, Moments, Outlook, StateSpace};
+use crate::statespace::{Aim, Moments, Outlook, StateSpace, in_order};
 
 /// Runs are smoothed this many at a time, which bounds the memory beside the results.
 const RUNS_AT_ONCE: usize = 256;
@@ -262,7 +262,7 @@ impl Request<'_> {
             let random = &mut options.random(Purpose::Draws, run * count + index);
             Ok(space.draw(&sample[index % sample.len()], record, probes, 1, random)?.remove(0))
         };
-        (0..count).into_par_iter().map(draw).collect()
+        in_order((0..count).into_par_iter().map(draw))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::Array;
 use crate::error::Result;
 use crate::linalg::quantile;
 use crate::resolution::check_memory;
+use crate::statespace::in_order;
 
 /// A state x of n numbers, read by p sensors at each of T rows:
 ///
@@ -89,10 +90,9 @@ impl LinearModel {
         let asked = kalman::Wanted { probes: &probes, smoothed: !wanted.filtered, variances: true };
         let (model, run) = (layout.model().map(Entry::value), layout.run().map(Entry::value));
         let solve = |(schedule, members): &(&Schedule, &Vec<_>)| {
-            kalman::estimate(&model, schedule, &with_readings(&run, members), &asked)
+            Ok(kalman::estimate(&model, schedule, &with_readings(&run, members), &asked)?)
         };
-        let found: Vec<_> =
-            Vec::from_iter(&groups).par_iter().map(solve).collect::<std::result::Result<_, _>>()?;
+        let found = in_order(Vec::from_iter(&groups).par_iter().map(solve))?;
         let mut order = vec![(0, 0); count];
         for (group, members) in groups.values().enumerate() {
             members.iter().enumerate().for_each(|(member, own)| order[own.0] = (group, member));

@@ -163,3 +163,25 @@ fn steady_readings_give_the_scale_factor_and_the_discrepancy() {
     );
     assert_eq!(fit.summary.checks["verdict"], "fits");
 }
+
+#[test]
+fn a_frequency_is_found_from_sparse_readings_and_its_aliases_are_spanned() {
+    let folder = Folder::new();
+    let fit = |times: &[f64], frequency: f64| {
+        let text = "parameters.w = 'uniform(0.5, 8)'
+            fields.u = { equation = 'u_tt = -w^2*u', initial = 1, initial_t = 0 }
+            data.log = { file = 'log.csv', observe.value = 'u + noise(0.05)' }";
+        let rows = times.iter().map(|&t| [t, (frequency * t).cos()]);
+        folder.table("log.csv", "t,value", rows).fit(text)
+    };
+    let ragged = Vec::from_fn(30, |i| i as f64 + 0.4 * ((i * i) as f64).sin());
+    for (times, frequency) in [(ragged, 5.28), (Vec::from_fn(60, |i| 0.3 * i as f64), 6.9)] {
+        let found = fit(&times, frequency);
+        assert_close(&interval(&found, "w"), &[frequency; 3], 2e-3);
+        assert!(warned(&found, "several-modes").is_empty());
+    }
+    let found = fit(&Vec::from_fn(9, |i| i as f64), 1.0);
+    let [low, _, high] = interval(&found, "w");
+    assert_close(&[low, high], &[1.0, 1.0 + TAU], 0.01);
+    assert_eq!(warned(&found, "several-modes").len(), 1);
+}
