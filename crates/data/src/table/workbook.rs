@@ -157,7 +157,7 @@ fn table(path: &Path, name: &str, mut cells: Cells, wanted: &[String]) -> Result
     let mut records = (top..=bottom).map(|row| {
         let texts = (left..=right).map(|column| {
             let cell = rest.next_if(|cell| cell.0 == (row, column));
-            cell.map_or(String::new(), |(_, cell)| text(cell, || dated.contains(&column)))
+            cell.map_or_default(|(_, cell)| text(cell, || dated.contains(&column)))
         });
         Record::from_cells(row as usize + 1, texts)
     });

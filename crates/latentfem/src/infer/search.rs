@@ -200,10 +200,7 @@ impl Gradient for &Rounded<'_> {
         Ok(self.cost_and_gradient(step)?.1)
     }
 
-    fn cost_and_gradient(
-        &self,
-        step: &Vec<f64>,
-    ) -> std::result::Result<(f64, Vec<f64>), !> {
+    fn cost_and_gradient(&self, step: &Vec<f64>) -> std::result::Result<(f64, Vec<f64>), !> {
         let point = match &self.axes {
             Some(axes) => axes
                 .iter()

@@ -101,8 +101,7 @@ impl Interval {
             .filter(|&width| width > 0.0)
             .map_or(4.0, |width| (estimate.abs() / width).log10() + 2.5)
             .clamp(3.0, 9.0) as usize;
-        let text =
-            |value: &Value| value.as_f64().map_or(String::new(), |value| number(value, digits));
+        let text = |value: &Value| value.as_f64().map_or_default(|value| number(value, digits));
         Some([&self.estimate, &self.low, &self.high].map(text))
     }
 }

@@ -27,7 +27,7 @@ fn lines(header: &str, line: impl Fn(u32, f64, Option<f64>) -> String) -> String
 }
 
 fn cell(value: Option<f64>) -> String {
-    value.map_or(String::new(), |value| value.to_string())
+    value.map_or_default(|value| value.to_string())
 }
 
 fn assert_same_fit(folder: &Folder, data: &str) {
@@ -123,8 +123,7 @@ fn a_table_with_no_header_and_no_times() {
 fn two_loggers_at_different_rates_in_different_zones() {
     let folder = Folder::new();
     folder.write("a.csv", lines("time,a\n", |m, a, _| format!("2024-03-25T10:{m:02}:00Z,{a}\n")));
-    let slow =
-        |m, _, b: Option<f64>| b.map_or(String::new(), |b| format!("03/25/24 11:{m:02} AM,{b}\n"));
+    let slow = |m, _, b: Option<f64>| b.map_or_default(|b| format!("03/25/24 11:{m:02} AM,{b}\n"));
     folder.write("b.csv", lines("\"Time, GMT+01:00\",b\n", slow));
     let data = "[data]\nfast = { file = 'a.csv', observe.a = 'u(x=0.3) + noise(0.1)' }
                 slow = { file = 'b.csv', observe.b = 'u(x=1) + noise(0.1)' }";
