@@ -145,7 +145,7 @@ pub(super) fn encoder_error(
     let smoothed = space.estimate(unknowns, &Wanted { probes, smoothed: true, variances: true })?;
 
     let known = if has_start { known } else { 0.0 };
-    let start_error = start_error(footage, &runs, &priors, &smoothed, known);
+    let start_error = start_error(footage, coder.scales.len(), (&runs, &priors, &smoothed), known);
     // An encoder that misreads the starts is no better elsewhere, whatever the filter's own band.
     let least = start_error.filter(|&error| error >= MISREAD[0]).unwrap_or_default();
     let (anchors, scatter) = anchors(footage, &runs, &priors, &smoothed, known);
@@ -179,32 +179,43 @@ pub(super) fn encoder_error(
     Ok(Calibration { errors, start_error })
 }
 
-/// The error of the first frames' values whose prior variance is below `known`, beyond that
-/// variance. It is a share of the sd of the true values, or of all the estimates if that is more.
+/// The error, in frames that show the start, of the values whose prior variance is below `known`,
+/// beyond that variance. It is a share of how much they vary, for the worst of `depth` arguments.
 fn start_error(
-    footage: Footage,
-    runs: &[Record],
-    priors: &[Moments],
-    smoothed: &[Moments],
+    Footage { study, reel, .. }: Footage,
+    depth: usize,
+    (runs, priors, smoothed): (&[Record], &[Moments], &[Moments]),
     known: f64,
 ) -> Option<f64> {
-    let (mut truths, mut estimates, mut excesses) = (vec![], vec![], vec![]);
-    for ((record, prior), moments) in runs.iter().zip(priors).zip(smoothed) {
-        let latent =
-            (0..record.values.len()).filter(|&at| footage.reel.is_latent(record.channels[at]));
-        let is_read = |at: &usize| !record.values[*at].is_nan();
-        estimates.extend(latent.clone().filter(is_read).map(|at| moments.reading_means[at]));
-        for at in latent.take(footage.reel.channels.len()).filter(is_read) {
-            if let Some(doubt) = prior.reading_variances.get(at).filter(|&&doubt| doubt < known) {
-                let truth = prior.reading_means[at];
-                truths.push(truth);
-                excesses.push((moments.reading_means[at] - truth).powi(2) - doubt);
+    let error = |argument: usize| {
+        let is_own = |record: &Record, at: usize| {
+            let channel = record.channels[at];
+            reel.is_latent(channel)
+                && (channel as usize - reel.channels.start) % depth == argument
+                && !record.values[at].is_nan()
+        };
+        let (mut truths, mut estimates, mut excesses) = (vec![], vec![], vec![]);
+        for ((record, prior), moments) in runs.iter().zip(priors).zip(smoothed) {
+            for at in (0..record.values.len()).filter(|&at| is_own(record, at)) {
+                estimates.push(moments.reading_means[at]);
+                let is_start = record.at(0).contains(&at) && record.times[0] == record.start;
+                if is_start && prior.reading_variances[at] < known {
+                    let (truth, doubt) = (prior.reading_means[at], prior.reading_variances[at]);
+                    truths.push(truth);
+                    excesses.push((moments.reading_means[at] - truth).powi(2) - doubt);
+                }
             }
         }
-    }
-    let [of_truths, of_estimates] = [truths, estimates].map(|own| variance(own.into_iter()));
-    let square = mean(excesses) / of_truths.max(of_estimates);
-    square.is_finite().then(|| square.max(0.0).sqrt())
+        // These runs may be cut short before a flat start has come to life.
+        let codes = study.evidence.records.iter().flat_map(|record| {
+            let own = (0..record.values.len()).filter(move |&at| is_own(record, at));
+            own.map(|at| record.values[at])
+        });
+        let [of_truths, of_estimates] = [truths, estimates].map(|own| variance(own.into_iter()));
+        let square = mean(excesses) / of_truths.max(of_estimates).max(0.25 * variance(codes));
+        square.is_finite().then(|| square.max(0.0).sqrt())
+    };
+    (0..depth).filter_map(error).reduce(f64::max)
 }
 
 /// The sensors' readings, and the latent values whose prior variance is below `known`. Also gives

@@ -63,7 +63,8 @@ pub(super) fn settle(
     }
     allow_for_few_frames(&gauge, &mut axes);
     // Straightened codes agree with the starts themselves, and the gauge only with the mesh's copy.
-    if !coder.is_straightened() {
+    let has_sensors = study.evidence.channels.len() > footage.reel.channels.len();
+    if has_sensors || !coder.is_straightened() {
         gauge.apply(&point, &mut coder.scales);
     }
 
