@@ -8,8 +8,9 @@ use latentfem_lang::Kinds;
 
 use super::horizon::{beginnings, longest, series};
 use super::trial::Mode;
-use super::{Trial, constants, physical};
+use super::{Ladder, Trial, constants, physical};
 use crate::Options;
+use crate::error::Result;
 use crate::linalg::{mean, variance};
 use crate::options::Purpose;
 use crate::resolution::Resolution;
@@ -25,6 +26,26 @@ const CLIMBED: usize = 12;
 const DEAREST_PASS: f64 = 5e-3;
 /// Of a pass over all the trial's records.
 const MOST_WORK: f64 = 1e8;
+/// A long record keeps steps this many times shorter than before, however many that makes.
+const LEAST_SHORTENING: f64 = 4.0;
+const MOST_STEPS: f64 = 4e6;
+
+impl Ladder<'_> {
+    /// Moves a trial to the modes that short steps show, if there are any.
+    pub(super) fn with_aliases(&self, trial: Trial, options: &Options) -> Result<Trial> {
+        let Some((mut finer, modes)) = trial.aliases(options) else { return Ok(trial) };
+        finer.adopt(modes)?;
+        let whole = longest(&self.study.evidence.records);
+        while finer.resolution.steps(self.study, whole) > MOST_STEPS
+            && 2.0 * LEAST_SHORTENING * finer.resolution.dt <= trial.resolution.dt
+        {
+            let longer = Resolution { dt: 2.0 * finer.resolution.dt, ..finer.resolution };
+            finer = finer.on(finer.study.evidence.clone(), longer)?;
+            finer.climb()?;
+        }
+        Ok(finer)
+    }
+}
 
 impl Trial {
     /// Whether the equations can oscillate, and some sensor is read under about nine times a turn.
@@ -49,9 +70,8 @@ impl Trial {
         let evidence = self.may_be_aliased().then_some(&self.study.evidence)?;
         let opening = beginnings(&evidence.records, STOPS);
         let span: f64 = opening.iter().map(|record| record.end() - record.start).sum();
-        let short = Resolution { dt: span / STEPS, ..self.resolution }.unless_stated(&self.study);
+        let short = Resolution { dt: span / STEPS, ..self.resolution };
         let is_quick = span > 0.0
-            && short.dt >= span / (8.0 * STEPS)
             && self.work(short) <= MOST_WORK
             && expense(&self.study, short, &opening) <= DEAREST_PASS;
         let scout = is_quick.then(|| self.on(evidence.with_records(opening), short).ok())??;
@@ -68,7 +88,8 @@ impl Trial {
         if found.iter().all(|mode| scout.is_near(&scout.peak, mode)) {
             return None;
         }
-        let trial = self.on(evidence.clone(), short.finest(self.resolution)).ok()?;
+        let finer = short.finest(self.resolution).unless_stated(&self.study);
+        let trial = self.on(evidence.clone(), finer).ok()?;
         let start = |mode: &Mode| trial.start_at(&scout.named(&mode.0.point));
         let modes = trial.modes(found.iter().filter_map(start));
         let is_new = modes.iter().any(|mode| !trial.is_near(&trial.peak, mode));

@@ -23,6 +23,8 @@ const SENSOR_GROUPS: usize = 16;
 const LITTLE_WORK: f64 = 1e6;
 /// Beyond this many, nor is the skew of a noise level's interval.
 const MUCH_WORK: f64 = 1e7;
+/// A search that has met so many has missed others, which may lie anywhere in the prior.
+const MANY_MODES: usize = 4;
 
 /// The posterior about a peak.
 #[derive(Clone, Default)]
@@ -146,13 +148,16 @@ impl Trial {
         };
         let reach = |i| (i, self.objective().reach(point, self.peak.value, &axes, i));
         let skewed = Vec::from_iter((0..point.len()).filter(skewed));
-        for (i, ends) in skewed.into_par_iter().map(reach).collect::<Vec<_>>() {
+        let reach_to = |posterior: &mut Posterior, i: usize, ends: [Option<f64>; 2]| {
             for end in ends.into_iter().flatten() {
                 let mut values = posterior.estimate.clone();
                 let (index, transform) = coordinates.free[i];
                 values[index] = transform.value(end).0;
                 posterior.include(&values);
             }
+        };
+        for (i, ends) in skewed.into_par_iter().map(reach).collect::<Vec<_>>() {
+            reach_to(&mut posterior, i, ends);
         }
         let mut others = vec![];
         for (rival, own) in rivals {
@@ -170,6 +175,14 @@ impl Trial {
                 let value = latentfem_report::number(other.estimate[coordinates.free[i].0], 3);
                 posterior.allow_for(other);
                 others.push(format!("{} = {value}", self.name(i)));
+                if others.len() >= MANY_MODES && !coordinates.free[i].1.is_free() {
+                    let transform = coordinates.free[i].1;
+                    reach_to(
+                        &mut posterior,
+                        i,
+                        [0.001, 0.999].map(|own| Some(transform.spread(own))),
+                    );
+                }
             }
         }
         if !others.is_empty() {

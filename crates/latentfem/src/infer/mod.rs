@@ -83,10 +83,7 @@ impl Ladder<'_> {
         let mut trial = Trial::new(study, coarse, fixed)?;
         if trial.coordinates.len() > 0 {
             trial.search(options)?;
-            if let Some((finer, modes)) = trial.aliases(options) {
-                trial = finer;
-                trial.adopt(modes)?;
-            }
+            trial = self.with_aliases(trial, options)?;
         }
         Ok(trial)
     }
