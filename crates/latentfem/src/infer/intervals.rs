@@ -23,8 +23,8 @@ const SENSOR_GROUPS: usize = 16;
 const LITTLE_WORK: f64 = 1e6;
 /// Beyond this many, nor is the skew of a noise level's interval.
 const MUCH_WORK: f64 = 1e7;
-/// A search that has met so many has missed others, which may lie anywhere in the prior.
-const MANY_MODES: usize = 4;
+/// A search that has met so many rivals has missed others, which may lie anywhere in the prior.
+const MANY_MODES: usize = 3;
 
 /// The posterior about a peak.
 #[derive(Clone, Default)]
