@@ -105,13 +105,14 @@ def random_inputs(bench: Bench, sheet: Sheet) -> None:
 def darcy(bench: Bench, sheet: Sheet) -> None:
     """Darcy flow
 
-    K(u) is learned from 1,000 pressures with 5% noise, on three seeds. The soil is that of UQPINNs.
-    Its pressures are solved by quadrature, since those published are off by 0.3 of the noise's sd.
+    K(u) is learned from 1,000 pressures with 5% noise, on three seeds. The published reference is
+    ten times the `k` of `nonlinear2d_data.npz` in UQPINNs. That file's pressures miss their own
+    equation by 0.3 of the noise's sd, so the same soil is also solved exactly, by quadrature.
     """
-    centres, scores = np.arange(0.05, 10, 0.1), []
-    places = np.reshape(np.meshgrid(centres, centres), (2, -1)).T
-    u, truth = truths.seepage(places[:, 0])
-    for seed in bench.seeds(3):
+    file = np.load(bench.data / "uqpinn/nonlinear2d_data.npz")
+    places = file["X"]
+
+    def score(u: Array, truth: Array, seed: int) -> tuple[float, float, float]:
         random, problem = np.random.default_rng(seed), bench.stock("darcy")
         chosen = random.choice(len(u), 1000, replace=False)
         noisy = random.normal(u[chosen], 0.05 * u.std())
@@ -119,11 +120,16 @@ def darcy(bench: Bench, sheet: Sheet) -> None:
         fit = bench.examples["darcy"] = bench.fit(problem, seed=seed)
         at = fit.summary["parameters"]["K"]["at"]
         found, low, high = (np.interp(u, at, own) for own in fit.interval("K"))
-        scores.append((error(found, truth), np.mean((low <= truth) & (truth <= high)), fit.wall))
-    errors, coverages, seconds = np.transpose(scores)
-    sheet.at_most("Error of K", errors, 0.05, "%")
-    sheet.note("Reference inside the band", spread(coverages, "%"))
-    sheet.note("Time", spread(seconds, "s"))
+        return error(found, truth), float(np.mean((low <= truth) & (truth <= high))), fit.wall
+
+    for label, (u, truth) in {
+        "Published pressures": (file["u"].ravel(), 10 * file["k"].ravel()),
+        "Exact pressures": truths.seepage(places[:, 0]),
+    }.items():
+        errors, coverages, seconds = np.transpose([score(u, truth, own) for own in bench.seeds(3)])
+        sheet.at_most(f"{label}: error of K", errors, 0.05, "%")
+        sheet.note(f"{label}: K inside the band", spread(coverages, "%"))
+        sheet.note(f"{label}: time", spread(seconds, "s"))
 
 
 def from_readings(bench: Bench, sheet: Sheet, example: str) -> None:
